@@ -1,0 +1,9 @@
+//! Paceline's learners, each written once over kernel traits that a device fills, and those kernels for the CPU.
+//! Internal; the public crate is `paceline`.
+//!
+//! It knows nothing of Arrow, files, GPUs or MPI. Call it inside [`paceline_runtime::with_threads`].
+
+mod error;
+pub mod rows;
+
+pub use error::{Error, Result};

@@ -1,0 +1,94 @@
+//! Rows as every learner receives them.
+
+use std::ops::Range;
+
+use crate::Result;
+
+/// What a feature's values mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FeatureKind {
+    /// Ordered numbers, finite or infinite.
+    Number,
+    /// Codes `0..levels` with no order.
+    Category {
+        /// The size of the feature's dictionary.
+        levels: usize,
+    },
+}
+
+/// Consecutive rows, by column.
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    /// The first row's position among all ranks' kept rows. Every random choice about a row hashes that number.
+    pub first_row: u64,
+    /// One column for each feature. NaN is missing, and a category is its code.
+    pub features: Vec<Vec<f64>>,
+    /// Finite values, or class numbers from 0.
+    pub targets: Vec<f64>,
+    /// Finite and not negative; all ones if absent.
+    pub weights: Option<Vec<f64>>,
+    /// Added to each row's score before the link; all zeros if absent.
+    pub offsets: Option<Vec<f64>>,
+}
+
+impl Batch {
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// A copy of some of the rows.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let cut = |column: &Vec<f64>| column[rows.clone()].to_vec();
+        Self {
+            first_row: self.first_row + rows.start as u64,
+            features: self.features.iter().map(cut).collect(),
+            targets: cut(&self.targets),
+            weights: self.weights.as_ref().map(cut),
+            offsets: self.offsets.as_ref().map(cut),
+        }
+    }
+}
+
+/// This rank's contiguous share of the rows, which can be streamed any number of times.
+///
+/// It comes in parts that threads read side by side. Where parts and batches end depends on the files and the ranks,
+/// but never on the number of threads.
+pub trait RowSource: Sync {
+    /// The kind of each feature.
+    fn kinds(&self) -> &[FeatureKind];
+
+    /// The row numbers in each part. Each range starts where the one before ends, and may be empty.
+    fn parts(&self) -> Vec<Range<u64>>;
+
+    /// Hands `sink` the part's rows, in order.
+    fn read(&self, part: usize, sink: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()>;
+
+    /// The number of rows on this rank.
+    fn rows(&self) -> u64 {
+        self.parts().iter().map(|part| part.end - part.start).sum()
+    }
+}
+
+/// Rows that are already in memory, each batch a part.
+#[derive(Debug, Clone)]
+pub struct InMemory {
+    /// The kind of each feature.
+    pub kinds: Vec<FeatureKind>,
+    /// The rows.
+    pub batches: Vec<Batch>,
+}
+
+impl RowSource for InMemory {
+    fn kinds(&self) -> &[FeatureKind] {
+        &self.kinds
+    }
+
+    fn parts(&self) -> Vec<Range<u64>> {
+        self.batches.iter().map(|batch| batch.first_row..batch.first_row + batch.rows() as u64).collect()
+    }
+
+    fn read(&self, part: usize, sink: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        sink(&self.batches[part])
+    }
+}
