@@ -1,0 +1,32 @@
+//! Paceline on NVIDIA and AMD cards: the drivers, and the kernels behind the learners' device traits.
+//! Internal; the public crate is `paceline`.
+//!
+//! Kernels are include-free CUDA C, one source for both vendors, compiled at run time and cached on disk. The vendors'
+//! libraries are loaded at run time too, so building needs only cargo; the price is a second or so of compiling on a
+//! machine's first run. The `emulator` feature adds a driver that runs the same sources on the CPU, for tests.
+//!
+//! It does not know how a split or a step is chosen.
+
+mod cache;
+mod compiler;
+mod driver;
+mod error;
+mod gpu;
+mod launch;
+mod libraries;
+mod memory;
+mod shapes;
+pub mod sources;
+mod survey;
+
+pub use cache::KernelCache;
+pub use compiler::Compiler;
+#[cfg(feature = "emulator")]
+pub use driver::emulator::Emulation;
+pub use error::{Error, Result, Size};
+pub use gpu::{Gpu, Properties};
+pub use launch::{Arg, Kernel, Launch, Module};
+pub use memory::{Buffer, Pinned};
+pub use shapes::LaunchShapes;
+pub use sources::KernelSource;
+pub use survey::{Backend, Card, Survey, survey};

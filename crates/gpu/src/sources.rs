@@ -1,0 +1,24 @@
+//! The kernels' source texts.
+
+/// One unit of CUDA C, compiled as a whole after `kernels/prelude.cu`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct KernelSource {
+    /// What messages and cache files call it.
+    pub name: &'static str,
+    /// Its pieces, in order. Sources share code by listing the same piece, since there is no `#include`.
+    pub parts: &'static [&'static str],
+}
+
+impl KernelSource {
+    /// Everything that the compiler sees.
+    pub(crate) fn text(&self) -> String {
+        let prelude = include_str!("../kernels/prelude.cu");
+        self.parts.iter().fold(prelude.to_owned(), |text, part| text + "\n#line 1\n" + part)
+    }
+}
+
+/// Filling a buffer with a value of any size.
+pub const FILL: KernelSource = KernelSource { name: "fill", parts: &[include_str!("../kernels/fill.cu")] };
+
+/// Every source. A test compiles each for NVIDIA and AMD cards.
+pub const ALL: &[KernelSource] = &[FILL];
