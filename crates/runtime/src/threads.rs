@@ -19,3 +19,9 @@ pub fn with_threads<T: Send>(threads: usize, job: impl FnOnce() -> T + Send) -> 
         .build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(job))
         .map_err(|error| Error::Threads(error.to_string()))
 }
+
+/// The argument for `with_min_len` in a parallel loop of about `operations` in all: it keeps the loop on one thread
+/// where waking another would take longer than the work.
+pub fn grain(operations: usize) -> usize {
+    if operations < 40_000 { usize::MAX } else { 1 }
+}
