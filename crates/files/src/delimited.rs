@@ -1,0 +1,96 @@
+//! A delimited text file with a header, in whichever dialect it was saved.
+
+use crate::dialect::Dialect;
+use crate::records::{Shape, line_at};
+use crate::{Error, Input, Record, Records, Result};
+
+/// Formats that are mistaken for CSV, by their first bytes.
+const FOREIGN: [(&[u8], &str); 11] = [
+    (b"PK\x03\x04", "a zip archive or an Excel workbook"),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
+    (b"\xfd7zXZ", "compressed with xz"),
+    (b"BZh9", "compressed with bzip2"),
+    (b"ARROW1", "an Arrow IPC file"),
+    (b"{", "JSON"),
+    (b"[{", "JSON"),
+    (b"<!", "a web page"),
+    (b"<?xml", "XML"),
+    (b"version https://git-lfs", "a Git LFS pointer"),
+];
+
+/// A CSV file or one of its kin. It holds no position, so any number of threads can read ranges of it.
+#[derive(Clone, Debug)]
+pub struct Delimited {
+    input: Input,
+    separator: u8,
+    names: Vec<String>,
+    shape: Shape,
+    skipped: usize,
+    start: u64,
+    end: u64,
+}
+
+impl Delimited {
+    /// Finds the separator and the header.
+    pub fn open(input: &Input) -> Result<Self> {
+        let input = input.decompressed()?;
+        let head = input.head(64)?;
+        if let Some((_, format)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
+            return Err(Error::content(
+                input.path(),
+                format!("is {format}, not a table of text; save the data as CSV"),
+            ));
+        }
+        let Dialect { separator, header, skipped } = Dialect::of(&input)?;
+        if header.cells().any(|name| name.contains('\0')) {
+            return Err(Error::content(input.path(), "is not UTF-8 text; save the data as CSV in UTF-8"));
+        }
+        let names: Vec<String> = header.cells().map(String::from).collect();
+        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let mut records = Records::new(&input, separator, header.offset(), None)?;
+        records.read(&mut Record::default())?;
+        let (start, end) = (records.offset(), input.size()?);
+        let shape = Shape { named, width: names.len() };
+        Ok(Self { input, separator, names, shape, skipped, start, end })
+    }
+
+    /// The header's cells. Some may be empty or repeated.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The byte between cells.
+    pub fn separator(&self) -> u8 {
+        self.separator
+    }
+
+    /// How many lines of titles and comments stand above the header.
+    pub fn skipped_lines(&self) -> usize {
+        self.skipped
+    }
+
+    /// The bytes below the header.
+    pub fn body(&self) -> std::ops::Range<u64> {
+        self.start..self.end
+    }
+
+    /// The records from `offset`, at which one must start. One that does not fit the header is an error.
+    pub fn records(&self, offset: u64) -> Result<Records<'_>> {
+        Records::new(&self.input, self.separator, offset, Some(self.shape))
+    }
+
+    /// The first line that starts at or after `offset`. It starts a record unless it lies inside a quoted cell.
+    pub fn line_start(&self, offset: u64) -> Result<u64> {
+        let mut records = self.records(offset.saturating_sub(1))?;
+        if records.offset() < offset {
+            records.skip_line()?;
+        }
+        Ok(records.offset())
+    }
+
+    /// The number of the line that holds a byte, from 1. It reads the file up to there.
+    pub fn line_at(&self, offset: u64) -> Result<u64> {
+        line_at(&self.input, offset)
+    }
+}

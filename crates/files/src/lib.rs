@@ -1,0 +1,17 @@
+//! Opening what people save, and replacing a file safely. Internal; the public crate is `paceline`.
+//!
+//! Every reader and writer goes through this crate, so that gzip, pipes, separators and titles above a header are dealt
+//! with once. It does not know what a file means. Text is UTF-8; anything else is refused, never guessed.
+
+mod delimited;
+mod dialect;
+mod error;
+mod input;
+mod records;
+mod replace;
+
+pub use delimited::Delimited;
+pub use error::{Error, Result};
+pub use input::{Input, MAX_READ_BYTES, read, read_at_most, read_text, refuse_remote};
+pub use records::{MAX_LINE_BYTES, Record, Records};
+pub use replace::{Replacement, check_writable, replace};

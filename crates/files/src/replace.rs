@@ -1,0 +1,120 @@
+//! Writing a file so that its path holds the old contents or the new, never a part of either.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use crate::{Error, Result, refuse_remote};
+
+/// Writes `path` through `write`. If anything fails, an existing file stays as it was.
+pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut replacement = Replacement::begin(path)?;
+    write(&mut replacement).map_err(Error::writing(path))?;
+    replacement.commit()
+}
+
+/// Fails now if [`replace`] would fail to start later, so that a long job does not end on a mistyped folder.
+pub fn check_writable(path: &Path) -> Result<()> {
+    refuse_remote(path)?;
+    // Opening a named pipe waits for its reader, and closing it would end that reader's input.
+    if is_stream(path) { Ok(()) } else { Replacement::begin(path).map(drop) }
+}
+
+/// A file being written beside its target. Dropping it without [`commit`](Self::commit) leaves no trace.
+///
+/// Pipes and devices cannot be replaced, and are written directly.
+#[derive(Debug)]
+pub struct Replacement {
+    path: PathBuf,
+    writer: BufWriter<File>,
+    rename: Option<(TempPath, PathBuf)>,
+}
+
+impl Replacement {
+    /// Starts the new contents of `path`.
+    pub fn begin(path: &Path) -> Result<Self> {
+        refuse_remote(path)?;
+        let (file, rename) = if is_stream(path) {
+            (OpenOptions::new().append(true).open(path).map_err(Error::writing(path))?, None)
+        } else {
+            let target = follow_links(path);
+            let (file, draft) = draft_beside(&target).map_err(Error::writing(path))?;
+            (file, Some((draft, target)))
+        };
+        Ok(Self { path: path.into(), writer: BufWriter::with_capacity(1 << 16, file), rename })
+    }
+
+    /// Makes the contents durable, then moves them into place.
+    pub fn commit(self) -> Result<()> {
+        let failed = Error::writing(&self.path);
+        let file = self.writer.into_inner().map_err(|error| failed(error.into_error()))?;
+        let Some((draft, target)) = self.rename else { return Ok(()) };
+        file.sync_all().map_err(failed)?;
+        drop(file);
+        draft.persist(&target).map_err(|error| failed(error.error))?;
+        // Not every system can sync a folder, and the file is whole either way.
+        let _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+}
+
+impl Write for Replacement {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+/// A descriptor's name counts even when the shell has pointed it at a plain file, which is not ours to replace.
+fn is_stream(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name))
+        || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// Renaming over a symbolic link would replace the link instead of the file that it names, which need not exist yet.
+fn follow_links(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let mut path = path.to_path_buf();
+    for _ in 0..MAX_LINKS {
+        let Ok(next) = fs::read_link(&path) else { break };
+        path = folder_of(&path).join(next);
+    }
+    path
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn draft_beside(target: &Path) -> io::Result<(File, TempPath)> {
+    let old = match target.metadata() {
+        Ok(old) => Some(old),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error),
+    };
+    let names_folder = target.file_name().is_none() || target.to_string_lossy().ends_with(std::path::is_separator);
+    if names_folder || old.as_ref().is_some_and(|old| old.is_dir()) {
+        return Err(io::Error::new(io::ErrorKind::IsADirectory, "it names a folder; give a file name"));
+    }
+    if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
+    }
+    let folder = folder_of(target);
+    if !folder.is_dir() {
+        let problem = format!("the folder {} does not exist; create it first", folder.display());
+        return Err(io::Error::new(io::ErrorKind::NotFound, problem));
+    }
+    // Created as any other file is, so the umask decides its permissions. The dot hides it from readers of the folder.
+    let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
+    let (file, draft) = tempfile::Builder::new().prefix(".paceline-").make_in(folder, create)?.into_parts();
+    if let Some(old) = old {
+        // Some mounted stores have no permissions to set.
+        let _ = file.set_permissions(old.permissions());
+    }
+    Ok((file, draft))
+}
