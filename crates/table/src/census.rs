@@ -1,0 +1,174 @@
+//! A summary, of fixed size, of every cell in one column of one file. Types are settled from it.
+
+use crate::cell::number::{self, Decimal, Shape};
+use crate::cell::{self, time};
+use crate::values::Kind;
+
+/// What a cell that is not missing can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Number,
+    Boolean,
+    Time,
+    /// A dash or the like, which is missing unless the column is text.
+    Gap,
+    /// A number or a time with something attached that is not understood.
+    Dressed,
+    Word,
+}
+
+/// What a cell can reveal about its column's conventions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Clue {
+    DecimalPoint,
+    DecimalComma,
+    PointOrThousands,
+    CommaOrThousands,
+    DayFirst,
+    MonthFirst,
+    DayOrMonthFirst,
+}
+
+/// What the file's format says of the column's type.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Declared {
+    #[default]
+    Nothing,
+    Text,
+    Typed(Kind),
+    /// Lists, maps and the like, described for a message.
+    Unsupported(&'static str),
+}
+
+/// How a column of numbers can be copied to an output unharmed. Each later form can also carry the earlier ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Carrier {
+    #[default]
+    Integer,
+    Float,
+    Text,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Example {
+    pub(crate) row: u64,
+    pub(crate) cell: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Census {
+    pub(crate) declared: Declared,
+    pub(crate) carrier: Carrier,
+    pub(crate) has_clock: bool,
+    /// The numbers and times before the first word.
+    pub(crate) lead: u64,
+    counts: [u64; 6],
+    first_of_class: [Option<Box<Example>>; 6],
+    first_with_clue: [Option<Box<Example>>; 7],
+}
+
+impl Census {
+    /// Of a column that holds `present` values of a declared type.
+    pub(crate) fn typed(kind: Kind, carrier: Carrier, present: u64) -> Self {
+        let mut census = Self { declared: Declared::Typed(kind), carrier, ..Self::default() };
+        census.has_clock = kind == Kind::Timestamp && present > 0;
+        census.counts[match kind {
+            Kind::Number => Class::Number,
+            Kind::Boolean => Class::Boolean,
+            Kind::Date | Kind::Timestamp => Class::Time,
+            Kind::Text => Class::Word,
+        } as usize] = present;
+        census
+    }
+
+    pub(crate) fn declared(declared: Declared) -> Self {
+        Self { declared, ..Self::default() }
+    }
+
+    pub(crate) fn count(&self, class: Class) -> u64 {
+        self.counts[class as usize]
+    }
+
+    pub(crate) fn present(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    pub(crate) fn first(&self, class: Class) -> Option<&Example> {
+        self.first_of_class[class as usize].as_deref()
+    }
+
+    pub(crate) fn clue(&self, clue: Clue) -> Option<&Example> {
+        self.first_with_clue[clue as usize].as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn observe(&mut self, cell: &str, row: u64) {
+        let Some((class, clue)) = self.classify(cell) else { return };
+        let example = || Box::new(Example { row, cell: cell.chars().take(200).collect() });
+        self.first_of_class[class as usize].get_or_insert_with(example);
+        if let Some(clue) = clue {
+            self.first_with_clue[clue as usize].get_or_insert_with(example);
+        }
+        self.counts[class as usize] += 1;
+        self.lead += u64::from(matches!(class, Class::Number | Class::Time) && self.count(Class::Word) == 0);
+    }
+
+    /// Counts `rows` more cells of one class without looking at them.
+    pub(crate) fn assume(&mut self, class: Class, rows: u64) {
+        self.counts[class as usize] += rows;
+    }
+
+    /// Adds the census of the rows that start at `first_row`, which directly follow these.
+    pub(crate) fn append(&mut self, later: Self, first_row: u64) {
+        if self.count(Class::Word) == 0 {
+            self.lead += later.lead;
+        }
+        self.carrier = self.carrier.max(later.carrier);
+        self.has_clock |= later.has_clock;
+        self.counts.iter_mut().zip(later.counts).for_each(|(count, more)| *count += more);
+        let examples = self.first_of_class.iter_mut().chain(&mut self.first_with_clue);
+        for (example, later) in examples.zip(later.first_of_class.into_iter().chain(later.first_with_clue)) {
+            if let (None, Some(mut later)) = (&example, later) {
+                later.row += first_row;
+                *example = Some(later);
+            }
+        }
+    }
+
+    #[inline]
+    fn classify(&mut self, cell: &str) -> Option<(Class, Option<Clue>)> {
+        if let Some(shape) = number::shape(cell) {
+            let (carrier, clue) = match shape {
+                Shape::Integer => (Carrier::Integer, None),
+                Shape::Identifier => (Carrier::Text, None),
+                Shape::Neutral if cell.contains(':') => (Carrier::Text, None),
+                Shape::Neutral => (Carrier::Float, None),
+                Shape::Only(Decimal::Point) => (Carrier::Float, Some(Clue::DecimalPoint)),
+                Shape::Only(Decimal::Comma) => (Carrier::Float, Some(Clue::DecimalComma)),
+                Shape::Either(Decimal::Point) => (Carrier::Float, Some(Clue::PointOrThousands)),
+                Shape::Either(Decimal::Comma) => (Carrier::Float, Some(Clue::CommaOrThousands)),
+            };
+            self.carrier = self.carrier.max(carrier);
+            return Some((Class::Number, clue));
+        }
+        if cell::is_missing(cell) {
+            return None;
+        }
+        if let Some(instants) = time::parse(cell) {
+            self.has_clock |= instants.has_clock;
+            let clue = match (instants.day_first, instants.month_first) {
+                (Some(one), Some(other)) => (one != other).then_some(Clue::DayOrMonthFirst),
+                (Some(_), None) => Some(Clue::DayFirst),
+                (None, _) => Some(Clue::MonthFirst),
+            };
+            return Some((Class::Time, clue));
+        }
+        let class = match cell {
+            _ if cell::boolean(cell).is_some() => Class::Boolean,
+            _ if cell::is_gap(cell) => Class::Gap,
+            _ if number::is_dressed(cell) || time::is_dressed(cell) => Class::Dressed,
+            _ => Class::Word,
+        };
+        Some((class, None))
+    }
+}

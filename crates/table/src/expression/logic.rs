@@ -1,0 +1,194 @@
+//! Comparisons, three-valued logic and choices. True is 1, false is 0, and unknown is NaN.
+
+use std::cmp::Ordering;
+use std::collections::HashSet;
+
+use super::compile::Term;
+use super::parse::Syntax;
+use super::{Compiler, Program, Slot};
+use crate::Result;
+use crate::values::{Kind, NO_TIME, Values};
+
+pub(super) const NAMES: &[&str] = &["coalesce", "ifnull", "nullif", "if", "least", "greatest"];
+
+pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) -> Result<Option<Slot>> {
+    let mut unified = || compiler.terms(arguments).and_then(|terms| compiler.unify(terms));
+    Ok(Some(match (name, arguments) {
+        ("=" | "<>" | "<" | "<=" | ">" | ">=", [_, _]) => {
+            let both = unified()?;
+            compiler.program.compare(name, both[0], both[1])
+        }
+        ("BETWEEN", [_, _, _]) => {
+            let (all, program) = (unified()?, &mut *compiler.program);
+            let (above, below) = (program.compare(">=", all[0], all[1]), program.compare("<=", all[0], all[2]));
+            program.zip(Kind::Boolean, above, below, and)
+        }
+        ("IS DISTINCT FROM", [_, _]) => {
+            let (both, program) = (unified()?, &mut *compiler.program);
+            let operands = [program.compare("<>", both[0], both[1]), both[0], both[1]];
+            program.apply(Kind::Boolean, &operands, |operands, rows| {
+                let one_is_missing = |row| operands[1].is_missing(row) != operands[2].is_missing(row);
+                Values::Numbers(
+                    (0..rows).map(|row| f64::from(operands[0].numbers()[row] == 1.0 || one_is_missing(row))).collect(),
+                )
+            })
+        }
+        ("IS NULL", [_]) => {
+            let operand = unified()?;
+            compiler.program.apply(Kind::Boolean, &operand, |operand, rows| {
+                Values::Numbers((0..rows).map(|row| f64::from(operand[0].is_missing(row))).collect())
+            })
+        }
+        ("coalesce" | "ifnull", [_, ..]) => {
+            let all = unified()?;
+            compiler.program.choose(&[], &all, |_, all, row| all.iter().position(|values| !values.is_missing(row)))
+        }
+        ("nullif", [_, _]) => {
+            let (both, program) = (unified()?, &mut *compiler.program);
+            let equal = program.compare("=", both[0], both[1]);
+            program.choose(&[equal], &both[..1], |equal, _, row| (equal[0].numbers()[row] != 1.0).then_some(0))
+        }
+        ("least" | "greatest", [_, ..]) => {
+            let (all, program) = (unified()?, &mut *compiler.program);
+            all[1..].iter().fold(all[0], |best, &next| {
+                let wins = program.compare(if name == "least" { "<" } else { ">" }, next, best);
+                program.choose(&[wins], &[best, next], |wins, both, row| {
+                    Some(usize::from(wins[0].numbers()[row] == 1.0 || both[0].is_missing(row)))
+                })
+            })
+        }
+        ("AND" | "OR", [left, right]) => {
+            let (left, right) = (compiler.operand(left, Kind::Boolean)?, compiler.operand(right, Kind::Boolean)?);
+            match name {
+                "AND" => compiler.program.zip(Kind::Boolean, left, right, and),
+                _ => compiler.program.zip(Kind::Boolean, left, right, or),
+            }
+        }
+        ("NOT" | "IS TRUE" | "IS FALSE", [operand]) => {
+            let (operand, wanted) = (compiler.operand(operand, Kind::Boolean)?, f64::from(name == "IS TRUE"));
+            match name {
+                "NOT" => compiler.program.map(Kind::Boolean, operand, |truth| 1.0 - truth),
+                _ => compiler.program.map(Kind::Boolean, operand, move |truth| f64::from(truth == wanted)),
+            }
+        }
+        ("IN", [operand, list @ ..]) => is_in(compiler, operand, list)?,
+        ("CASE", _) | ("if", [_, _, _]) => case(compiler, None, arguments)?,
+        ("CASE OF", [operand, branches @ ..]) => {
+            let operand = compiler.term(operand)?;
+            case(compiler, Some(operand), branches)?
+        }
+        ("nullif", _) => return Err(compiler.misuse(name, "two values")),
+        ("if", _) => return Err(compiler.misuse(name, "a condition and two values")),
+        _ if NAMES.contains(&name) => return Err(compiler.misuse(name, "at least one value")),
+        _ => return Ok(None),
+    }))
+}
+
+fn and(left: f64, right: f64) -> f64 {
+    if left == 0.0 || right == 0.0 { 0.0 } else { left * right }
+}
+
+fn or(left: f64, right: f64) -> f64 {
+    if left == 1.0 || right == 1.0 { 1.0 } else { left + right }
+}
+
+/// Pairs of a condition and a result, then perhaps the result for all other rows.
+fn case(compiler: &mut Compiler, operand: Option<Term>, branches: &[Syntax]) -> Result<Slot> {
+    let (mut conditions, mut results) = (Vec::new(), Vec::new());
+    for branch in branches.chunks(2) {
+        if let [condition, _] = branch {
+            conditions.push(match &operand {
+                None => compiler.operand(condition, Kind::Boolean)?,
+                Some(operand) => equals(compiler, operand, condition)?,
+            });
+        }
+        results.push(compiler.term(&branch[branch.len() - 1])?);
+    }
+    let results = compiler.unify(results)?;
+    Ok(compiler.program.choose(&conditions, &results, |conditions, results, row| {
+        let met = conditions.iter().position(|condition| condition.numbers()[row] == 1.0);
+        met.or((results.len() > conditions.len()).then_some(conditions.len()))
+    }))
+}
+
+fn equals(compiler: &mut Compiler, operand: &Term, other: &Syntax) -> Result<Slot> {
+    let other = compiler.term(other)?;
+    let both = compiler.unify([operand.clone(), other])?;
+    Ok(compiler.program.compare("=", both[0], both[1]))
+}
+
+/// Literals of the operand's own type are looked up in a set, so a long list costs no more than a short one.
+fn is_in(compiler: &mut Compiler, operand: &Syntax, list: &[Syntax]) -> Result<Slot> {
+    let operand = compiler.term(operand)?;
+    let slot = compiler.unify([operand.clone()])?[0];
+    let (mut numbers, mut texts, mut others) = (Vec::new(), HashSet::new(), Vec::new());
+    for item in list {
+        match (item, slot.kind) {
+            (Syntax::Number(number), Kind::Number) => numbers.push(number + 0.0),
+            (Syntax::Text(text), Kind::Text) => drop(texts.insert(text.clone())),
+            _ => others.push(equals(compiler, &operand, item)?),
+        }
+    }
+    numbers.sort_by(f64::total_cmp);
+    let program = &mut *compiler.program;
+    let listed = match slot.kind {
+        Kind::Number => program.map(Kind::Boolean, slot, move |number| match number.is_nan() {
+            true => f64::NAN,
+            false => f64::from(numbers.binary_search_by(|listed| listed.total_cmp(&(number + 0.0))).is_ok()),
+        }),
+        Kind::Text => program.measure(Kind::Boolean, slot, move |text| f64::from(texts.contains(text))),
+        _ => program.constant(0.0, Kind::Boolean),
+    };
+    Ok(others.into_iter().fold(listed, |any, next| program.zip(Kind::Boolean, any, next, or)))
+}
+
+impl Program {
+    fn compare(&mut self, operator: &str, left: Slot, right: Slot) -> Slot {
+        let [if_less, if_equal, if_greater] = ['<', '=', '>'].map(|symbol| f64::from(operator.contains(symbol)));
+        let verdict = move |ordering: Option<Ordering>| match ordering {
+            Some(Ordering::Less) => if_less,
+            Some(Ordering::Equal) => if_equal,
+            Some(Ordering::Greater) => if_greater,
+            None => f64::NAN,
+        };
+        if left.kind.is_numeric() {
+            // Comparing and adding needs no branch, which the data would make unpredictable.
+            return self.zip(Kind::Boolean, left, right, move |a, b| {
+                let known = f64::from(a < b) * if_less + f64::from(a == b) * if_equal + f64::from(a > b) * if_greater;
+                if a.is_nan() | b.is_nan() { f64::NAN } else { known }
+            });
+        }
+        self.apply(Kind::Boolean, &[left, right], move |both, rows| {
+            Values::Numbers(if left.kind.is_time() {
+                let pairs = both[0].times().iter().zip(both[1].times());
+                pairs.map(|(a, b)| verdict((*a != NO_TIME && *b != NO_TIME).then(|| a.cmp(b)))).collect()
+            } else {
+                let (a, b) = (both[0].texts(), both[1].texts());
+                (0..rows).map(|row| verdict(a.get(row).zip(b.get(row)).map(|(a, b)| a.cmp(b)))).collect()
+            })
+        })
+    }
+
+    /// Each row from the option that `pick` names, given the guides and the options; null where it names none.
+    fn choose(
+        &mut self,
+        guides: &[Slot],
+        options: &[Slot],
+        pick: impl Fn(&[&Values], &[&Values], usize) -> Option<usize> + Send + Sync + 'static,
+    ) -> Slot {
+        let (kind, split) = (options[0].kind, guides.len());
+        self.apply(kind, &[guides, options].concat(), move |operands, rows| {
+            let (guides, options) = operands.split_at(split);
+            let picked = (0..rows).map(|row| (row, pick(guides, options, row).map(|option| options[option])));
+            match kind {
+                Kind::Number | Kind::Boolean => Values::Numbers(
+                    picked.map(|(row, from)| from.map_or(f64::NAN, |from| from.numbers()[row])).collect(),
+                ),
+                Kind::Date | Kind::Timestamp => {
+                    Values::Times(picked.map(|(row, from)| from.map_or(NO_TIME, |from| from.times()[row])).collect())
+                }
+                Kind::Text => Values::Texts(picked.map(|(row, from)| from?.texts().get(row)).collect()),
+            }
+        })
+    }
+}

@@ -1,0 +1,22 @@
+//! SQL expressions: parsed by sqlparser, typed here, and run a column at a time.
+//!
+//! Every operator is a function call by the time it is typed, and every expression of a scan becomes steps of one
+//! [`Program`], so a derived column is computed once and an unused one never.
+
+mod calendar;
+mod cast;
+mod compile;
+mod logic;
+mod maths;
+mod parse;
+mod program;
+mod strings;
+
+pub(crate) use calendar::DatePart;
+pub(crate) use compile::{Columns, Compiler};
+pub(crate) use program::{Program, Slot};
+
+/// Checks that `text` is exactly one well-formed expression, and so keeps its meaning inside parentheses.
+pub fn check_predicate(text: &str) -> crate::Result<()> {
+    parse::parse(text).map(drop)
+}

@@ -1,0 +1,182 @@
+//! Delimited text: a parallel survey of every cell, which also leaves an index for reading any range of rows.
+
+use std::ops::Range;
+
+use paceline_files::{Delimited, Input, Record, Records};
+use rayon::prelude::*;
+
+use super::{Raw, RawSink, Selection, Survey, check_width};
+use crate::census::Census;
+use crate::error::Quoted;
+use crate::{Error, Result};
+
+/// A thread's share of the survey.
+const STRETCH_BYTES: u64 = 1 << 20;
+/// Bounds the censuses that wait to be added up.
+const CENSUSES_AT_ONCE: usize = 1 << 17;
+/// A batch of long lines ends early.
+const BLOCK_BYTES: usize = 4 << 20;
+
+pub(super) struct CsvFile {
+    pub(super) text: Delimited,
+    label: String,
+    /// The first row of each stretch and its byte: sixteen bytes for each megabyte.
+    index: Vec<(u64, u64)>,
+}
+
+/// The survey of the records that start within a range of bytes.
+struct Stretch {
+    rows: u64,
+    /// Where the next record starts.
+    end: u64,
+    censuses: Vec<Census>,
+    /// How many rows are labelled as a sum, and the last of them.
+    totals: u64,
+    last_total: Option<(u64, String)>,
+}
+
+impl CsvFile {
+    pub(super) fn open(input: &Input) -> Result<(Self, Survey)> {
+        let (text, label) = (Delimited::open(input)?, input.path().display().to_string());
+        let (body, width) = (text.body(), text.names().len());
+        check_width(&label, width)?;
+        let mut file = Self { text, label, index: Vec::new() };
+        let mut whole = Stretch::empty(width, body.start);
+        let starts: Vec<u64> = body.clone().step_by(STRETCH_BYTES as usize).collect();
+        for wave in starts.chunks((CENSUSES_AT_ONCE / width).clamp(2, 256)) {
+            // Each thread supposes that its first line break is not inside quotes. That is so exactly when the stretch
+            // before it ends where it began; otherwise it is surveyed again from the right byte.
+            let guess = |&near: &u64| {
+                let start = file.text.line_start(near).ok()?;
+                Some((start, Stretch::survey(&file.text, start..near + STRETCH_BYTES).ok()?))
+            };
+            let guesses: Vec<_> = wave.par_iter().map(guess).collect();
+            for (near, guess) in wave.iter().zip(guesses) {
+                let stretch = match guess {
+                    Some((start, stretch)) if start == whole.end => stretch,
+                    _ => Stretch::survey(&file.text, whole.end..near + STRETCH_BYTES)?,
+                };
+                file.index.push((whole.rows, whole.end));
+                whole.append(stretch);
+            }
+        }
+        if let Some((row, cell)) = whole.last_total.filter(|(row, _)| whole.totals == 1 && row + 1 == whole.rows) {
+            let place = format!("{}, line {}", file.label, file.line_of(row).unwrap_or(row + 2));
+            let problem = format!("the last row is labelled {} and would be read as data; delete it", Quoted(&cell));
+            return Err(Error::input(place, problem));
+        }
+        let columns = file.text.names().iter().cloned().zip(whole.censuses).collect();
+        Ok((file, Survey { rows: whole.rows, columns }))
+    }
+
+    pub(super) fn line_of(&self, row: u64) -> Option<u64> {
+        let mut record = Record::default();
+        self.next(&mut self.seek(row).ok()?, &mut record).ok()?;
+        self.text.line_at(record.offset()).ok()
+    }
+
+    pub(super) fn read(&self, selection: &Selection, sink: &mut RawSink) -> Result<()> {
+        let mut records = self.seek(selection.rows.start)?;
+        let mut record = Record::default();
+        let mut block = Block { columns: vec![Cells::default(); selection.columns.len()] };
+        let mut left = selection.rows.end - selection.rows.start;
+        while left > 0 {
+            block.columns.iter_mut().for_each(Cells::clear);
+            let (mut rows, mut bytes) = (0, 0);
+            while left > 0 && rows < selection.batch_rows && bytes < BLOCK_BYTES {
+                self.next(&mut records, &mut record)?;
+                for (cells, &column) in block.columns.iter_mut().zip(selection.columns) {
+                    cells.text.push_str(record.cell(column));
+                    cells.bounds.push(cells.text.len());
+                }
+                (rows, bytes, left) = (rows + 1, bytes + record.bytes(), left - 1);
+            }
+            if sink(rows, Raw::Cells(&block))?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn seek(&self, row: u64) -> Result<Records<'_>> {
+        let entry = self.index.partition_point(|&(first, _)| first <= row).checked_sub(1);
+        let (first, offset) = entry.map_or((0, self.text.body().start), |entry| self.index[entry]);
+        let (mut records, mut record) = (self.text.records(offset)?, Record::default());
+        for _ in first..row {
+            self.next(&mut records, &mut record)?;
+        }
+        Ok(records)
+    }
+
+    fn next(&self, records: &mut Records, record: &mut Record) -> Result<()> {
+        match records.read(record)? {
+            true => Ok(()),
+            false => Err(Error::input(&self.label, "the file changed while it was being read; run again")),
+        }
+    }
+}
+
+impl Stretch {
+    fn empty(width: usize, start: u64) -> Self {
+        Self { rows: 0, end: start, censuses: vec![Census::default(); width], totals: 0, last_total: None }
+    }
+
+    fn survey(text: &Delimited, bytes: Range<u64>) -> Result<Self> {
+        let mut stretch = Self::empty(text.names().len(), bytes.start);
+        let (mut records, mut record) = (text.records(bytes.start)?.until(bytes.end), Record::default());
+        while records.read(&mut record)? {
+            for (census, cell) in stretch.censuses.iter_mut().zip(record.cells()) {
+                census.observe(cell, stretch.rows);
+            }
+            if let Some(label) = record.cells().find(|cell| !cell.is_empty()).filter(|cell| is_total(cell)) {
+                stretch.totals += 1;
+                stretch.last_total = Some((stretch.rows, label.into()));
+            }
+            stretch.rows += 1;
+        }
+        stretch.end = records.offset();
+        Ok(stretch)
+    }
+
+    fn append(&mut self, later: Self) {
+        self.censuses.iter_mut().zip(later.censuses).for_each(|(census, later)| census.append(later, self.rows));
+        if let Some((row, label)) = later.last_total {
+            self.last_total = Some((self.rows + row, label));
+        }
+        self.totals += later.totals;
+        self.rows += later.rows;
+        self.end = later.end;
+    }
+}
+
+fn is_total(cell: &str) -> bool {
+    let label = cell.strip_suffix(':').unwrap_or(cell);
+    ["total", "totals", "grand total", "sum"].iter().any(|total| label.eq_ignore_ascii_case(total))
+}
+
+/// The selected cells of a batch of records, column by column.
+pub(super) struct Block {
+    columns: Vec<Cells>,
+}
+
+#[derive(Clone, Default)]
+struct Cells {
+    text: String,
+    bounds: Vec<usize>,
+}
+
+impl Cells {
+    fn clear(&mut self) {
+        self.text.clear();
+        self.bounds.clear();
+        self.bounds.push(0);
+    }
+}
+
+impl Block {
+    /// An empty cell is null.
+    pub(super) fn column(&self, position: usize) -> impl ExactSizeIterator<Item = Option<&str>> {
+        let Cells { text, bounds } = &self.columns[position];
+        bounds.windows(2).map(|cell| (cell[0] < cell[1]).then(|| &text[cell[0]..cell[1]]))
+    }
+}

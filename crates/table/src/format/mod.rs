@@ -1,0 +1,236 @@
+//! One file, or one set of Arrow batches, behind the same few operations whatever its format.
+
+mod csv;
+mod memory;
+mod pages;
+mod parquet;
+mod survey;
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+
+use self::csv::{Block, CsvFile};
+pub(crate) use self::memory::Memory;
+pub(crate) use self::parquet::Bookmarks;
+use self::parquet::ParquetFile;
+use crate::cell::Style;
+use crate::census::{Census, Class};
+use crate::decode::Decoder;
+use crate::listing::{ListedFile, Partition};
+use crate::names::fold;
+use crate::table::MAX_COLUMNS;
+use crate::values::{Reading, Values};
+use crate::{Error, Result};
+
+/// What messages call data that is not in a file.
+pub(crate) const IN_MEMORY: &str = "the data in memory";
+
+const PART_ROWS: u64 = 1 << 17;
+/// Text takes several times as long to decode, so even a small file is worth sharing among threads.
+const CSV_PART_ROWS: u64 = 1 << 15;
+
+/// Whether a reader should go on after a batch.
+pub(crate) type Flow = Result<ControlFlow<()>>;
+
+pub(crate) struct Shard {
+    pub(crate) label: String,
+    pub(crate) rows: u64,
+    pub(crate) columns: Vec<ShardColumn>,
+    body: Body,
+}
+
+pub(crate) struct ShardColumn {
+    pub(crate) name: String,
+    pub(crate) census: Census,
+    pub(crate) incidental: bool,
+    origin: Origin,
+}
+
+enum Origin {
+    Stored(usize),
+    Partition(Option<String>),
+}
+
+enum Body {
+    Csv(CsvFile),
+    Parquet(ParquetFile),
+    Memory(Arc<Memory>),
+}
+
+/// What a format learns on opening: the row count, and each stored column's name and census.
+struct Survey {
+    rows: u64,
+    columns: Vec<(String, Census)>,
+}
+
+/// A column to read: where the shard holds it, if it does, and what to make of it.
+pub(crate) struct Request {
+    pub(crate) place: Option<(usize, Style)>,
+    pub(crate) reading: Reading,
+}
+
+/// Rows and columns to read. `columns` ascend, and a batch holds them in that order.
+struct Selection<'a> {
+    columns: &'a [usize],
+    rows: Range<u64>,
+    batch_rows: usize,
+}
+
+enum Raw<'a> {
+    Arrays(&'a [ArrayRef]),
+    Cells(&'a Block),
+}
+
+/// Takes a batch's row count and its columns.
+type RawSink<'a> = dyn FnMut(usize, Raw) -> Flow + 'a;
+
+impl Shard {
+    pub(crate) fn open(file: &ListedFile) -> Result<Self> {
+        let label = file.input.path().display().to_string().replace(char::is_control, " ");
+        let input = file.input.decompressed()?;
+        let is_named_parquet = input.path().extension().is_some_and(|found| found.eq_ignore_ascii_case("parquet"));
+        let (body, survey) = match &input.head(4)?[..] {
+            b"PAR1" => ParquetFile::open(input).map(|(file, survey)| (Body::Parquet(file), survey))?,
+            b"PARE" if is_named_parquet => return Err(Error::input(label, "it is encrypted; decrypt it first")),
+            [] => return Err(Error::input(label, "the file is empty; copy it again, or leave it out")),
+            _ if is_named_parquet => {
+                return Err(Error::input(label, "it is not a Parquet file; if it is CSV, give it that extension"));
+            }
+            _ => CsvFile::open(&input).map(|(file, survey)| (Body::Csv(file), survey))?,
+        };
+        let mut shard = Self::new(label, body, survey);
+        file.partitions.iter().rev().for_each(|partition| shard.add_partition(partition));
+        let stored = shard.columns.iter().take_while(|column| matches!(column.origin, Origin::Stored(_))).count();
+        shard.columns[stored..].reverse();
+        Ok(shard)
+    }
+
+    pub(crate) fn in_memory(memory: &Arc<Memory>) -> Result<Self> {
+        Ok(Self::new(IN_MEMORY.into(), Body::Memory(memory.clone()), memory.survey()?))
+    }
+
+    fn new(label: String, body: Body, survey: Survey) -> Self {
+        let column = |(index, (name, census)): (usize, (String, Census))| {
+            let is_unnamed = name.trim().is_empty();
+            // pandas and R save their row labels like this.
+            let incidental = name.starts_with("__index_level_") || (index == 0 && (is_unnamed || name == "Unnamed: 0"));
+            let name = if is_unnamed { format!("column_{}", index + 1) } else { name };
+            let is_padding = is_unnamed && census.present() == 0;
+            (!is_padding).then_some(ShardColumn { name, census, incidental, origin: Origin::Stored(index) })
+        };
+        let columns = survey.columns.into_iter().enumerate().filter_map(column).collect();
+        Self { label, rows: survey.rows, columns, body }
+    }
+
+    /// A column of the same name, in the file or from a deeper folder, takes precedence.
+    fn add_partition(&mut self, Partition { name, value, is_above }: &Partition) {
+        if self.columns.iter().any(|column| fold(&column.name) == fold(name)) {
+            return;
+        }
+        let mut census = Census::default();
+        census.observe(value.as_deref().unwrap_or("").trim(), 0);
+        for class in [Class::Number, Class::Boolean, Class::Time, Class::Dressed, Class::Word] {
+            census.assume(class, census.count(class) * self.rows.saturating_sub(1));
+        }
+        let origin = Origin::Partition(value.clone());
+        self.columns.push(ShardColumn { name: name.clone(), census, incidental: *is_above, origin });
+    }
+
+    pub(crate) fn separator(&self) -> Option<u8> {
+        if let Body::Csv(file) = &self.body { Some(file.text.separator()) } else { None }
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        let Body::Csv(file) = &self.body else { return None };
+        match file.text.skipped_lines() {
+            0 => None,
+            1 => Some(format!("{}: passed over 1 line above the header", self.label)),
+            lines => Some(format!("{}: passed over {lines} lines above the header", self.label)),
+        }
+    }
+
+    /// A row as a message names it: by its line in text, and otherwise by its number from 1.
+    pub(crate) fn place(&self, row: u64) -> String {
+        let line = if let Body::Csv(file) = &self.body { file.line_of(row) } else { None };
+        match line {
+            Some(line) => format!("{}, line {line}", self.label),
+            None => format!("{}, row {}", self.label, row + 1),
+        }
+    }
+
+    /// Where a part that begins at row `start` should end.
+    pub(crate) fn part_end(&self, start: u64) -> u64 {
+        match &self.body {
+            Body::Csv(_) => start + CSV_PART_ROWS,
+            Body::Parquet(file) => file.last_boundary(start + 1..start + PART_ROWS + 1).unwrap_or(start + PART_ROWS),
+            Body::Memory(_) => start + PART_ROWS,
+        }
+    }
+
+    /// Hands `sink` each batch's rows and one column for each request.
+    pub(crate) fn read(
+        &self,
+        requests: &[Request],
+        rows: Range<u64>,
+        batch_rows: usize,
+        bookmarks: &Bookmarks,
+        sink: &mut dyn FnMut(Range<u64>, Vec<Values>) -> Flow,
+    ) -> Result<()> {
+        let found: Vec<_> = requests.iter().map(|request| request.place.map(|(at, _)| &self.columns[at])).collect();
+        let stored = |column: &&ShardColumn| if let Origin::Stored(index) = column.origin { Some(index) } else { None };
+        let mut columns: Vec<usize> = found.iter().flatten().filter_map(stored).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        let decoder = |request: &Request| Decoder::new(request.reading, request.place.unwrap_or_default().1);
+        let mut decoders: Vec<Decoder> = requests.iter().map(decoder).collect();
+
+        let mut next = rows.start;
+        let mut decode = |count: usize, raw: Raw| {
+            let start = next;
+            next += count as u64;
+            let decoded = found.iter().zip(&mut decoders).map(|(column, decoder)| {
+                let Some(column) = column else { return Ok(decoder.missing(count)) };
+                let position = |index| columns.partition_point(|other| other < index);
+                let values = match (&column.origin, &raw) {
+                    (Origin::Stored(index), Raw::Arrays(arrays)) => decoder.array(&arrays[position(index)]),
+                    (Origin::Stored(index), Raw::Cells(block)) => decoder.cells(block.column(position(index))),
+                    (Origin::Partition(value), _) => {
+                        decoder.cells(std::iter::once(value.as_ref())).map(|value| value.take(&vec![0; count]))
+                    }
+                };
+                values.map_err(|bad| Error::Column {
+                    place: self.place(start + bad.row as u64),
+                    name: column.name.clone(),
+                    problem: bad.problem,
+                })
+            });
+            sink(start..next, decoded.collect::<Result<_>>()?)
+        };
+        let selection = Selection { columns: &columns, rows, batch_rows };
+        match &self.body {
+            _ if columns.is_empty() => count_out(&selection, &mut decode),
+            Body::Csv(file) => file.read(&selection, &mut decode),
+            Body::Parquet(file) => file.read(&selection, Some(bookmarks), &mut decode),
+            Body::Memory(memory) => memory.read(&selection, &mut decode),
+        }
+    }
+}
+
+/// Batches of no stored columns.
+fn count_out(selection: &Selection, sink: &mut RawSink) -> Result<()> {
+    for start in selection.rows.clone().step_by(selection.batch_rows) {
+        if sink((selection.rows.end - start).min(selection.batch_rows as u64) as usize, Raw::Arrays(&[]))?.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn check_width(place: impl std::fmt::Display, columns: usize) -> Result<()> {
+    match columns {
+        0..=MAX_COLUMNS => Ok(()),
+        _ => Err(Error::input(place, format!("{columns} columns are over the limit of {MAX_COLUMNS}; save fewer"))),
+    }
+}

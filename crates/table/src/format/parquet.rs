@@ -1,0 +1,174 @@
+//! Parquet files, read by ranges of rows.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_schema::{DataType, Field, Fields, TimeUnit};
+use paceline_files::Input;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelector};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Type as PhysicalType;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::schema::types::Type;
+
+use super::pages::{Group, PageMap};
+use super::{Raw, RawSink, Selection, Survey, check_width, survey};
+use crate::{Error, Result};
+
+/// No writer comes near this; a footer that claims more is damaged.
+const MAX_GROUP_ROWS: i64 = 1 << 36;
+
+pub(super) struct ParquetFile {
+    input: Input,
+    metadata: Arc<ParquetMetaData>,
+    /// The types to decode to.
+    fields: Fields,
+    /// The row after each row group.
+    ends: Vec<u64>,
+    pages: PageMap,
+}
+
+/// Decoders that a scan left in the middle of a row group. The part that starts there carries on with one, and is spared
+/// decompressing the dictionaries and the current pages again.
+#[derive(Default)]
+pub(crate) struct Bookmarks(Mutex<VecDeque<(Position, ParquetRecordBatchReader)>>);
+
+/// A file, by the address of its footer, and a row in it.
+type Position = (usize, u64);
+
+impl Bookmarks {
+    fn take(&self, position: Position) -> Option<ParquetRecordBatchReader> {
+        let mut marks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let index = marks.iter().position(|(at, _)| *at == position)?;
+        marks.remove(index).map(|(_, reader)| reader)
+    }
+
+    /// Each holds a page of every column, so no more are kept than there are threads.
+    fn leave(&self, position: Position, reader: ParquetRecordBatchReader) {
+        let most = if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 };
+        let mut marks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if marks.len() >= most {
+            marks.pop_front();
+        }
+        marks.push_back((position, reader));
+    }
+}
+
+impl ParquetFile {
+    pub(super) fn open(input: Input) -> Result<(Self, Survey)> {
+        let (handle, size) = (input.open()?, input.size()?);
+        let loaded = guarded(&input, || ArrowReaderMetadata::load(&handle, ArrowReaderOptions::new()))?;
+        let metadata = loaded.metadata().clone();
+        let schema = metadata.file_metadata().schema_descr();
+        check_width(input.path().display(), loaded.schema().fields().len())?;
+        if !metadata.row_groups().iter().all(|group| is_sound(group, size)) {
+            return Err(damaged(&input, "its footer contradicts itself"));
+        }
+        let stored = schema.root_schema().get_fields();
+        let fields =
+            loaded.schema().fields().iter().zip(stored).map(|(field, stored)| decoded(field, stored)).collect();
+        let ends = metadata.row_groups().iter().scan(0, |end, group| {
+            *end += group.num_rows() as u64;
+            Some(*end)
+        });
+        let file = Self { input, fields, ends: ends.collect(), metadata: metadata.clone(), pages: PageMap::default() };
+
+        let mut leaves = vec![0; stored.len()];
+        (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)] = leaf);
+        let nulls = |root: usize| {
+            let counts =
+                metadata.row_groups().iter().map(|group| group.column(leaves[root]).statistics()?.null_count_opt());
+            counts.flatten().fold(0, u64::saturating_add)
+        };
+        let rows = file.ends.last().copied().unwrap_or(0);
+        let survey = survey::declared_columns(&file.fields, rows, nulls, |what, sink| file.read(what, None, sink))?;
+        Ok((file, survey))
+    }
+
+    /// The last end of a row group within `rows`.
+    pub(super) fn last_boundary(&self, rows: Range<u64>) -> Option<u64> {
+        self.ends[..self.ends.partition_point(|&end| end < rows.end)].last().copied().filter(|end| rows.contains(end))
+    }
+
+    pub(super) fn read(&self, selection: &Selection, bookmarks: Option<&Bookmarks>, sink: &mut RawSink) -> Result<()> {
+        let identity = Arc::as_ptr(&self.metadata).addr();
+        let mut row = selection.rows.start;
+        while row < selection.rows.end {
+            let group = self.ends.partition_point(|&end| end <= row);
+            let end = self.ends[group].min(selection.rows.end);
+            let bookmarked = bookmarks.and_then(|bookmarks| bookmarks.take((identity, row)));
+            let mut reader = bookmarked.map_or_else(|| self.reader(selection, group, row), Ok)?;
+            let mut decoded = row;
+            while row < end {
+                let batch = guarded(&self.input, || reader.next().transpose())?.filter(|batch| batch.num_rows() > 0);
+                let batch = batch.ok_or_else(|| damaged(&self.input, "it has fewer rows than its footer says"))?;
+                let count = batch.num_rows().min((end - row) as usize);
+                decoded += batch.num_rows() as u64;
+                row += count as u64;
+                if sink(count, Raw::Arrays(batch.slice(0, count).columns()))?.is_break() {
+                    return Ok(());
+                }
+            }
+            if let Some(bookmarks) = bookmarks.filter(|_| decoded == end && end < self.ends[group]) {
+                bookmarks.leave((identity, end), reader);
+            }
+        }
+        Ok(())
+    }
+
+    /// A decoder from `row` to the end of its row group.
+    fn reader(&self, selection: &Selection, index: usize, row: u64) -> Result<ParquetRecordBatchReader> {
+        let left = (self.ends[index] - row) as usize;
+        let skipped = self.metadata.row_group(index).num_rows() as usize - left;
+        let pages = (skipped > 0).then_some(&self.pages);
+        let group = Group { file: Arc::new(self.input.open()?), metadata: &self.metadata, index, pages };
+        guarded(&self.input, || {
+            let schema = self.metadata.file_metadata().schema_descr();
+            let mask = ProjectionMask::roots(schema, selection.columns.iter().copied());
+            let levels = parquet_to_arrow_field_levels(schema, mask, Some(&self.fields))?;
+            let rows = (skipped > 0).then(|| vec![RowSelector::skip(skipped), RowSelector::select(left)].into());
+            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &group, selection.batch_rows, rows)
+        })
+    }
+}
+
+fn decoded(field: &Field, stored: &Type) -> Field {
+    let plain = if let DataType::Dictionary(_, values) = field.data_type() { values } else { field.data_type() };
+    field.clone().with_data_type(match plain {
+        // Keeping the file's dictionary spares hashing every row.
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
+            DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
+        }
+        // Spark's timestamps would overflow as nanoseconds after the year 2262.
+        DataType::Timestamp(..) if stored.is_primitive() && stored.get_physical_type() == PhysicalType::INT96 => {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
+        }
+        plain => plain.clone(),
+    })
+}
+
+/// The decoder trusts these numbers, and the table is divided by them.
+fn is_sound(group: &RowGroupMetaData, file_size: u64) -> bool {
+    let fits = |bytes: i64| u64::try_from(bytes).is_ok_and(|bytes| bytes <= file_size);
+    let is_sound_chunk = |chunk: &ColumnChunkMetaData| {
+        fits(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()))
+            && fits(chunk.compressed_size())
+            && (chunk.column_descr().max_rep_level() > 0 || chunk.num_values() == group.num_rows())
+    };
+    (0..=MAX_GROUP_ROWS).contains(&group.num_rows()) && group.columns().iter().all(is_sound_chunk)
+}
+
+/// The decoder panics on some kinds of damage. Its state is dropped after either kind of failure.
+fn guarded<T, E: Display>(input: &Input, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(decode)) {
+        Ok(result) => result.map_err(|error| damaged(input, error)),
+        Err(_) => Err(damaged(input, "it cannot be decoded")),
+    }
+}
+
+fn damaged(input: &Input, detail: impl Display) -> Error {
+    Error::input(input.path().display(), format!("the Parquet file is truncated or damaged ({detail}); copy it again"))
+}

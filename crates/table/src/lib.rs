@@ -1,0 +1,42 @@
+//! Files and Arrow streams to typed column batches. Internal; the public crate is `paceline`.
+//!
+//! A [`Source`] names the data. [`Table::open`] surveys it and settles one schema over files that drift. A [`Recipe`]
+//! says how columns become features, and is kept in the model. A [`Scan`] applies a recipe to the [`Part`]s of a table,
+//! and an [`Output`] writes results.
+//!
+//! Text is typed from every cell, never from a prefix. That costs CSV one extra pass, and in return a value cannot mean
+//! one thing early in a file and another later. The crate knows no learner.
+
+mod batch;
+mod binding;
+mod cell;
+mod census;
+mod decode;
+mod error;
+mod expression;
+mod format;
+mod listing;
+mod names;
+mod output;
+mod recipe;
+mod scan;
+mod schema;
+mod source;
+mod table;
+mod values;
+
+pub use batch::{Batch, Column, Kept, MISSING_CODE};
+pub use error::{Error, Fault, Result};
+pub use expression::check_predicate;
+pub use output::{Chunk, Encoder, Output, OutputColumn, OutputKind, write_table};
+pub use recipe::{Feature, Recipe, RecipeOptions, StoredRecipe};
+pub use scan::{Purpose, Scan, ScanOptions};
+pub use source::{OwnedColumn, Source};
+pub use table::{Part, Table};
+
+/// The Arrow types in this crate's signatures.
+pub mod arrow {
+    pub use arrow_array::RecordBatch;
+    pub use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+    pub use arrow_schema::SchemaRef;
+}

@@ -1,0 +1,79 @@
+//! Rows as delimited text that a spreadsheet can open safely.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::OutputKind;
+use crate::cell::{number, spell_boolean, time};
+use crate::values::{Kind, Values};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Dialect {
+    pub(super) separator: char,
+    pub(super) gzip: bool,
+}
+
+impl Dialect {
+    pub(super) fn header<'a>(self, names: impl Iterator<Item = &'a str>) -> Vec<u8> {
+        let mut line = String::new();
+        for (index, name) in names.enumerate() {
+            line.extend((index > 0).then_some(self.separator));
+            push_text(&mut line, name);
+        }
+        self.bytes(line + "\n")
+    }
+
+    pub(super) fn rows(self, columns: &[Values], kinds: &[OutputKind]) -> Vec<u8> {
+        let mut text = String::new();
+        for row in 0..columns.first().map_or(0, Values::len) {
+            let start = text.len();
+            for (index, (values, &kind)) in columns.iter().zip(kinds).enumerate() {
+                text.extend((index > 0).then_some(self.separator));
+                if !values.is_missing(row) {
+                    push_cell(&mut text, values, kind, row);
+                }
+            }
+            // Readers pass over an empty line, and would lose a row.
+            text.push_str(if text.len() == start { "\"\"\n" } else { "\n" });
+        }
+        self.bytes(text)
+    }
+
+    /// A gzip file may be a series of members, so each chunk is compressed on its own thread.
+    fn bytes(self, text: String) -> Vec<u8> {
+        if !self.gzip {
+            return text.into_bytes();
+        }
+        let mut member = GzEncoder::new(Vec::new(), Compression::new(3));
+        member.write_all(text.as_bytes()).and_then(|()| member.finish()).expect("writing to memory cannot fail")
+    }
+}
+
+fn push_cell(text: &mut String, values: &Values, kind: OutputKind, row: usize) {
+    // Writing to a string cannot fail.
+    let _ = match (values, kind) {
+        (Values::Numbers(truths), OutputKind::Boolean) => text.write_str(spell_boolean(truths[row] != 0.0)),
+        (Values::Numbers(numbers), _) => write!(text, "{}", number::Spelled(numbers[row])),
+        (Values::Integers(integers), _) => write!(text, "{}", integers[row].unwrap_or(0)),
+        (Values::Times(times), OutputKind::Date) => write!(text, "{}", time::Spelled(times[row], Kind::Date)),
+        (Values::Times(times), _) => write!(text, "{}", time::Spelled(times[row], Kind::Timestamp)),
+        (Values::Texts(texts), _) => return push_text(text, texts.get(row).unwrap_or("")),
+    };
+}
+
+/// A spreadsheet would run a cell such as `=A1` or `-2+3`. An apostrophe in front makes it text. Every separator that a
+/// spreadsheet might split on is quoted, so that no formula can start in the middle of a cell either.
+fn push_text(text: &mut String, cell: &str) {
+    let bare = cell.trim();
+    let is_harmless = bare.len() == 1 || bare.parse::<f64>().is_ok_and(f64::is_finite);
+    let is_formula = (bare.starts_with(['=', '+', '-', '@']) && !is_harmless) || cell.starts_with(['\t', '\r']);
+    let guard = if is_formula { "'" } else { "" };
+    if cell.contains([',', ';', '\t', '"', '\n', '\r']) {
+        text.extend(["\"", guard, &cell.replace('"', "\"\""), "\""]);
+    } else {
+        text.extend([guard, cell]);
+    }
+}

@@ -1,0 +1,90 @@
+//! Rows as Parquet.
+
+use std::io;
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BooleanArray, Date32Array, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use paceline_files::Replacement;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+
+use super::OutputKind;
+use crate::values::{DAY, NO_TIME, Values};
+use crate::{Error, Result};
+
+/// A row group is held in memory until it is complete.
+const GROUP_BYTES: usize = 32 << 20;
+
+pub(super) struct Writer(ArrowWriter<Replacement>);
+
+impl Writer {
+    pub(super) fn new(file: Replacement, schema: &SchemaRef) -> io::Result<Self> {
+        let mut properties =
+            WriterProperties::builder().set_compression(Compression::SNAPPY).set_max_row_group_bytes(Some(GROUP_BYTES));
+        // Predictions seldom repeat, and hashing them would take most of the writing thread's time.
+        for field in schema.fields().iter().filter(|field| field.data_type().is_floating()) {
+            properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+        }
+        ArrowWriter::try_new(file, schema.clone(), Some(properties.build())).map(Self).map_err(cause)
+    }
+
+    pub(super) fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        self.0.write(batch).map_err(cause)
+    }
+
+    pub(super) fn close(self) -> io::Result<Replacement> {
+        self.0.into_inner().map_err(cause)
+    }
+}
+
+/// The system's own error where there is one, so that a closed pipe or a full disk is reported as such.
+fn cause(error: ParquetError) -> io::Error {
+    match error {
+        ParquetError::External(inner) => inner.downcast().map_or_else(io::Error::other, |cause| *cause),
+        other => io::Error::other(other),
+    }
+}
+
+pub(super) fn schema(columns: &[(String, OutputKind)]) -> SchemaRef {
+    let field = |(name, kind): &(String, OutputKind)| {
+        let data_type = match kind {
+            OutputKind::Number => DataType::Float64,
+            OutputKind::Integer => DataType::Int64,
+            OutputKind::Boolean => DataType::Boolean,
+            OutputKind::Text => DataType::Utf8,
+            OutputKind::Date => DataType::Date32,
+            OutputKind::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+        };
+        Field::new(name, data_type, true)
+    };
+    Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()))
+}
+
+pub(super) fn batch(schema: &SchemaRef, columns: Vec<Values>, kinds: &[OutputKind]) -> Result<RecordBatch> {
+    let arrays = columns.into_iter().zip(kinds).map(|(values, &kind)| array(values, kind)).collect();
+    RecordBatch::try_new(schema.clone(), arrays).map_err(|error| Error::Options(error.to_string()))
+}
+
+fn array(values: Values, kind: OutputKind) -> ArrayRef {
+    let number = |number: f64| (!number.is_nan()).then_some(number);
+    let time = |time: i64| (time != NO_TIME).then_some(time);
+    match (values, kind) {
+        (Values::Numbers(truths), OutputKind::Boolean) => {
+            Arc::new(truths.into_iter().map(|truth| Some(number(truth)? != 0.0)).collect::<BooleanArray>())
+        }
+        (Values::Numbers(numbers), _) => Arc::new(numbers.into_iter().map(number).collect::<Float64Array>()),
+        (Values::Integers(integers), _) => Arc::new(Int64Array::from(integers)),
+        (Values::Times(times), OutputKind::Date) => {
+            Arc::new(times.into_iter().map(|at| Some(time(at)?.div_euclid(DAY) as i32)).collect::<Date32Array>())
+        }
+        (Values::Times(times), _) => Arc::new(times.into_iter().map(time).collect::<TimestampMicrosecondArray>()),
+        (Values::Texts(texts), _) => {
+            Arc::new((0..texts.codes.len()).map(|row| texts.get(row)).collect::<StringArray>())
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Where rows come from.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use arrow_array::{ArrayRef, Float64Array, LargeStringArray, RecordBatch, RecordBatchOptions, RecordBatchReader};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+
+use crate::error::Quoted;
+use crate::format::{IN_MEMORY, Memory};
+use crate::listing::{self, Listing};
+use crate::{Error, Result};
+
+/// Data that can be read any number of times. Clones share it.
+#[derive(Clone)]
+pub struct Source(pub(crate) Contents);
+
+#[derive(Clone)]
+pub(crate) enum Contents {
+    Files(Arc<Listing>),
+    Memory(Arc<Memory>),
+}
+
+/// A column for [`Source::columns`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum OwnedColumn {
+    /// NaN is missing, except in a target, where it is an error.
+    Numbers(Vec<f64>),
+    /// `None` is missing.
+    Text(Vec<Option<String>>),
+}
+
+impl Source {
+    /// Files, folders and globs, in the order given; what a folder or a glob holds is taken in name order.
+    /// A pipe is read to its end now.
+    pub fn files(paths: &[PathBuf]) -> Result<Self> {
+        Ok(Self(Contents::Files(Arc::new(listing::list(paths)?))))
+    }
+
+    /// Arrow batches, which are not copied.
+    pub fn arrow(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
+        fn columns(schema: &Schema) -> impl Iterator<Item = (&String, &DataType)> {
+            schema.fields().iter().map(|field| (field.name(), field.data_type()))
+        }
+        let differs = |batch: &RecordBatch| !columns(batch.schema_ref()).eq(columns(&schema));
+        if let Some(index) = batches.iter().position(differs) {
+            return Err(Error::Options(format!("Arrow batch {index} does not have the columns of the schema given")));
+        }
+        Ok(Self(Contents::Memory(Arc::new(Memory::new(schema, batches)))))
+    }
+
+    /// An Arrow C stream. It can be read only once, so its batches are kept.
+    pub fn arrow_stream(stream: FFI_ArrowArrayStream) -> Result<Self> {
+        let failed = |error| Error::input("the Arrow stream", error);
+        let reader = RecordBatchStreamReader::try_new(stream).map_err(failed)?;
+        let schema = reader.schema();
+        Self::arrow(schema, reader.collect::<Result<_, _>>().map_err(failed)?)
+    }
+
+    /// Plain vectors of one length.
+    pub fn columns(columns: Vec<(String, OwnedColumn)>) -> Result<Self> {
+        let (mut fields, mut arrays) = (Vec::new(), Vec::<ArrayRef>::new());
+        for (name, column) in columns {
+            let array: ArrayRef = match column {
+                OwnedColumn::Numbers(numbers) => Arc::new(Float64Array::from(numbers)),
+                OwnedColumn::Text(cells) => Arc::new(LargeStringArray::from(cells)),
+            };
+            if let Some(first) = arrays.first().filter(|first| first.len() != array.len()) {
+                let (name, found, rows) = (Quoted(&name), array.len(), first.len());
+                return Err(Error::Options(format!("column {name} has {found} values, but the first has {rows}")));
+            }
+            fields.push(Field::new(name, array.data_type().clone(), true));
+            arrays.push(array);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(arrays.first().map_or(0, |first| first.len())));
+        let schema = Arc::new(Schema::new(fields));
+        let batch = RecordBatch::try_new_with_options(schema.clone(), arrays, &options);
+        Self::arrow(schema, vec![batch.map_err(|error| Error::input(IN_MEMORY, error))?])
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Contents::Files(listing) => f.debug_list().entries(listing.files.iter().map(|f| f.input.path())).finish(),
+            Contents::Memory(_) => f.write_str(IN_MEMORY),
+        }
+    }
+}
