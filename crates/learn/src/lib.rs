@@ -3,7 +3,12 @@
 //!
 //! It knows nothing of Arrow, files, GPUs or MPI. Call it inside [`paceline_runtime::with_threads`].
 
+pub mod binning;
+pub mod ensemble;
 mod error;
+pub mod loss;
+pub mod metric;
 pub mod rows;
+pub mod trees;
 
 pub use error::{Error, Result};

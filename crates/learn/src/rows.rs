@@ -58,6 +58,9 @@ pub trait RowSource: Sync {
     /// The kind of each feature.
     fn kinds(&self) -> &[FeatureKind];
 
+    /// Whether its batches have weights.
+    fn is_weighted(&self) -> bool;
+
     /// The row numbers in each part. Each range starts where the one before ends, and may be empty.
     fn parts(&self) -> Vec<Range<u64>>;
 
@@ -82,6 +85,10 @@ pub struct InMemory {
 impl RowSource for InMemory {
     fn kinds(&self) -> &[FeatureKind] {
         &self.kinds
+    }
+
+    fn is_weighted(&self) -> bool {
+        self.batches.iter().any(|batch| batch.weights.is_some())
     }
 
     fn parts(&self) -> Vec<Range<u64>> {

@@ -1,0 +1,168 @@
+//! Where a feature's bins begin and end.
+
+use paceline_runtime::vectorised;
+
+/// How one feature's values map to bins.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Bins {
+    /// A value's bin is one more than the number of these cuts below it. They are finite and ascending.
+    Number(Vec<f64>),
+    /// A category's bin is one more than its code, which is below this.
+    Category(usize),
+}
+
+impl Bins {
+    /// At most `most` bins for a feature of which `sample` holds present values.
+    ///
+    /// Each distinct value gets a bin if they fit. Otherwise bins hold like numbers of rows, except that a value which
+    /// fills a bin alone counts for only one, and that bins narrow towards both ends, where a skewed feature's values
+    /// lie furthest apart.
+    pub(crate) fn of_sample(mut sample: Vec<f64>, most: usize) -> Self {
+        sample.sort_unstable_by(f64::total_cmp);
+        let distinct: Vec<(f64, f64)> = sample.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)).collect();
+        let bins = most - 1;
+        let cap = heavy_count(&distinct, bins);
+        let mut mass_left: f64 = distinct.iter().map(|(_, count)| count.min(cap)).sum();
+        let share_before = |bin: usize| {
+            let u = bin as f64 / bins as f64;
+            0.25 * u + 0.75 * u * u * (3.0 - 2.0 * u)
+        };
+        let (mut cuts, mut mass) = (Vec::new(), 0.0);
+        for (index, pair) in distinct.windows(2).enumerate() {
+            let bin = cuts.len();
+            mass += pair[0].1.min(cap);
+            let due = mass_left * (share_before(bin + 1) - share_before(bin)) / (1.0 - share_before(bin));
+            let rest_fit = distinct.len() - index <= bins - bin;
+            let by_heavy = pair[0].1 >= cap || pair[1].1 >= cap;
+            if bin + 1 < bins && (rest_fit || by_heavy || mass + pair[1].1 / 2.0 > due) {
+                cuts.push(between(pair[0].0, pair[1].0));
+                (mass_left, mass) = (mass_left - mass, 0.0);
+            }
+        }
+        cuts.dedup();
+        Self::Number(cuts)
+    }
+
+    /// The number of bins, the one for missing values included.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Number(cuts) => cuts.len() + 2,
+            Self::Category(levels) => levels + 1,
+        }
+    }
+
+    /// Writes each value's bin, through `narrow` to the column's type.
+    pub(crate) fn assign<B>(&self, values: &[f64], bins: &mut [B], narrow: impl Fn(u64) -> B) {
+        let cuts = match self {
+            Self::Number(cuts) => cuts,
+            Self::Category(levels) => {
+                let bin = |code: f64| if code < *levels as f64 { code as u64 + 1 } else { 0 };
+                return bins.iter_mut().zip(values).for_each(|(out, &code)| *out = narrow(bin(code)));
+            }
+        };
+        let (groups, rest) = values.as_chunks::<16>();
+        let (out_groups, out_rest) = bins.as_chunks_mut::<16>();
+        vectorised(
+            #[inline(always)]
+            || {
+                for (values, out) in groups.iter().zip(out_groups) {
+                    let below = cuts_below(cuts, values);
+                    for lane in 0..16 {
+                        out[lane] = narrow(if values[lane].is_nan() { 0 } else { below[lane] + 1 });
+                    }
+                }
+            },
+        );
+        out_rest.iter_mut().zip(rest).for_each(|(out, &value)| *out = narrow(bin_of(cuts, value)));
+    }
+}
+
+fn bin_of(cuts: &[f64], value: f64) -> u64 {
+    if value.is_nan() { 0 } else { cuts.partition_point(|&cut| cut < value) as u64 + 1 }
+}
+
+/// Few cuts are compared with all the values at once. Many are searched, 16 searches in step to hide their latency.
+#[inline(always)]
+fn cuts_below(cuts: &[f64], values: &[f64; 16]) -> [u64; 16] {
+    let mut below = [0u64; 16];
+    if cuts.len() <= 32 {
+        for &cut in cuts {
+            (0..16).for_each(|lane| below[lane] += u64::from(cut < values[lane]));
+        }
+        return below;
+    }
+    let mut span = cuts.len();
+    while span > 1 {
+        let half = span / 2;
+        for lane in 0..16 {
+            // SAFETY: `below + span <= cuts.len()` holds at the start and after each halving, and `half < span`.
+            let cut = unsafe { *cuts.get_unchecked(below[lane] as usize + half - 1) };
+            below[lane] = std::hint::select_unpredictable(cut < values[lane], below[lane] + half as u64, below[lane]);
+        }
+        span -= half;
+    }
+    (0..16).for_each(|lane| below[lane] += u64::from(cuts[below[lane] as usize] < values[lane]));
+    below
+}
+
+/// The count from which a value fills a bin alone: the mean of the bins that the lighter values share.
+fn heavy_count(distinct: &[(f64, f64)], bins: usize) -> f64 {
+    let mut counts: Vec<f64> = distinct.iter().map(|&(_, count)| count).collect();
+    counts.sort_unstable_by(|a, b| b.total_cmp(a));
+    let (mut rest, mut bins_left) = (counts.iter().sum::<f64>(), bins as f64);
+    for count in counts {
+        if count * bins_left <= rest || bins_left <= 1.0 {
+            break;
+        }
+        (rest, bins_left) = (rest - count, bins_left - 1.0);
+    }
+    rest / bins_left
+}
+
+/// A finite cut that is at least `low` and below `high`: halfway, unless they are neighbours or infinite.
+fn between(low: f64, high: f64) -> f64 {
+    let middle = low / 2.0 + high / 2.0;
+    (if low <= middle && middle < high { middle } else { low }).max(f64::MIN) + 0.0
+}
+
+#[cfg(test)]
+mod tests {
+    use paceline_runtime::random::Stream;
+
+    use super::*;
+
+    fn bins_of(bins: &Bins, values: &[f64]) -> Vec<u64> {
+        let mut out = vec![0; values.len()];
+        bins.assign(values, &mut out, |bin| bin);
+        out
+    }
+
+    #[test]
+    fn few_values_get_a_bin_each_however_close_or_large() {
+        let values = [f64::NEG_INFINITY, -0.0, 1.0, 1.0 + f64::EPSILON, 20_180_130.0, 20_180_131.0, f64::INFINITY];
+        let bins = Bins::of_sample([&values[..], &[0.0; 50]].concat(), 8);
+        assert_eq!(bins_of(&bins, &values), [1, 2, 3, 4, 5, 6, 7]);
+        assert_eq!(bins_of(&bins, &[f64::NAN, 0.0]), [0, 2]);
+    }
+
+    #[test]
+    fn a_heavy_value_takes_one_bin_and_leaves_the_rest_to_the_others() {
+        let sample: Vec<f64> = (0..10_000).map(|i| if i % 10 == 0 { f64::from(i) } else { 4321.0 }).collect();
+        let bins = Bins::of_sample(sample, 64);
+        assert_eq!(bins.count(), 64);
+        let around = bins_of(&bins, &[4320.0, 4321.0, 4330.0]);
+        assert_eq!([around[0] + 1, around[2] - 1], [around[1]; 2]);
+    }
+
+    #[test]
+    fn the_vector_search_equals_the_plain_one() {
+        let stream = Stream::new(3, 0, "test");
+        let values: Vec<f64> =
+            (0..999).map(|i| if i % 13 == 0 { f64::NAN } else { stream.below(i, 700) as f64 }).collect();
+        for count in (0..70).chain([254, 255, 256, 349]) {
+            let cuts: Vec<f64> = (0..count).map(|i| f64::from(2 * i)).collect();
+            let plain: Vec<u64> = values.iter().map(|&value| bin_of(&cuts, value)).collect();
+            assert_eq!(bins_of(&Bins::Number(cuts), &values), plain);
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Features as small integers. Bin 0 of every feature holds its missing values.
+
+mod cuts;
+mod survey;
+mod table;
+
+pub use cuts::Bins;
+pub use survey::survey;
+pub use table::{Binned, Column, Starts};
+
+/// The most bins that a feature can have, the one for missing values included.
+pub const MOST_BINS: usize = 1 << 16;

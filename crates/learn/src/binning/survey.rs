@@ -1,0 +1,106 @@
+//! The pass over the rows that chooses the cuts.
+
+use std::sync::{Mutex, PoisonError};
+
+use paceline_runtime::random::{Stream, threshold};
+use paceline_runtime::{Cost, Worker, vectorised};
+use rayon::prelude::*;
+
+use super::Bins;
+use crate::Result;
+use crate::rows::{FeatureKind, RowSource};
+
+/// Cuts come from about this many rows: fewer where the table is so wide that they would pass `SAMPLE_CELLS`.
+const SAMPLE_ROWS: std::ops::RangeInclusive<usize> = 1 << 14..=1 << 17;
+const SAMPLE_CELLS: usize = 1 << 23;
+
+/// One feature's sampled values, and the extremes of all its values.
+#[derive(Clone)]
+struct Sample {
+    values: Vec<f64>,
+    least: f64,
+    greatest: f64,
+}
+
+/// Chooses at most `most_bins` bins for each numeric feature, the same on every rank.
+///
+/// Rows are sampled by a hash of their number, so the cuts do not depend on files, ranks or the seed. The extremes of
+/// all rows join the sample, so that a rare flag is never taken for a constant.
+pub fn survey(source: &dyn RowSource, most_bins: usize, worker: &Worker) -> Result<Vec<Bins>> {
+    let kinds = source.kinds();
+    worker.superstep("cuts", Cost::of(source.rows(), kinds.len(), 8 * kinds.len()), || {
+        let rows: u64 = worker.all_gather(&[source.rows()])?.concat().iter().sum();
+        let wanted = (SAMPLE_CELLS / kinds.len().max(1)).clamp(*SAMPLE_ROWS.start(), *SAMPLE_ROWS.end());
+        let limit = threshold(wanted.max(16 * most_bins) as f64 / rows as f64);
+        let stream = Stream::new(0, 0, "cuts");
+        let empty = Sample { values: Vec::new(), least: f64::INFINITY, greatest: f64::NEG_INFINITY };
+        let samples: Vec<_> = kinds.iter().map(|_| Mutex::new(empty.clone())).collect();
+        (0..source.parts().len()).into_par_iter().try_for_each(|part| {
+            source.read(part, &mut |batch| {
+                let taken: Vec<usize> =
+                    (0..batch.rows()).filter(|&row| stream.bits(batch.first_row + row as u64) <= limit).collect();
+                let numeric = kinds.iter().zip(&samples).zip(&batch.features).filter(|c| *c.0.0 == FeatureKind::Number);
+                for ((_, sample), column) in numeric {
+                    let (least, greatest) = extremes(column);
+                    let mut sample = sample.lock().unwrap_or_else(PoisonError::into_inner);
+                    sample.values.extend(taken.iter().map(|&row| column[row]).filter(|value| !value.is_nan()));
+                    (sample.least, sample.greatest) = (sample.least.min(least), sample.greatest.max(greatest));
+                }
+                Ok(worker.check_cancelled()?)
+            })
+        })?;
+        let samples = samples.into_iter().map(|sample| sample.into_inner().unwrap_or_else(PoisonError::into_inner));
+        let samples = over_all_ranks(samples.collect(), worker)?;
+        let bins = samples.into_par_iter().zip(kinds).map(|(mut sample, kind)| match *kind {
+            FeatureKind::Category { levels } => Bins::Category(levels),
+            FeatureKind::Number => {
+                sample
+                    .values
+                    .extend([sample.least, sample.greatest].iter().filter(|_| sample.least <= sample.greatest));
+                Bins::of_sample(sample.values, most_bins)
+            }
+        });
+        Ok(bins.collect())
+    })
+}
+
+fn over_all_ranks(samples: Vec<Sample>, worker: &Worker) -> Result<Vec<Sample>> {
+    if worker.ranks() == 1 {
+        return Ok(samples);
+    }
+    let mut message = Vec::new();
+    for sample in &samples {
+        message.extend([sample.least, sample.greatest, sample.values.len() as f64]);
+        message.extend(&sample.values);
+    }
+    let mut merged: Vec<_> = samples.into_iter().map(|sample| Sample { values: Vec::new(), ..sample }).collect();
+    for theirs in worker.all_gather(&message)? {
+        let mut rest = theirs.as_slice();
+        for sample in &mut merged {
+            (sample.least, sample.greatest) = (sample.least.min(rest[0]), sample.greatest.max(rest[1]));
+            let values;
+            (values, rest) = rest[3..].split_at(rest[2] as usize);
+            sample.values.extend(values);
+        }
+    }
+    Ok(merged)
+}
+
+/// The least and greatest values that are not NaN.
+fn extremes(values: &[f64]) -> (f64, f64) {
+    let (groups, rest) = values.as_chunks::<16>();
+    let (mut least, mut greatest) = ([f64::INFINITY; 16], [f64::NEG_INFINITY; 16]);
+    vectorised(
+        #[inline(always)]
+        || {
+            for group in groups {
+                for lane in 0..16 {
+                    least[lane] = if group[lane] < least[lane] { group[lane] } else { least[lane] };
+                    greatest[lane] = if group[lane] > greatest[lane] { group[lane] } else { greatest[lane] };
+                }
+            }
+        },
+    );
+    let least = least.iter().chain(rest).fold(f64::INFINITY, |a, &b| a.min(b));
+    (least, greatest.iter().chain(rest).fold(f64::NEG_INFINITY, |a, &b| a.max(b)))
+}

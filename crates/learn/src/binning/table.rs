@@ -1,0 +1,184 @@
+//! A rank's rows as bins: all that tree learners keep of the data.
+
+use std::ops::Range;
+
+use paceline_runtime::{Cost, Worker};
+use rayon::prelude::*;
+
+use super::Bins;
+use crate::rows::{Batch, RowSource};
+use crate::{Error, Result};
+
+/// One feature's bins, padded with zeros to a multiple of 64 rows so that vector loads need no tail.
+#[derive(Debug, Clone)]
+pub enum Column {
+    /// At most 256 bins.
+    Narrow(Vec<u8>),
+    /// More.
+    Wide(Vec<u16>),
+}
+
+impl Column {
+    /// One row's bin.
+    #[inline(always)]
+    pub fn bin(&self, row: usize) -> u16 {
+        match self {
+            Self::Narrow(bins) => bins[row].into(),
+            Self::Wide(bins) => bins[row],
+        }
+    }
+}
+
+/// The scores that rows have before the first new tree, where those are not all zero.
+#[derive(Clone, Copy)]
+pub struct Starts<'a> {
+    /// Scores for each row.
+    pub outputs: usize,
+    /// A batch's scores, by output. The flag says whether it comes from the validation source.
+    #[allow(clippy::type_complexity)]
+    pub of: &'a (dyn Fn(&Batch, bool) -> Vec<Vec<f64>> + Sync),
+}
+
+/// A rank's rows: those of the training source, then those of the validation source.
+#[derive(Debug, Clone)]
+pub struct Binned {
+    /// How each feature was binned.
+    pub bins: Vec<Bins>,
+    /// Each feature's bins.
+    pub columns: Vec<Column>,
+    /// Each row's target.
+    pub targets: Vec<f64>,
+    /// Each row's weight, if any has one.
+    pub weights: Option<Vec<f64>>,
+    /// Each output's starting scores; empty if they are all zero.
+    pub starts: Vec<Vec<f64>>,
+    /// The number, among all ranks' rows, of the first.
+    pub first_row: u64,
+    /// How many come from the training source.
+    pub training: usize,
+}
+
+/// The stretch of every array that one part fills.
+#[derive(Default)]
+struct Window<'a> {
+    narrow: Vec<(usize, &'a mut [u8])>,
+    wide: Vec<(usize, &'a mut [u16])>,
+    /// Targets, then weights, then starts.
+    floats: Vec<&'a mut [f64]>,
+}
+
+impl Binned {
+    /// Streams the sources through `bins`.
+    pub fn read(
+        training: &dyn RowSource,
+        validation: Option<&dyn RowSource>,
+        bins: Vec<Bins>,
+        starts: Option<Starts<'_>>,
+        worker: &Worker,
+    ) -> Result<Self> {
+        let sources = [Some(training), validation].into_iter().flatten().enumerate();
+        let parts: Vec<_> = sources
+            .flat_map(|(nth, source)| source.parts().into_iter().enumerate().map(move |part| (source, nth == 1, part)))
+            .collect();
+        let lengths: Vec<usize> = parts.iter().map(|(_, _, (_, rows))| (rows.end - rows.start) as usize).collect();
+        let rows: usize = lengths.iter().sum();
+        if rows > MOST_ROWS {
+            return Err(Error::Data(format!("one worker holds at most {MOST_ROWS} rows, not {rows}; use more ranks")));
+        }
+        let padded = rows.next_multiple_of(64);
+        let column = |bins: &Bins| match bins.count() {
+            ..=256 => Column::Narrow(vec![0; padded]),
+            _ => Column::Wide(vec![0; padded]),
+        };
+        let mut columns: Vec<Column> = bins.iter().map(column).collect();
+        let weighted = training.is_weighted() || validation.is_some_and(RowSource::is_weighted);
+        let weighted = worker.all_gather(&[u8::from(weighted)])?.concat().contains(&1);
+        let floats = 1 + usize::from(weighted) + starts.map_or(0, |starts| starts.outputs);
+        let mut floats: Vec<Vec<f64>> = (0..floats).map(|_| vec![0.0; rows]).collect();
+
+        let mut windows: Vec<Window> = parts.iter().map(|_| Window::default()).collect();
+        for (feature, column) in columns.iter_mut().enumerate() {
+            match column {
+                Column::Narrow(all) => deal(all, &lengths, |part, own| windows[part].narrow.push((feature, own))),
+                Column::Wide(all) => deal(all, &lengths, |part, own| windows[part].wide.push((feature, own))),
+            }
+        }
+        floats.iter_mut().for_each(|all| deal(all, &lengths, |part, own| windows[part].floats.push(own)));
+
+        worker.superstep("bin", Cost::of(rows as u64, bins.len(), 9 * bins.len() + 16), || {
+            parts.par_iter().zip(windows).try_for_each(|((source, validating, (part, _)), mut window)| {
+                let (mut filled, room) = (0, window.floats[0].len());
+                source.read(*part, &mut |batch| {
+                    let rows = filled..filled + batch.rows();
+                    filled = rows.end;
+                    if filled <= room {
+                        let starts = starts.map_or_else(Vec::new, |starts| (starts.of)(batch, *validating));
+                        window.fill(rows, batch, &bins, weighted, &starts);
+                    }
+                    Ok(worker.check_cancelled()?)
+                })?;
+                if filled == room {
+                    Ok(())
+                } else {
+                    Err(Error::Data("the data changed while it was being read".into()))
+                }
+            })
+        })?;
+
+        let targets = floats.remove(0);
+        let weights = weighted.then(|| floats.remove(0));
+        let first_row = training.parts().first().map_or(0, |part| part.start);
+        Ok(Self { bins, columns, targets, weights, starts: floats, first_row, training: training.rows() as usize })
+    }
+
+    /// The number of rows, from both sources.
+    pub fn rows(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// One row's weight.
+    #[inline]
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
+    /// Where each feature's bins begin in a histogram, and last its length.
+    pub fn bin_offsets(&self) -> Vec<usize> {
+        let ends = self.bins.iter().scan(0, |end, bins| {
+            *end += bins.count();
+            Some(*end)
+        });
+        [0].into_iter().chain(ends).collect()
+    }
+}
+
+/// Devices number their rows in 32 bits.
+const MOST_ROWS: usize = u32::MAX as usize - (1 << 16);
+
+impl Window<'_> {
+    fn fill(&mut self, rows: Range<usize>, batch: &Batch, bins: &[Bins], weighted: bool, starts: &[Vec<f64>]) {
+        for (feature, out) in &mut self.narrow {
+            bins[*feature].assign(&batch.features[*feature], &mut out[rows.clone()], |bin| bin as u8);
+        }
+        for (feature, out) in &mut self.wide {
+            bins[*feature].assign(&batch.features[*feature], &mut out[rows.clone()], |bin| bin as u16);
+        }
+        let weights = weighted.then_some(batch.weights.as_ref());
+        let floats = [Some(&batch.targets)].into_iter().chain(weights).chain(starts.iter().map(Some));
+        for (out, values) in self.floats.iter_mut().zip(floats) {
+            match values {
+                Some(values) => out[rows.clone()].copy_from_slice(values),
+                None => out[rows.clone()].fill(1.0),
+            }
+        }
+    }
+}
+
+/// Hands out consecutive stretches of `all`, one of each length.
+fn deal<'a, T>(mut all: &'a mut [T], lengths: &[usize], mut take: impl FnMut(usize, &'a mut [T])) {
+    for (part, &length) in lengths.iter().enumerate() {
+        let own;
+        (own, all) = all.split_at_mut(length);
+        take(part, own);
+    }
+}

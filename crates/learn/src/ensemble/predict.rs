@@ -1,0 +1,228 @@
+//! Prediction with no branch to mispredict.
+//!
+//! Values become integer keys once for each row. A step down a tree is then a comparison and an add, leaves step to
+//! themselves, and eight rows walk together so that their loads overlap.
+
+use std::collections::HashMap;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Ensemble, Kind, Test};
+use crate::Result;
+
+/// The seam through which a device predicts.
+pub trait Predictor: Send + Sync {
+    /// Adds every tree's value, in the trees' order, to each output's `scores` for the rows of these feature columns.
+    fn add_scores(&self, features: &[Vec<f64>], scores: &mut [Vec<f64>]) -> Result<()>;
+}
+
+/// How a feature's values become keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Keying {
+    /// In the numbers' order, with missing values first.
+    MissingFirst = 0,
+    /// In the numbers' order, with missing values last.
+    MissingLast = 1,
+    /// The category's code, and for missing values one beyond every set.
+    Code = 2,
+}
+
+/// A node as kernels read it.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Probe {
+    /// Greater keys go right. For a set: its first word in [`Flat::sets`], and from bit 32 its last bit, which is clear.
+    pub key: i64,
+    /// The index in [`Flat::slots`] of the keys that it reads, plus [`SET`] for a set.
+    pub slot: u32,
+    /// The left child; a leaf's is itself.
+    pub left: u32,
+}
+
+/// Marks the slot of a [`Probe`] that tests a set.
+pub const SET: u32 = 1 << 31;
+
+/// One tree of a [`Flat`].
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Trunk {
+    /// Its first probe.
+    pub root: u32,
+    /// The most steps to a leaf.
+    pub depth: u32,
+    /// 1 if any of its probes tests a set.
+    pub has_sets: u32,
+}
+
+/// An ensemble's trees laid out for prediction.
+#[derive(Debug, Clone, Default)]
+pub struct Flat {
+    /// The trees, round after round.
+    trunks: Vec<Trunk>,
+    probes: Vec<Probe>,
+    /// For each probe that is a leaf, its value.
+    values: Vec<f64>,
+    sets: Vec<u32>,
+    /// The feature and keying of each column of keys.
+    slots: Vec<(usize, Keying)>,
+}
+
+/// The arrays of a [`Flat`], for a device to copy.
+pub struct Arrays<'a> {
+    /// The trees, round after round.
+    pub trunks: &'a [Trunk],
+    /// Every tree's nodes.
+    pub probes: &'a [Probe],
+    /// For each probe that is a leaf, its value.
+    pub values: &'a [f64],
+    /// The sets' bits.
+    pub sets: &'a [u32],
+    /// The feature and keying of each column of keys.
+    pub slots: &'a [(usize, Keying)],
+}
+
+/// Rows whose keys stay in cache while every tree goes by.
+const ROWS: usize = 128;
+const LANES: usize = 8;
+
+impl Keying {
+    #[inline(always)]
+    fn key(self, value: f64) -> i64 {
+        let bits = (value + 0.0).to_bits() as i64;
+        match self {
+            Self::MissingFirst if value.is_nan() => i64::MIN,
+            _ if value.is_nan() => i64::MAX,
+            Self::Code => (value as u32).into(),
+            _ => bits ^ ((bits >> 63) & i64::MAX),
+        }
+    }
+}
+
+impl Flat {
+    /// Lays out the trees.
+    ///
+    /// # Panics
+    /// If a tree is empty, or a child does not come after its parent within its tree.
+    pub fn new(ensemble: &Ensemble) -> Self {
+        let mut flat = Self { sets: vec![0], ..Self::default() };
+        let mut slots = HashMap::new();
+        for tree in &ensemble.trees {
+            let root = flat.probes.len() as u32;
+            assert!(!tree.nodes.is_empty() && flat.probes.len() + tree.nodes.len() < SET as usize);
+            for (index, node) in tree.nodes.iter().enumerate() {
+                let Kind::Fork { feature, test, left, .. } = &node.kind else {
+                    flat.probes.push(Probe { key: i64::MAX, slot: 0, left: root + index as u32 });
+                    continue;
+                };
+                assert!(index < *left as usize && (*left as usize) < tree.nodes.len() - 1, "a child outside its tree");
+                let (keying, key, flag) = match test {
+                    Test::AtMost { threshold, missing_left } => {
+                        let keying = if *missing_left { Keying::MissingFirst } else { Keying::MissingLast };
+                        (keying, keying.key(*threshold), 0)
+                    }
+                    Test::Among(codes) => (Keying::Code, flat.add_set(codes), SET),
+                };
+                let slot = *slots.entry((*feature, keying)).or_insert_with(|| {
+                    flat.slots.push((*feature as usize, keying));
+                    flat.slots.len() as u32 - 1
+                });
+                flat.probes.push(Probe { key, slot: slot | flag, left: root + left });
+            }
+            flat.values
+                .extend(tree.nodes.iter().map(|node| if let Kind::Leaf(value) = node.kind { value } else { 0.0 }));
+            let has_sets = flat.probes[root as usize..].iter().any(|probe| probe.slot >= SET);
+            flat.trunks.push(Trunk { root, depth: tree.depth(), has_sets: has_sets.into() });
+        }
+        flat
+    }
+
+    /// Its arrays.
+    pub fn arrays(&self) -> Arrays<'_> {
+        Arrays {
+            trunks: &self.trunks,
+            probes: &self.probes,
+            values: &self.values,
+            sets: &self.sets,
+            slots: &self.slots,
+        }
+    }
+
+    fn add_set(&mut self, codes: &[u32]) -> i64 {
+        let (start, last) = (self.sets.len(), codes.iter().max().map_or(0, |&code| code as usize + 1));
+        self.sets.resize(start + last / 32 + 1, 0);
+        codes.iter().for_each(|&code| self.sets[start + code as usize / 32] |= 1 << (code % 32));
+        (last << 32 | start) as i64
+    }
+
+    /// The leaves of `N` rows, whose first key in each slot is at `keys[stride * slot]`.
+    #[inline(always)]
+    fn walk<const N: usize, const SETS: bool>(&self, trunk: &Trunk, keys: &[i64], stride: usize) -> [u32; N] {
+        assert!(keys.len() >= stride * self.slots.len().saturating_sub(1) + N);
+        let step = |at: u32, lane: usize| {
+            // SAFETY: `new` keeps every root and child among the probes, and a leaf's key is never exceeded. It keeps
+            // every slot among the slots, or 0, for which the assertion above vouches; `SETS` is `trunk.has_sets`.
+            let (probe, key) = unsafe {
+                let probe = self.probes.get_unchecked(at as usize);
+                let slot = if SETS { probe.slot & !SET } else { probe.slot };
+                (probe, *keys.get_unchecked(stride * slot as usize + lane))
+            };
+            let mut right = key > probe.key;
+            if SETS {
+                let is_set = probe.slot >= SET;
+                let place = 32 * i64::from(probe.key as u32) + key.min(probe.key >> 32).max(0);
+                let place = std::hint::select_unpredictable(is_set, place, 0) as usize;
+                right = std::hint::select_unpredictable(is_set, self.sets[place / 32] >> (place % 32) & 1 == 0, right);
+            }
+            probe.left + u32::from(right)
+        };
+        let mut at = [trunk.root; N];
+        for level in 0..trunk.depth {
+            // Few rows reach the bottom of a deep tree.
+            if level >= 8 && level % 2 == 0 && at.iter().all(|&node| self.probes[node as usize].left == node) {
+                break;
+            }
+            for (lane, at) in at.iter_mut().enumerate() {
+                *at = step(*at, lane);
+            }
+        }
+        at
+    }
+
+    #[inline(always)]
+    fn add_tree<const N: usize>(&self, trunk: &Trunk, keys: &[i64], stride: usize, scores: &mut [f64]) {
+        let leaves: [u32; N] = if trunk.has_sets == 1 {
+            self.walk::<N, true>(trunk, keys, stride)
+        } else {
+            self.walk::<N, false>(trunk, keys, stride)
+        };
+        scores.iter_mut().zip(leaves).for_each(|(score, leaf)| *score += self.values[leaf as usize]);
+    }
+}
+
+impl Predictor for Flat {
+    fn add_scores(&self, features: &[Vec<f64>], scores: &mut [Vec<f64>]) -> Result<()> {
+        let (rows, outputs) = (scores[0].len(), scores.len());
+        // A tree too large for the cache is fetched once for many rows.
+        let stride = rows.min(if self.probes.len() > 2048 * self.trunks.len() { 16 * ROWS } else { ROWS }).max(1);
+        let mut keys = vec![0; stride * self.slots.len().max(1)];
+        for start in (0..rows).step_by(stride) {
+            let own = start..rows.min(start + stride);
+            for (keys, &(feature, keying)) in keys.chunks_exact_mut(stride).zip(&self.slots) {
+                keys.iter_mut().zip(&features[feature][own.clone()]).for_each(|(key, &value)| *key = keying.key(value));
+            }
+            for (index, trunk) in self.trunks.iter().enumerate() {
+                let (groups, rest) = scores[index % outputs][own.clone()].as_chunks_mut::<LANES>();
+                for (group, scores) in groups.iter_mut().enumerate() {
+                    match stride {
+                        ROWS => self.add_tree::<LANES>(trunk, &keys[LANES * group..], ROWS, scores),
+                        _ => self.add_tree::<LANES>(trunk, &keys[LANES * group..], stride, scores),
+                    }
+                }
+                for (row, score) in (LANES * groups.len()..).zip(rest) {
+                    self.add_tree::<1>(trunk, &keys[row..], stride, std::slice::from_mut(score));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! How good predictions are. Sums are exact, so a metric, and the round that it picks, is the same on any threads and
+//! ranks.
+
+use paceline_runtime::math::{exp, ln};
+use paceline_runtime::{ExactSum, Worker};
+use rayon::prelude::*;
+
+use crate::Result;
+
+/// A measure of predictions against targets. Each is a weighted mean over the rows, or follows from such means.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Metric {
+    /// Mean squared error.
+    Mse,
+    /// Its square root.
+    Rmse,
+    /// Mean absolute error.
+    Mae,
+    /// The share of the variance that is explained.
+    R2,
+    /// The Huber loss with this delta.
+    Huber(f64),
+    /// The quantile loss at this level.
+    Pinball(f64),
+    /// The Tweedie deviance of this power: 1 is Poisson's and 2 the gamma's.
+    Deviance(f64),
+    /// Minus the logarithm of the true class's probability.
+    LogLoss,
+    /// The share of rows whose likeliest class is the true one.
+    Accuracy,
+    /// The area under the ROC curve; for more than two classes, the mean over classes against the rest.
+    Auc,
+}
+
+impl Metric {
+    /// Its key in results.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mse => "mse",
+            Self::Rmse => "rmse",
+            Self::Mae => "mae",
+            Self::R2 => "r2",
+            Self::Huber(_) => "huber",
+            Self::Pinball(_) => "pinball",
+            Self::Deviance(_) => "deviance",
+            Self::LogLoss => "logloss",
+            Self::Accuracy => "accuracy",
+            Self::Auc => "auc",
+        }
+    }
+
+    /// Whether `value` is strictly better than `other`.
+    pub fn improves(self, value: f64, other: f64) -> bool {
+        if matches!(self, Self::R2 | Self::Accuracy | Self::Auc) { value > other } else { value < other }
+    }
+
+    /// One row's term in the mean.
+    #[inline]
+    fn term(self, predictions: &[Vec<f64>], row: usize, target: f64) -> f64 {
+        let prediction = predictions[0][row];
+        let error = prediction - target;
+        match self {
+            Self::Mse | Self::Rmse | Self::R2 => error * error,
+            Self::Mae => error.abs(),
+            Self::Huber(delta) if error.abs() <= delta => error * error / 2.0,
+            Self::Huber(delta) => delta * (error.abs() - delta / 2.0),
+            Self::Pinball(level) => f64::max(-level * error, (1.0 - level) * error),
+            Self::Deviance(power) => deviance(power, prediction, target),
+            Self::LogLoss => -ln(predictions[target as usize][row].max(1e-15)),
+            Self::Accuracy => f64::from(likeliest(predictions, row) == target as usize),
+            Self::Auc => 0.0,
+        }
+    }
+}
+
+/// The class with the highest probability in this row; the first of equals.
+pub fn likeliest(probabilities: &[Vec<f64>], row: usize) -> usize {
+    (1..probabilities.len()).fold(0, |best, c| if probabilities[c][row] > probabilities[best][row] { c } else { best })
+}
+
+fn deviance(power: f64, mean: f64, target: f64) -> f64 {
+    if target < 0.0 || (power == 2.0 && target == 0.0) {
+        f64::NAN
+    } else if power == 1.0 {
+        2.0 * (target * (ln(target) - ln(mean)) - target + mean)
+    } else if power == 2.0 {
+        2.0 * (ln(mean) - ln(target) + target / mean - 1.0)
+    } else {
+        let (one, two) = (1.0 - power, 2.0 - power);
+        let saturated = if target > 0.0 { exp(two * ln(target)) / (one * two) } else { 0.0 };
+        2.0 * (saturated - target * exp(one * ln(mean)) / one + exp(two * ln(mean)) / two)
+    }
+}
+
+/// Beyond this many classes AUC is left out, since it keeps a number for every row and class.
+pub const MOST_AUC_CLASSES: usize = 20;
+
+/// The sums that precede the metrics' own: weights, and the targets' first two moments about the centre.
+const MOMENTS: usize = 3;
+
+/// Metrics in the making: add rows in any order and grouping, merge, and finish.
+#[derive(Debug, Clone)]
+pub struct Tally {
+    metrics: Vec<Metric>,
+    centre: f64,
+    sums: Vec<ExactSum>,
+    /// For AUC: for each class, every row's probability and its weight, negated if the row is of another class.
+    ranked: Vec<Vec<[f64; 2]>>,
+}
+
+impl Tally {
+    /// An empty tally. `centre` is any value among the targets, from which R² measures them to keep its digits.
+    pub fn new(metrics: &[Metric], centre: f64) -> Self {
+        let sums = vec![ExactSum::default(); MOMENTS + metrics.len()];
+        Self { metrics: metrics.to_vec(), centre, sums, ranked: Vec::new() }
+    }
+
+    /// Adds rows. `predictions` is what [`crate::loss::Link::apply`] returns.
+    pub fn add(&mut self, predictions: &[Vec<f64>], targets: &[f64], weights: Option<&[f64]>) {
+        let rows = || targets.iter().enumerate().map(|(row, &target)| (row, target, weights.map_or(1.0, |w| w[row])));
+        match weights {
+            Some(weights) => weights.iter().for_each(|&weight| self.sums[0].add(weight)),
+            None => self.sums[0].add(targets.len() as f64),
+        }
+        for (index, metric) in self.metrics.iter().enumerate() {
+            if *metric == Metric::Auc {
+                // Of two classes, the second's curve says everything.
+                let classes = usize::from(predictions.len() == 2)..predictions.len();
+                self.ranked.resize(classes.len(), Vec::new());
+                for (ranked, class) in self.ranked.iter_mut().zip(classes) {
+                    let signed = |target: f64, weight: f64| if target as usize == class { weight } else { -weight };
+                    ranked
+                        .extend(rows().map(|(row, target, weight)| [predictions[class][row], signed(target, weight)]));
+                }
+                continue;
+            }
+            for (row, target, weight) in rows() {
+                self.sums[MOMENTS + index].add(weight * metric.term(predictions, row, target));
+                if *metric == Metric::R2 {
+                    self.sums[1].add(weight * (target - self.centre));
+                    self.sums[2].add(weight * (target - self.centre) * (target - self.centre));
+                }
+            }
+        }
+    }
+
+    /// Both tallies' rows.
+    pub fn merge(mut self, other: Self) -> Self {
+        self.sums.iter_mut().zip(&other.sums).for_each(|(sum, theirs)| sum.merge(theirs));
+        self.ranked.resize(self.ranked.len().max(other.ranked.len()), Vec::new());
+        self.ranked.iter_mut().zip(other.ranked).for_each(|(ranked, theirs)| ranked.extend(theirs));
+        self
+    }
+
+    /// Each metric over every rank's rows; NaN where it is undefined, as AUC is for one class.
+    pub fn finish(mut self, worker: &Worker) -> Result<Vec<(Metric, f64)>> {
+        worker.all_reduce_exact(&mut self.sums)?;
+        let auc = if self.metrics.contains(&Metric::Auc) { mean_auc(self.ranked, worker)? } else { f64::NAN };
+        let means: Vec<f64> = self.sums.iter().map(|sum| sum.value() / self.sums[0].value()).collect();
+        let variance = means[2] - means[1] * means[1];
+        let value = |metric: Metric, mean: f64| match metric {
+            Metric::Rmse => mean.sqrt(),
+            Metric::R2 if variance > 0.0 => 1.0 - mean / variance,
+            Metric::R2 => f64::NAN,
+            Metric::Auc => auc,
+            _ => mean,
+        };
+        Ok(self.metrics.iter().zip(&means[MOMENTS..]).map(|(&metric, &mean)| (metric, value(metric, mean))).collect())
+    }
+}
+
+/// The mean AUC of the classes that occur.
+fn mean_auc(mut ranked: Vec<Vec<[f64; 2]>>, worker: &Worker) -> Result<f64> {
+    let classes = worker.all_gather(&[ranked.len()])?.concat().into_iter().max().unwrap_or(0);
+    ranked.resize(classes, Vec::new());
+    let mut areas = Vec::new();
+    for own in ranked {
+        let mut rows = if worker.ranks() == 1 { own } else { worker.all_gather(&own)?.concat() };
+        rows.par_sort_unstable_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
+        let (mut area, mut positives, mut negatives) = (0.0, 0.0, 0.0);
+        for tied in rows.chunk_by(|a, b| a[0] == b[0]) {
+            let positive: f64 = tied.iter().map(|row| row[1].max(0.0)).sum();
+            let negative: f64 = tied.iter().map(|row| (-row[1]).max(0.0)).sum();
+            area += positive * (negatives + negative / 2.0);
+            (positives, negatives) = (positives + positive, negatives + negative);
+        }
+        areas.extend((positives * negatives > 0.0).then(|| area / (positives * negatives)));
+    }
+    Ok(areas.iter().sum::<f64>() / areas.len() as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use paceline_runtime::with_threads;
+
+    use super::*;
+
+    fn measure(metrics: &[Metric], predictions: &[Vec<f64>], targets: &[f64], weights: Option<&[f64]>) -> Vec<f64> {
+        let mut tally = Tally::new(metrics, targets[0]);
+        tally.add(predictions, targets, weights);
+        let values = with_threads(1, || tally.finish(&Worker::alone())).unwrap().unwrap();
+        values.into_iter().map(|(_, value)| value).collect()
+    }
+
+    fn assert_close(values: &[f64], expected: &[f64]) {
+        assert!(values.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6), "{values:?} is not {expected:?}");
+    }
+
+    #[test]
+    fn regression_metrics_match_worked_examples_far_from_zero_too() {
+        for shift in [0.0, 1e12] {
+            let (predictions, targets) = ([2.5, 0.0, 2.0, 8.0], [3.0, -0.5, 2.0, 7.0].map(|y| y + shift));
+            let metrics = [Metric::Mse, Metric::Mae, Metric::R2, Metric::Pinball(0.9), Metric::Huber(0.5)];
+            let values = measure(&metrics, &[predictions.map(|p| p + shift).to_vec()], &targets, None);
+            assert_close(&values, &[0.375, 0.5, 0.948_608, 0.15, 0.156_25]);
+        }
+        let deviances = [1.0, 1.5, 2.0].map(Metric::Deviance);
+        assert_close(&measure(&deviances, &[vec![1.0]], &[4.0], None), &[5.090_355, 4.0, 3.227_411]);
+    }
+
+    #[test]
+    fn auc_counts_weighted_pairs_and_half_of_each_tie() {
+        let second = vec![0.1, 0.4, 0.4, 0.8, 0.35];
+        let probabilities = [second.iter().map(|p| 1.0 - p).collect(), second];
+        let (targets, weights) = ([0.0, 0.0, 1.0, 1.0, 1.0], [1.0, 2.0, 1.0, 1.0, 3.0]);
+        let values = measure(&[Metric::Auc, Metric::Accuracy], &probabilities, &targets, Some(&weights));
+        assert_close(&values, &[(2.0 + 3.0 + 3.0) / 15.0, 0.5]);
+        assert!(measure(&[Metric::Auc], &probabilities, &[1.0; 5], None)[0].is_nan());
+    }
+}

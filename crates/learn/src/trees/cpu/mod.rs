@@ -1,0 +1,233 @@
+//! The tree kernels for the CPU.
+//!
+//! Rows lie in blocks. Routing, gradients and scores go block by block, over the columns. Histograms go node by node,
+//! over the row-major panels, so that one node's cells stay in cache while its rows stream past.
+
+mod bits;
+mod block;
+mod divide;
+mod histogram;
+mod partition;
+
+use std::sync::{Mutex, PoisonError};
+
+pub(crate) use bits::ones;
+use block::{Block, Room};
+use histogram::{Cells, Sums, Target, Task};
+use paceline_runtime::{grain, prefetch};
+use rayon::prelude::*;
+
+use super::device::{
+    GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Subset, TreeBackend, TreeDevice, residual_key,
+};
+use super::fixed::{Hessians, Magnitudes, Packing, Scale, Totals};
+use super::layout::panels;
+use super::tree::{NodeId, Tree};
+use crate::Result;
+use crate::binning::Column;
+
+/// The job's own threads, as a device for trees.
+#[derive(Debug, Clone, Copy)]
+pub struct Cpu;
+
+struct Device<'a> {
+    problem: Problem<'a>,
+    blocks: Vec<Block>,
+    cells: Cells,
+    spaces: Spaces,
+    /// The tree that is growing.
+    output: usize,
+    scale: Scale,
+}
+
+/// A working space for each thread.
+struct Spaces(Vec<Mutex<Option<(Room, Sums)>>>);
+
+impl Spaces {
+    fn with<T>(&self, work: impl FnOnce(&mut Room, &mut Sums) -> T) -> T {
+        let own = &self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()];
+        let mut own = own.lock().unwrap_or_else(PoisonError::into_inner);
+        let (room, sums) = own.get_or_insert_default();
+        work(room, sums)
+    }
+}
+
+impl TreeBackend for Cpu {
+    fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>> {
+        let (rows, threads) = (problem.rows.rows(), rayon::current_num_threads());
+        let size = rows.div_ceil(4 * threads).next_multiple_of(64).clamp(4096, block::MOST_ROWS);
+        let blocks =
+            (0..rows).into_par_iter().step_by(size).map(|start| Block::new(problem, start..rows.min(start + size)));
+        // A panel's cells should about fit a first-level cache of 32 KB.
+        let most_cells = if problem.hessians == Hessians::Unit { 4096 } else { 2816 };
+        Ok(Box::new(Device {
+            problem,
+            blocks: blocks.collect(),
+            cells: Cells::new(panels(problem.rows, most_cells), problem.rows.bin_offsets()),
+            spaces: Spaces((0..threads).map(|_| Mutex::default()).collect()),
+            output: 0,
+            scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },
+        }))
+    }
+}
+
+impl TreeDevice for Device<'_> {
+    fn finishing_depth(&self) -> u32 {
+        0
+    }
+
+    fn sample(&mut self, sampling: Sampling) -> Result<()> {
+        let problem = self.problem;
+        self.blocks
+            .par_iter_mut()
+            .with_min_len(grain(2 * problem.rows.rows()))
+            .for_each(|b| b.sample(problem, sampling));
+        Ok(())
+    }
+
+    fn gradients(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
+        let problem = self.problem;
+        let blocks = self.blocks.par_iter_mut().with_min_len(grain(3 * problem.rows.rows() * problem.outputs));
+        let merged = blocks
+            .map(|block| block.gradients(problem, objective))
+            .reduce_with(|a, b| a.into_iter().zip(b).map(|(a, b)| a.merge(b)).collect());
+        Ok(merged.unwrap_or_else(|| vec![Magnitudes::default(); problem.outputs]))
+    }
+
+    fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()> {
+        (self.output, self.scale) = (output, scale);
+        self.blocks.iter_mut().for_each(|block| block.partition.reset());
+        Ok(())
+    }
+
+    fn route(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()> {
+        let mut forks: Vec<_> =
+            nodes.iter().filter_map(|&node| Some((node, tree.splits[node as usize].as_ref()?))).collect();
+        // Nodes that ask about the same feature find it in cache.
+        forks.sort_by_key(|(_, split)| split.feature);
+        let rows: i64 = nodes.iter().map(|&node| tree.site(node).totals.rows).sum();
+        let columns = &self.problem.rows.columns;
+        self.blocks.par_iter_mut().with_min_len(grain(rows as usize)).for_each(|block| {
+            self.spaces.with(|room, _| {
+                for &(node, split) in &forks {
+                    let (left, column) = (tree.steps[node as usize].left, &columns[split.feature as usize]);
+                    block.partition.divide(node, left, column, &split.rule, &mut room.rows);
+                }
+            });
+        });
+        Ok(())
+    }
+
+    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()> {
+        let counts: Vec<usize> =
+            nodes.iter().map(|&n| self.blocks.iter().map(|b| b.partition.count(n)).sum()).collect();
+        let rows: usize = counts.iter().sum();
+        // Each task ends by unpacking all the cells, which costs as much as about a thousand rows.
+        let share = rows.div_ceil(4 * rayon::current_num_threads()).max(8192);
+        let targets: Vec<_> =
+            into.iter_mut().map(|histogram| Mutex::new(Target { histogram, cleared: false })).collect();
+        let mut tasks = Vec::new();
+        for ((&node, count), target) in nodes.iter().zip(counts).zip(&targets) {
+            let pieces = count.div_ceil(share).min(self.blocks.len()).max(1);
+            tasks.extend((0..pieces).map(|piece| {
+                let blocks = &self.blocks[piece * self.blocks.len() / pieces..(piece + 1) * self.blocks.len() / pieces];
+                Task { node, blocks, output: self.output, scale: self.scale, target }
+            }));
+        }
+        let work = (rows + 1000 * tasks.len()) * self.cells.columns();
+        tasks.par_iter().with_min_len(grain(work)).with_max_len(1).for_each(|task| {
+            self.spaces.with(|room, sums| match self.scale.packing {
+                Packing::Single => self.cells.run::<1>(task, sums, &mut room.rows),
+                Packing::Paired => self.cells.run::<2>(task, sums, &mut room.rows),
+                Packing::Wide => self.cells.run::<4>(task, sums, &mut room.rows),
+            });
+        });
+        Ok(())
+    }
+
+    fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
+        let rows: i64 = nodes.iter().map(|&node| tree.site(node).totals.rows).sum();
+        let nodes = nodes.par_iter().with_min_len(grain(4 * rows as usize * self.problem.rows.bins.len()));
+        Ok(nodes.map(|&node| self.spaces.with(|room, _| self.gather_node(node, room))).collect())
+    }
+
+    fn count_residuals(&mut self, tree: &Tree, query: ResidualQuery<'_>) -> Result<Vec<i64>> {
+        let (rows, empty) = (self.problem.rows, || vec![0; 256 * query.prefixes.len()]);
+        let share = self.blocks.len().div_ceil(rayon::current_num_threads()).max(grain(4 * rows.rows()));
+        let counted = self.blocks.par_iter().with_min_len(share).fold(empty, |mut counts, block| {
+            let count = |row: usize, leaf: usize| {
+                let key = residual_key(block.scores[self.output][row], rows.targets[block.rows.start + row]);
+                let matches = u64::from(key ^ query.prefixes[leaf]) >> (query.shift + 8) == 0;
+                let weight = query.integer_weight(rows.weight(block.rows.start + row));
+                counts[256 * leaf + usize::from((key >> query.shift) as u8)] += if matches { weight } else { 0 };
+            };
+            let (nodes, sampled) = (block.partition.occupied(), (block.sampled.as_deref(), true));
+            self.spaces.with(|room, _| block.visit(self.problem, tree, nodes, sampled, room, count));
+            counts
+        });
+        Ok(counted.reduce_with(|a, b| a.into_iter().zip(b).map(|(a, b)| a + b).collect()).unwrap_or_else(empty))
+    }
+
+    fn add_scores(&mut self, tree: &Tree, scored: Scored) -> Result<()> {
+        self.blocks.par_iter_mut().with_min_len(grain(2 * self.problem.rows.rows())).for_each(|block| {
+            self.spaces.with(|room, _| block.add_scores(self.problem, self.output, tree, scored, room));
+        });
+        Ok(())
+    }
+
+    fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
+        let of_output = |output: usize| match subset {
+            Subset::All => self.blocks.iter().flat_map(|block| &block.scores[output]).copied().collect(),
+            Subset::Watched => {
+                let mut rest = self.problem.roles.watched.as_slice();
+                let mut scores = Vec::with_capacity(rest.len());
+                for block in &self.blocks {
+                    let own;
+                    (own, rest) = rest.split_at(rest.partition_point(|&row| (row as usize) < block.rows.end));
+                    scores.extend(own.iter().map(|&row| block.scores[output][row as usize - block.rows.start]));
+                }
+                scores
+            }
+        };
+        Ok((0..self.problem.outputs).map(of_output).collect())
+    }
+}
+
+impl Device<'_> {
+    /// The bins come from the panels, where a row is a cache line or two and not one for each feature.
+    fn gather_node(&self, node: NodeId, room: &mut Room) -> Vec<u16> {
+        let mut rows = Vec::new();
+        for block in &self.blocks {
+            let (gradients, hessians) = (&block.gradients[self.output], &block.hessians[self.output]);
+            rows.extend(block.sampled_rows(node, &mut room.rows).iter().map(|&row| usize::from(row)).map(|row| {
+                (block.rows.start + row, gradients[row].to_bits(), hessians.get(row).unwrap_or(&1.0).to_bits())
+            }));
+        }
+        let width = GATHERED_HEAD + self.problem.rows.bins.len();
+        let mut records = vec![0; rows.len() * width];
+        for (record, &(_, gradient, hessian)) in records.chunks_exact_mut(width).zip(&rows) {
+            record[..GATHERED_HEAD]
+                .copy_from_slice(&[gradient, gradient >> 16, hessian, hessian >> 16].map(|half| half as u16));
+        }
+        for (panel, bins) in self.cells.panels.iter().zip(&self.cells.bins) {
+            let columns = panel.columns.len();
+            let digits = panel.columns.iter().zip(bins).enumerate().flat_map(|(column, (fused, bins))| {
+                fused
+                    .digits
+                    .iter()
+                    .zip(bins)
+                    .map(move |(digit, bins)| (column, GATHERED_HEAD + digit.feature, bins.as_slice()))
+            });
+            let digits: Vec<_> = digits.collect();
+            for (index, (record, &(row, ..))) in records.chunks_exact_mut(width).zip(&rows).enumerate() {
+                if let (Column::Narrow(codes), Some(ahead)) = (&panel.codes, rows.get(index + 12)) {
+                    prefetch(&raw const codes[ahead.0 * columns]);
+                }
+                for &(column, place, bins) in &digits {
+                    record[place] = bins[usize::from(panel.codes.bin(row * columns + column))];
+                }
+            }
+        }
+        records
+    }
+}

@@ -1,0 +1,229 @@
+//! The seam through which a device plugs into every tree learner.
+
+use paceline_runtime::random::{Stream, threshold};
+use rayon::prelude::*;
+
+use super::fixed::{Hessians, Magnitudes, Scale, Totals};
+use super::tree::{NodeId, Tree};
+use crate::Result;
+use crate::binning::Binned;
+use crate::loss::Loss;
+
+/// A kind of processor that can hold rows for growing trees.
+pub trait TreeBackend: Sync {
+    /// A device that holds the problem's rows, with their starting scores and every training row sampled.
+    fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>>;
+}
+
+/// What a device is loaded with.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    /// This rank's rows.
+    pub rows: &'a Binned,
+    /// Which of them train.
+    pub roles: &'a Roles,
+    /// Scores for each row.
+    pub outputs: usize,
+    /// Whether hessians must be stored.
+    pub hessians: Hessians,
+}
+
+/// A rank's rows on a device, with their scores and gradients. How it tracks which node each row is in is its own
+/// affair. Every result is an integer or a fixed sequence of float operations, so all devices agree to the bit.
+///
+/// A tree takes `begin_tree`, any number of `route`, `histograms` and `gather`, and then, settled, `count_residuals`
+/// and `add_scores`. A settled tree may have splits that were never routed.
+pub trait TreeDevice: Send {
+    /// The depth from which small nodes are better gathered and finished on the host.
+    fn finishing_depth(&self) -> u32;
+
+    /// Chooses the training rows that count in the trees that follow.
+    fn sample(&mut self, sampling: Sampling) -> Result<()>;
+
+    /// Sets every output's gradients and hessians, which are 0 for rows that do not train, and measures them.
+    fn gradients(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>>;
+
+    /// Puts every row in the root of a new tree for this output.
+    fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()>;
+
+    /// Moves the rows of these newly divided nodes to their children.
+    fn route(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()>;
+
+    /// Overwrites each histogram with the totals, bin by bin, of its undivided node's sampled rows.
+    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()>;
+
+    /// Each undivided node's sampled rows, in any order. A row is its gradient and its hessian, each as the low and
+    /// high halves of an `f32`, and then its bins.
+    fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>>;
+
+    /// For each leaf, 256 sums of sampled rows' integer weights: see [`ResidualQuery`].
+    fn count_residuals(&mut self, tree: &Tree, query: ResidualQuery<'_>) -> Result<Vec<i64>>;
+
+    /// Adds each leaf's value to the scores of its rows.
+    fn add_scores(&mut self, tree: &Tree, rows: Scored) -> Result<()>;
+
+    /// Each output's scores for these rows, in order.
+    fn scores(&mut self, rows: Subset) -> Result<Vec<Vec<f64>>>;
+}
+
+/// The `u16`s that precede a gathered row's bins.
+pub const GATHERED_HEAD: usize = 4;
+
+/// Which rows train, and which are measured after each round.
+#[derive(Debug, Clone)]
+pub struct Roles {
+    /// A bit for each row that trains: one of the training source that has weight and is not held out.
+    pub trains: Vec<u64>,
+    /// The rows that are measured, ascending: the held-out ones, or else a sample of those that train.
+    pub watched: Vec<u32>,
+}
+
+impl Roles {
+    /// Holds out, and watches, the validation source's rows and the training source's whose number is `held`.
+    pub fn new(rows: &Binned, held: impl Fn(u64) -> bool + Sync) -> Self {
+        let is_held = |row: usize| row >= rows.training || held(rows.first_row + row as u64);
+        let word = |word: usize| {
+            let training =
+                (64 * word..rows.rows().min(64 * word + 64)).filter(|&r| !is_held(r) && rows.weight(r) > 0.0);
+            training.fold(0, |bits, row| bits | 1 << (row % 64))
+        };
+        Self {
+            trains: (0..rows.rows().div_ceil(64)).into_par_iter().map(word).collect(),
+            watched: (0..rows.rows() as u32).into_par_iter().filter(|&row| is_held(row as usize)).collect(),
+        }
+    }
+
+    /// Holds out no row, and watches about this fraction of them.
+    pub fn all_training(rows: &Binned, fraction: f64) -> Self {
+        let sampling = Sampling::fraction(Stream::new(0, 0, "watch"), fraction);
+        let watched =
+            (0..rows.training as u32).into_par_iter().filter(|&row| sampling.takes(rows.first_row + u64::from(row)));
+        Self { watched: watched.collect(), ..Self::new(rows, |_| false) }
+    }
+
+    /// Whether this row trains.
+    #[inline]
+    pub fn trains(&self, row: usize) -> bool {
+        self.trains[row / 64] >> (row % 64) & 1 == 1
+    }
+
+    /// The number of rows that train.
+    pub fn training_rows(&self) -> u64 {
+        self.trains.iter().map(|word| u64::from(word.count_ones())).sum()
+    }
+}
+
+/// Which training rows count in a tree.
+#[derive(Debug, Clone, Copy)]
+pub struct Sampling {
+    /// A random number for each row's number.
+    pub stream: Stream,
+    /// A row is left out if its number is below this.
+    pub least: u64,
+}
+
+/// `2^64` times the chance that a Poisson(1) count is at most 0, 1, 2 and so on.
+pub const POISSON: [u64; 8] = {
+    let (mut bounds, mut count, mut term, mut sum) = ([0; 8], 0, 0.367_879_441_171_442_33, 0.0);
+    while count < 8 {
+        sum += term;
+        bounds[count] = (sum * 18_446_744_073_709_551_616.0) as u64;
+        count += 1;
+        term /= count as f64;
+    }
+    bounds
+};
+
+impl Sampling {
+    /// About this fraction of the rows.
+    pub fn fraction(stream: Stream, fraction: f64) -> Self {
+        Self { stream, least: threshold(1.0 - fraction) }
+    }
+
+    /// The rows that [`bootstrap_count`] draws at least once.
+    pub fn bootstrap(stream: Stream) -> Self {
+        Self { stream, least: POISSON[0] }
+    }
+
+    /// Whether the row with this number is in the sample.
+    #[inline(always)]
+    pub fn takes(self, row: u64) -> bool {
+        self.stream.bits(row) >= self.least
+    }
+}
+
+/// How often a bootstrap draws the row with this number. Independent Poisson counts need no knowledge of other rows.
+#[inline(always)]
+pub fn bootstrap_count(stream: Stream, row: u64) -> u32 {
+    let bits = stream.bits(row);
+    POISSON.iter().map(|&bound| u32::from(bits >= bound)).sum()
+}
+
+/// Where gradients come from. Each is computed in `f64`, multiplied by the row's weight, and rounded to `f32`.
+#[derive(Debug, Clone, Copy)]
+pub enum Objective<'a> {
+    /// A loss's derivatives at the current scores.
+    Loss(Loss),
+    /// Squared loss at a constant, so that each leaf is a mean. With several outputs, each one's target is whether the
+    /// row is of its class.
+    Mean {
+        /// The constant.
+        centre: f64,
+        /// The bootstrap whose counts multiply the weights, if any.
+        bootstrap: Option<Stream>,
+    },
+    /// The caller's own, by output and row.
+    Given {
+        /// First derivatives.
+        gradients: &'a [Vec<f64>],
+        /// Second derivatives.
+        hessians: &'a [Vec<f64>],
+    },
+}
+
+/// One digit of a radix search for a quantile of each leaf's residuals.
+///
+/// A row's key is [`residual_key`]. It counts if the bits above the digit equal its leaf's prefix, and adds its integer
+/// weight at the digit's value.
+#[derive(Debug, Clone, Copy)]
+pub struct ResidualQuery<'a> {
+    /// For each leaf, the digits found so far, in their places.
+    pub prefixes: &'a [u32],
+    /// The place of the digit's lowest bit: 24, 16, 8 or 0.
+    pub shift: u32,
+    /// What makes weights integers.
+    pub weight_scale: f64,
+}
+
+impl ResidualQuery<'_> {
+    /// What a row of this weight adds.
+    #[inline(always)]
+    pub fn integer_weight(&self, weight: f64) -> i64 {
+        ((weight * self.weight_scale) as i64).max(1)
+    }
+}
+
+/// An integer that sorts as `target - score`, rounded to `f32`, does.
+#[inline(always)]
+pub fn residual_key(score: f64, target: f64) -> u32 {
+    let bits = ((target - score) as f32).to_bits();
+    if bits >> 31 == 1 { !bits } else { bits | 1 << 31 }
+}
+
+/// The rows whose scores a tree changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scored {
+    /// All of them.
+    All,
+    /// Those outside the sample, which the tree has not seen.
+    Unsampled,
+}
+
+/// The rows whose scores are asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subset {
+    /// All of them.
+    All,
+    /// Those of [`Roles::watched`].
+    Watched,
+}

@@ -1,0 +1,97 @@
+//! The nodes that wait to be divided. Depth-wise and best-first growth differ only in which of them go next.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::fixed::Totals;
+use super::tree::{NodeId, ROOT, Split, Tree};
+
+/// An undivided node, with its best split.
+pub struct Candidate {
+    pub node: NodeId,
+    pub split: Split,
+    /// The totals of the rows that would go left.
+    pub left: Totals,
+    /// Kept, while memory allows, so that one child's histogram can be found by subtraction.
+    pub histogram: Option<Vec<Totals>>,
+}
+
+pub struct Frontier {
+    waiting: Vec<Candidate>,
+    /// The most leaves, for best-first growth.
+    leaves: Option<usize>,
+    /// The most nodes in a batch.
+    batch: usize,
+    /// For best-first growth, whether each node's split is among the best.
+    chosen: Vec<bool>,
+}
+
+impl Frontier {
+    pub fn new(leaves: Option<usize>, batch: usize) -> Self {
+        Self { waiting: Vec::new(), leaves, batch, chosen: Vec::new() }
+    }
+
+    pub fn extend(&mut self, candidates: impl IntoIterator<Item = Candidate>) {
+        self.waiting.extend(candidates);
+    }
+
+    /// The nodes to divide next; none once the tree is grown.
+    pub fn next_batch(&mut self, tree: &Tree) -> Vec<Candidate> {
+        let Some(leaves) = self.leaves else {
+            // Taking the newest first bounds the histograms in memory by the depth times the batch.
+            return self.waiting.split_off(self.waiting.len().saturating_sub(self.batch));
+        };
+        let wanted = self.choose(tree, leaves - 1);
+        let mut batch: Vec<_> = self.waiting.extract_if(.., |candidate| wanted.contains(&candidate.node)).collect();
+        batch.sort_by_key(|candidate| candidate.node);
+        if self.waiting.len() > 4 * self.batch {
+            self.waiting.sort_by(|a, b| b.split.gain.total_cmp(&a.split.gain));
+            self.waiting[4 * self.batch..].iter_mut().for_each(|candidate| candidate.histogram = None);
+        }
+        batch
+    }
+
+    /// Whether this divided node's split belongs in the grown tree.
+    pub fn keeps(&self, node: NodeId) -> bool {
+        self.leaves.is_none() || self.chosen[node as usize]
+    }
+
+    /// The histograms of the nodes that were never divided.
+    pub fn into_histograms(self) -> impl Iterator<Item = Vec<Totals>> {
+        self.waiting.into_iter().filter_map(|candidate| candidate.histogram)
+    }
+
+    /// Replays strict best-first growth over the gains known so far, and returns undivided nodes that it reaches.
+    ///
+    /// Strict growth divides one node at a time, which leaves threads, cards and networks idle. So several are divided
+    /// at once, on the bet that their turn will come. If the children of one then outbid another, that one's split is
+    /// dropped. Growth ends when a replay meets only divided nodes, so the tree is exactly the strict one.
+    fn choose(&mut self, tree: &Tree, splits: usize) -> Vec<NodeId> {
+        let mut gains: Vec<Option<f64>> = tree.splits.iter().map(|split| split.as_ref().map(|s| s.gain)).collect();
+        self.waiting.iter().for_each(|candidate| gains[candidate.node as usize] = Some(candidate.split.gain));
+        // Gains are positive, so their bits sort as they do. Ties go by the node's path, not by its number.
+        let entry = |node: NodeId| {
+            let site = tree.site(node);
+            gains[node as usize].map(|gain| (gain.to_bits(), Reverse(site.depth), site.stream.key(), node))
+        };
+        let mut queue: BinaryHeap<_> = entry(ROOT).into_iter().collect();
+        let (mut wanted, mut turn, mut horizon) = (Vec::new(), 0, splits);
+        self.chosen = vec![false; gains.len()];
+        while turn < horizon
+            && wanted.len() < self.batch
+            && let Some((.., node)) = queue.pop()
+        {
+            self.chosen[node as usize] = true;
+            match tree.steps[node as usize].left {
+                0 => {
+                    // Bets reach a third of the way through the turns that are still open.
+                    horizon = horizon.min(turn + 2 + (splits - turn) / 3);
+                    wanted.push(node);
+                }
+                left => queue.extend([left, left + 1].into_iter().filter_map(entry)),
+            }
+            turn += 1;
+        }
+        wanted
+    }
+}

@@ -1,0 +1,225 @@
+//! The one growth loop.
+
+use paceline_runtime::random::Stream;
+use paceline_runtime::{Cost, Reduce, Worker, grain};
+use rayon::prelude::*;
+
+use super::device::{Objective, Problem, TreeBackend, TreeDevice};
+use super::fixed::{Hessians, Magnitudes, Scale, Totals};
+use super::frontier::{Candidate, Frontier};
+use super::histograms::{Histograms, Wanted};
+use super::split::{Scan, Search};
+use super::tree::{NodeId, ROOT, Site, Split, Tree};
+use super::{Growth, finish};
+use crate::{Error, Result};
+
+/// Grows trees on one device, in step with the other ranks.
+pub struct Grower<'a> {
+    pub device: Box<dyn TreeDevice + 'a>,
+    pub problem: Problem<'a>,
+    /// The rows that train, on all ranks.
+    pub rows: u64,
+    growth: &'a Growth,
+    histograms: Histograms,
+    finishing_depth: u32,
+}
+
+/// A divided node's children, at least one of which may be divided in turn.
+struct Siblings {
+    smaller: NodeId,
+    larger: NodeId,
+    parent: Option<Vec<Totals>>,
+}
+
+impl<'a> Grower<'a> {
+    pub fn new(
+        backend: &'a dyn TreeBackend,
+        problem: Problem<'a>,
+        growth: &'a Growth,
+        worker: &Worker,
+    ) -> Result<Self> {
+        let features = problem.rows.bins.len();
+        worker.superstep("load", Cost::of(problem.rows.rows() as u64, features, 2 * features + 16), || {
+            let device = backend.load(problem)?;
+            let (mut rows, mut depth) = ([problem.roles.training_rows() as i64], [device.finishing_depth().into()]);
+            worker.all_reduce(&mut rows, Reduce::Sum)?;
+            worker.all_reduce(&mut depth, Reduce::Max)?;
+            if rows[0] == 0 {
+                return Err(Error::Data("no rows are left to train on: all are held out or have weight 0".into()));
+            }
+            let histograms = Histograms::new(problem.rows.bin_offsets());
+            Ok(Self { device, problem, rows: rows[0] as u64, growth, histograms, finishing_depth: depth[0] as u32 })
+        })
+    }
+
+    /// Sets the gradients, and returns each output's scale.
+    pub fn gradients(&mut self, objective: Objective<'_>, worker: &Worker) -> Result<Vec<Scale>> {
+        let Problem { outputs, hessians, rows, .. } = self.problem;
+        let bytes = if hessians == Hessians::Unit { 20 } else { 24 };
+        worker.superstep("gradients", Cost::of(rows.rows() as u64, outputs, bytes * outputs), || {
+            let by_rank = worker.all_gather(&self.device.gradients(objective)?)?;
+            let merged =
+                |output: usize| by_rank.iter().map(|own| own[output]).fold(Magnitudes::default(), Magnitudes::merge);
+            (0..outputs).map(|output| Scale::new(merged(output), hessians, self.rows)).collect()
+        })
+    }
+
+    /// Grows a tree on one output's gradients. Its values are whole steps, before any learning rate.
+    pub fn grow(&mut self, output: usize, scale: Scale, stream: Stream, worker: &Worker) -> Result<Tree> {
+        let search = Search { growth: self.growth, bins: &self.problem.rows.bins, scale };
+        let bounds = (-self.growth.max_step, self.growth.max_step);
+        // Until its histogram says how many were sampled, the root has all the rows.
+        let totals = Totals { rows: self.rows as i64, ..Totals::default() };
+        let mut tree = Tree::new(Site { totals, bounds, stream, depth: 0 });
+        let mut frontier = Frontier::new(self.growth.leaves, self.histograms.batch());
+        let mut small = Vec::new();
+
+        self.device.begin_tree(output, scale)?;
+        let root = [Wanted { node: ROOT, parent: None }];
+        let root = self.histograms.build(&mut *self.device, (&tree, scale.packing), &root, worker)?.remove(0);
+        tree.sites[0].totals = self.histograms.feature(&root, 0).iter().copied().sum();
+        frontier.extend(self.search(&search, &tree, vec![Family { first: (ROOT, root), second: None }], worker)?);
+
+        loop {
+            let batch = frontier.next_batch(&tree);
+            if batch.is_empty() {
+                break;
+            }
+            let divided: Vec<NodeId> = batch.iter().map(|candidate| candidate.node).collect();
+            let mut siblings = Vec::new();
+            for Candidate { node, split, left, histogram } in batch {
+                let children = search.children(tree.site(node), &split, left);
+                let first = tree.fork(node, split, children);
+                let larger = u32::from(children[1].totals.rows > children[0].totals.rows);
+                let site = &children[larger as usize];
+                if search.may_split(site) && !self.is_small(site) {
+                    siblings.push(Siblings { smaller: first + 1 - larger, larger: first + larger, parent: histogram });
+                } else {
+                    small.extend((first..first + 2).filter(|&child| search.may_split(tree.site(child))));
+                    self.histograms.recycle(histogram);
+                }
+            }
+            let rows: i64 = divided.iter().map(|&node| tree.site(node).totals.rows).sum();
+            let cost = Cost::of(rows as u64 / worker.ranks() as u64, 1, 2);
+            worker.superstep("route", cost, || self.device.route(&tree, &divided))?;
+            let families = self.families(&search, &tree, siblings, worker)?;
+            frontier.extend(self.search(&search, &tree, families, worker)?);
+        }
+
+        finish::subtrees(&mut *self.device, &search, &mut tree, &small, worker)?;
+        tree.settle(|node| frontier.keeps(node), |site| search.value(site));
+        self.histograms.recycle(frontier.into_histograms());
+        Ok(tree)
+    }
+
+    /// Whether going through a node's rows at every level costs less than going through all its bins. Either way finds
+    /// the same splits. Best-first growth needs each gain before it goes on, so there no node is small.
+    fn is_small(&self, site: &Site) -> bool {
+        let levels = (self.growth.depth - site.depth).min(6) as usize;
+        let features = self.growth.features_per_node(self.problem.rows.bins.len());
+        self.growth.leaves.is_none()
+            && site.depth >= self.finishing_depth
+            && site.totals.rows as usize <= (levels * self.histograms.len() / features).min(finish::MOST_ROWS)
+    }
+
+    /// Builds the smaller children's histograms, and the larger ones' only where the parent's is gone.
+    fn families(
+        &mut self,
+        search: &Search,
+        tree: &Tree,
+        siblings: Vec<Siblings>,
+        worker: &Worker,
+    ) -> Result<Vec<Family>> {
+        let mut wanted = Vec::new();
+        for pair in &siblings {
+            wanted.push(Wanted { node: pair.smaller, parent: pair.parent.as_deref() });
+            wanted.extend(pair.parent.is_none().then_some(Wanted { node: pair.larger, parent: None }));
+        }
+        let built = self.histograms.build(&mut *self.device, (tree, search.scale.packing), &wanted, worker)?;
+        let nodes: Vec<NodeId> = wanted.iter().map(|wanted| wanted.node).collect();
+        let mut built = nodes.into_iter().zip(built);
+        let mut families = Vec::new();
+        for Siblings { larger, parent, .. } in siblings {
+            let count = if parent.is_some() { 1 } else { 2 };
+            let mut second = parent.map(|parent| (larger, parent));
+            families.extend(built.by_ref().take(count).map(|first| Family { first, second: second.take() }));
+        }
+        Ok(families)
+    }
+
+    /// The best split of each node that has one.
+    fn search(
+        &mut self,
+        search: &Search,
+        tree: &Tree,
+        families: Vec<Family>,
+        worker: &Worker,
+    ) -> Result<Vec<Candidate>> {
+        let nodes = families.iter().map(|family| 1 + usize::from(family.second.is_some())).sum::<usize>();
+        let bins = nodes * self.histograms.len();
+        let searched: Vec<_> = worker.superstep("splits", Cost::of(bins as u64, 1, size_of::<Totals>()), || {
+            let families = families.into_par_iter().with_min_len(grain(4 * bins));
+            let searched = families.map_init(Scan::default, |scan, Family { first, mut second }| {
+                if let Some((_, parent)) = &mut second {
+                    parent.iter_mut().zip(&first.1).for_each(|(totals, smaller)| *totals -= *smaller);
+                }
+                [Some(first), second].map(|member| {
+                    member.map(|(node, own)| {
+                        (node, best_split(search, tree.site(node), &self.histograms, &own, scan), own)
+                    })
+                })
+            });
+            Ok::<_, Error>(searched.collect())
+        })?;
+        let mut candidates = Vec::new();
+        for (node, split, histogram) in searched.into_iter().flatten().flatten() {
+            let Some(split) = split else {
+                self.histograms.recycle([histogram]);
+                continue;
+            };
+            let bins = (0..=u16::MAX).zip(self.histograms.feature(&histogram, split.feature));
+            let left = bins.filter(|(bin, _)| split.rule.goes_left(*bin)).map(|(_, totals)| *totals).sum();
+            candidates.push(Candidate { node, split, left, histogram: Some(histogram) });
+        }
+        Ok(candidates)
+    }
+}
+
+/// A node with its histogram, and perhaps its sibling with their parent's.
+struct Family {
+    first: (NodeId, Vec<Totals>),
+    second: Option<(NodeId, Vec<Totals>)>,
+}
+
+/// Features are searched in groups of this many, on several threads where there are several groups.
+const FEATURE_GROUP: usize = 64;
+
+fn best_split(
+    search: &Search,
+    site: &Site,
+    layout: &Histograms,
+    histogram: &[Totals],
+    scan: &mut Scan,
+) -> Option<Split> {
+    if !search.may_split(site) {
+        return None;
+    }
+    let among = |features: &[u32], scan: &mut Scan| {
+        let mut best = None;
+        for &feature in features {
+            let bins = layout.feature(histogram, feature);
+            let occupied = bins[1..].iter().enumerate().map(|(index, totals)| (index as u16 + 1, *totals));
+            search.improve(&mut best, (site, feature), bins[0], occupied, scan);
+        }
+        best
+    };
+    let mut order = Vec::new();
+    let drawn = search.features(site, &mut order);
+    let best = if drawn <= FEATURE_GROUP {
+        among(&order[..drawn], scan)
+    } else {
+        let groups = order[..drawn].par_chunks(FEATURE_GROUP).map_init(Scan::default, |scan, group| among(group, scan));
+        groups.flatten().max_by(|a, b| a.gain.total_cmp(&b.gain).then(b.feature.cmp(&a.feature)))
+    };
+    best.or_else(|| order[drawn..].iter().find_map(|&feature| among(&[feature], scan)))
+}

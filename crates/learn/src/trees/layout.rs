@@ -1,0 +1,142 @@
+//! The row-major copy of the bins that histogram kernels read, on any device.
+//!
+//! A histogram costs one update for each row and column, so features with few bins share a column: a flag of 2 bins
+//! and a weekday of 7 make one code of 14. Each feature's own histogram is recovered exactly by adding up the codes'
+//! cells. So the layout cannot change a model, and each rank fits its own to the bins that it holds.
+
+use paceline_runtime::vectorised;
+use rayon::prelude::*;
+
+use crate::binning::{Binned, Column};
+
+/// The most columns in a panel.
+pub const WIDEST_PANEL: usize = 16;
+
+/// One feature's part in a code: `(bin - first) * stride`.
+#[derive(Debug, Clone)]
+pub struct Digit {
+    /// The feature.
+    pub feature: usize,
+    /// Its lowest bin among these rows.
+    pub first: usize,
+    /// The number of bins from there to its highest.
+    pub radix: usize,
+    /// The product of the radices before it.
+    pub stride: usize,
+}
+
+impl Digit {
+    /// The feature's bin in a row with this code.
+    pub fn bin(&self, code: usize) -> usize {
+        self.first + code / self.stride % self.radix
+    }
+}
+
+/// One column of a panel.
+#[derive(Debug, Clone)]
+pub struct Fused {
+    /// The features that share it.
+    pub digits: Vec<Digit>,
+    /// The number of its codes.
+    pub codes: usize,
+}
+
+/// Columns whose cells fit in fast memory together, and their codes, row by row.
+#[derive(Debug, Clone)]
+pub struct Panel {
+    /// At most [`WIDEST_PANEL`] columns.
+    pub columns: Vec<Fused>,
+    /// A code for each row and column.
+    pub codes: Column,
+}
+
+/// Lays the rows out in panels of at most `most_cells` codes in all, or of one column.
+pub fn panels(rows: &Binned, most_cells: usize) -> Vec<Panel> {
+    let (narrow, wide): (Vec<Fused>, Vec<Fused>) =
+        fuse(rows).into_iter().partition(|fused| matches!(rows.columns[fused.digits[0].feature], Column::Narrow(_)));
+    let narrow = group(narrow, most_cells).into_iter().map(|columns| {
+        let codes = Column::Narrow(interleave(rows, &columns, |code| code as u8));
+        Panel { columns, codes }
+    });
+    let wide = group(wide, most_cells).into_iter().map(|columns| {
+        let codes = Column::Wide(interleave(rows, &columns, |code| code));
+        Panel { columns, codes }
+    });
+    narrow.chain(wide).collect()
+}
+
+/// Packs the features into bytes, each time adding the widest that still fits.
+fn fuse(rows: &Binned) -> Vec<Fused> {
+    let used = rows.columns.par_iter().enumerate().map(|(feature, column)| {
+        let (first, last) = match column {
+            Column::Narrow(bins) => span(&bins[..rows.rows()]),
+            Column::Wide(bins) => span(&bins[..rows.rows()]),
+        };
+        Digit { feature, first, radix: last - first + 1, stride: 1 }
+    });
+    let mut digits: Vec<Digit> = used.collect();
+    digits.sort_by_key(|digit| std::cmp::Reverse(digit.radix));
+    let is_narrow = |digit: &Digit| matches!(rows.columns[digit.feature], Column::Narrow(_));
+    let (mut full, mut open): (Vec<Fused>, Vec<Fused>) = Default::default();
+    for digit in digits {
+        let shared = is_narrow(&digit) && digit.radix <= 128;
+        match open.iter().position(|fused| shared && fused.codes * digit.radix <= 256) {
+            Some(index) => {
+                let stride = open[index].codes;
+                open[index].codes *= digit.radix;
+                open[index].digits.push(Digit { stride, ..digit });
+                full.extend((open[index].codes > 128).then(|| open.remove(index)));
+            }
+            None => if shared { &mut open } else { &mut full }.push(Fused { codes: digit.radix, digits: vec![digit] }),
+        }
+    }
+    full.extend(open);
+    full
+}
+
+fn span<B: Copy + Ord + Default + Into<usize>>(bins: &[B]) -> (usize, usize) {
+    let first = bins.first().copied().unwrap_or_default();
+    let (least, greatest) = vectorised(
+        #[inline(always)]
+        || bins.iter().fold((first, first), |(least, greatest), &bin| (least.min(bin), greatest.max(bin))),
+    );
+    (least.into(), greatest.into())
+}
+
+/// Divides the columns into as few panels as fit, of like widths.
+fn group(columns: Vec<Fused>, most_cells: usize) -> Vec<Vec<Fused>> {
+    let cells: usize = columns.iter().map(|fused| fused.codes).sum();
+    let count = cells.div_ceil(most_cells).max(columns.len().div_ceil(WIDEST_PANEL));
+    let width = columns.len().div_ceil(count.max(1));
+    let mut panels: Vec<Vec<Fused>> = Vec::new();
+    for fused in columns {
+        let fits = |panel: &[Fused]| panel.iter().map(|f| f.codes).sum::<usize>() + fused.codes <= most_cells;
+        match panels.last_mut() {
+            Some(panel) if panel.len() < width && fits(panel) => panel.push(fused),
+            _ => panels.push(vec![fused]),
+        }
+    }
+    panels
+}
+
+fn interleave<C: Copy + Default + Send>(rows: &Binned, columns: &[Fused], narrow: impl Fn(u16) -> C + Sync) -> Vec<C> {
+    const ROWS: usize = 1024;
+    let mut all = vec![C::default(); rows.rows() * columns.len()];
+    all.par_chunks_mut(ROWS * columns.len()).enumerate().for_each(|(chunk, out)| {
+        let own = chunk * ROWS..chunk * ROWS + out.len() / columns.len();
+        for (place, fused) in columns.iter().enumerate() {
+            let mut codes = [0u16; ROWS];
+            for digit in &fused.digits {
+                let add = |code: &mut u16, bin: u16| *code += (bin - digit.first as u16) * digit.stride as u16;
+                match &rows.columns[digit.feature] {
+                    Column::Narrow(bins) => {
+                        codes.iter_mut().zip(&bins[own.clone()]).for_each(|(c, &b)| add(c, b.into()))
+                    }
+                    Column::Wide(bins) => codes.iter_mut().zip(&bins[own.clone()]).for_each(|(c, &b)| add(c, b)),
+                }
+            }
+            out.chunks_exact_mut(columns.len()).zip(codes).for_each(|(row, code)| row[place] = narrow(code));
+        }
+    });
+    all
+}

@@ -1,0 +1,159 @@
+//! What boosting and forests share: rounds of trees, a metric after each, and knowing when to stop.
+
+use paceline_runtime::{Cost, Progress, Worker};
+use rayon::prelude::*;
+
+use crate::Result;
+use crate::binning::Binned;
+use crate::ensemble::{Ensemble, Tree};
+use crate::metric::{Metric, Tally};
+
+/// A model in the making. With the rows and the settings, it is all that is needed to go on to the same end.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct State {
+    /// Every round so far, after those of the model that is being continued. It has no base before the first.
+    pub ensemble: Ensemble,
+    /// The metric on the watched rows after each new round.
+    pub curve: Vec<f64>,
+}
+
+/// When to stop.
+#[derive(Debug, Clone, Copy)]
+pub struct Stopping {
+    /// The most new rounds.
+    pub rounds: usize,
+    /// Stop after this many rounds without a better metric, and keep the best round.
+    pub patience: Option<usize>,
+    /// What is measured after each round.
+    pub metric: Metric,
+}
+
+/// A round that gains less than this share of the metric is kept if it is the best, but does not renew the patience.
+const LEAST_RELATIVE_PROGRESS: f64 = 1e-4;
+
+impl Stopping {
+    /// Whether a run with this curve is over.
+    pub fn is_reached(&self, curve: &[f64]) -> bool {
+        self.end(curve) <= curve.len()
+    }
+
+    /// How many of the curve's rounds the model keeps.
+    pub fn kept(&self, curve: &[f64]) -> usize {
+        let run = curve.len().min(self.end(curve));
+        let best =
+            (0..run).reduce(|best, round| if self.metric.improves(curve[round], curve[best]) { round } else { best });
+        best.filter(|_| self.patience.is_some()).map_or(run, |best| best + 1)
+    }
+
+    /// The number of rounds after which the run ends, unless the metric improves again.
+    fn end(&self, curve: &[f64]) -> usize {
+        let Some(patience) = self.patience else { return self.rounds };
+        let mut renewed = 0;
+        for (round, &value) in curve.iter().enumerate() {
+            let mark = curve[renewed];
+            if round > renewed.saturating_add(patience) {
+                break;
+            } else if self.metric.improves(value, mark) && (value - mark).abs() > LEAST_RELATIVE_PROGRESS * mark.abs() {
+                renewed = round;
+            }
+        }
+        self.rounds.min((renewed + 1).saturating_add(patience))
+    }
+
+    pub(super) fn report(&self, stage: &str, curve: &[f64], worker: &Worker) {
+        let metric = curve.last().map(|&value| (self.metric.name(), value));
+        worker.report(Progress { stage, done: curve.len() as u64, total: self.end(curve) as u64, metric });
+    }
+}
+
+/// Predictions for some of a rank's rows.
+#[derive(Debug, Clone)]
+pub struct Predicted {
+    /// The rows, or all in order.
+    pub rows: Option<Vec<u32>>,
+    /// What [`crate::loss::Link::apply`] gives for them.
+    pub predictions: Vec<Vec<f64>>,
+}
+
+/// Measures the sets of predictions as one, over all ranks. `centre` is as for [`Tally::new`].
+pub fn measure(
+    sets: &[Predicted],
+    binned: &Binned,
+    metrics: &[Metric],
+    centre: f64,
+    worker: &Worker,
+) -> Result<Vec<(Metric, f64)>> {
+    const CHUNK: usize = 16_384;
+    let chunks =
+        sets.iter().flat_map(|set| (0..set.predictions[0].len()).step_by(CHUNK).map(move |start| (set, start)));
+    let tallies = chunks.collect::<Vec<_>>().into_par_iter().map(|(set, start)| {
+        let own = start..set.predictions[0].len().min(start + CHUNK);
+        let pick = |all: &Vec<f64>| match &set.rows {
+            Some(rows) => rows[own.clone()].iter().map(|&row| all[row as usize]).collect(),
+            None => all[own.clone()].to_vec(),
+        };
+        let predictions: Vec<_> = set.predictions.iter().map(|column| column[own.clone()].to_vec()).collect();
+        let mut tally = Tally::new(metrics, centre);
+        tally.add(&predictions, &pick(&binned.targets), binned.weights.as_ref().map(pick).as_deref());
+        tally
+    });
+    tallies.reduce(|| Tally::new(metrics, centre), Tally::merge).finish(worker)
+}
+
+/// A tree learner, loaded on its device.
+pub trait Learner: Send {
+    /// What it is called in progress reports.
+    fn stage(&self) -> &'static str;
+
+    /// Grows this round's trees, one for each output.
+    fn round(&mut self, round: u64, worker: &Worker) -> Result<Vec<Tree>>;
+
+    /// The watched rows' predictions from the trees that have not seen them, or from all for boosting.
+    fn watched(&mut self) -> Result<Predicted>;
+
+    /// The same for the rows that train.
+    fn trained(&mut self) -> Result<Predicted>;
+}
+
+/// Adds rounds to `state` until `stopping` says so, calling `after_round` after each. After an error, `state` holds
+/// whole rounds.
+pub fn run(
+    learner: &mut dyn Learner,
+    (binned, centre): (&Binned, f64),
+    stopping: Stopping,
+    state: &mut State,
+    after_round: &mut dyn FnMut(&State) -> Result<()>,
+    worker: &Worker,
+) -> Result<()> {
+    stopping.report(learner.stage(), &state.curve, worker);
+    while !stopping.is_reached(&state.curve) {
+        let round = state.ensemble.rounds() as u64;
+        worker.begin_round(round);
+        let trees = learner.round(round, worker)?;
+        let measured = worker.superstep("metric", Cost::default(), || {
+            let watched = learner.watched()?;
+            worker.charge(Cost::of(watched.predictions[0].len() as u64, trees.len(), 8 * (trees.len() + 1)));
+            measure(&[watched], binned, &[stopping.metric], centre, worker)
+        })?;
+        state.ensemble.trees.extend(trees);
+        state.curve.push(measured[0].1);
+        stopping.report(learner.stage(), &state.curve, worker);
+        after_round(state)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patience_ends_the_run_and_keeps_the_best_round() {
+        let stopping = Stopping { rounds: 100, patience: Some(2), metric: Metric::Rmse };
+        let curve = [5.0, 4.0, 4.5, 3.0, 3.0, 3.5, 1.0];
+        assert_eq!((1..=7).find(|&rounds| stopping.is_reached(&curve[..rounds])), Some(6));
+        assert_eq!(stopping.kept(&curve), 4, "a longer checkpoint gives the model of a run that stopped in time");
+        assert_eq!(Stopping { metric: Metric::Auc, ..stopping }.kept(&curve), 1);
+        assert_eq!(Stopping { patience: None, rounds: 5, ..stopping }.kept(&curve), 5);
+    }
+}

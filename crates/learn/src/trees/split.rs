@@ -1,0 +1,301 @@
+//! The one split search. It sees a feature as its bins' totals, however those were gathered.
+
+use paceline_runtime::vectorised;
+
+use super::fixed::{Scale, Totals};
+use super::tree::{Rule, Site, Split};
+use super::{Direction, Growth};
+use crate::binning::Bins;
+
+/// A gain below this share of its node's score is rounding, not signal.
+const LEAST_RELATIVE_GAIN: f64 = 1e-12;
+
+/// A level's mean is drawn towards its node's as if it had this many more rows there.
+const LEVEL_SMOOTHING: f64 = 10.0;
+
+/// The split search for one tree.
+pub struct Search<'a> {
+    /// The limits and penalties.
+    pub growth: &'a Growth,
+    /// How each feature is binned.
+    pub bins: &'a [Bins],
+    /// What the integers mean.
+    pub scale: Scale,
+}
+
+/// Sums in the loss's own units.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    gradient: f64,
+    hessian: f64,
+    rows: f64,
+}
+
+/// A thread's working space: for each occupied bin in the order of a scan, the sums up to and including it.
+#[derive(Default)]
+pub struct Scan {
+    len: usize,
+    bins: Vec<u16>,
+    gradients: Vec<f64>,
+    hessians: Vec<f64>,
+    rows: Vec<f64>,
+    scores: Vec<f64>,
+    levels: Vec<(u16, Totals)>,
+    order: Vec<u64>,
+}
+
+impl Search<'_> {
+    /// Whether a node's depth and size allow a split.
+    pub fn may_split(&self, site: &Site) -> bool {
+        site.depth < self.growth.depth && site.totals.rows >= 2 * self.growth.min_leaf_rows as i64
+    }
+
+    /// The value that minimises a node's penalised second-order loss.
+    pub fn value(&self, site: &Site) -> f64 {
+        self.step(self.sums(site.totals), site.bounds)
+    }
+
+    /// The children of a node, given the totals of the rows that go left.
+    pub fn children(&self, site: &Site, split: &Split, left: Totals) -> [Site; 2] {
+        let child = |side, totals| Site {
+            totals,
+            bounds: site.bounds,
+            stream: site.stream.branch(side),
+            depth: site.depth + 1,
+        };
+        let mut children = [child(u64::MAX, left), child(u64::MAX - 1, site.totals - left)];
+        if let Some(direction) = self.growth.direction(split.feature) {
+            let middle = (self.value(&children[0]) + self.value(&children[1])) / 2.0;
+            [children[0].bounds, children[1].bounds] = direction.divide(site.bounds, middle);
+        }
+        children
+    }
+
+    /// Fills `order` with the features in the order that this node tries them, and returns how many it must try. It
+    /// goes on to the others only while it has found no split.
+    pub fn features(&self, site: &Site, order: &mut Vec<u32>) -> usize {
+        let (all, drawn) = (self.bins.len(), self.growth.features_per_node(self.bins.len()));
+        order.clear();
+        order.extend(0..all as u32);
+        if drawn < all {
+            for place in 0..all - 1 {
+                order.swap(place, place + site.stream.below(place as u64, (all - place) as u64) as usize);
+            }
+        }
+        drawn
+    }
+
+    /// Replaces `best` if this feature has a better split. `occupied` gives its bins above 0 in ascending order, and may
+    /// leave out empty ones. Ties go to the lower feature, then to missing values on the right, then to the lower bin.
+    #[inline(always)]
+    pub fn improve(
+        &self,
+        best: &mut Option<Split>,
+        (site, feature): (&Site, u32),
+        missing: Totals,
+        occupied: impl Iterator<Item = (u16, Totals)>,
+        scan: &mut Scan,
+    ) {
+        let bins = &self.bins[feature as usize];
+        scan.reserve(bins.count());
+        match bins {
+            Bins::Number(_) => {
+                self.accumulate(occupied, scan);
+                self.improve_by_range(best, (site, feature), self.sums(missing), scan);
+            }
+            Bins::Category(_) => {
+                scan.levels.clear();
+                scan.levels.push((0, missing));
+                scan.levels.extend(occupied.filter(|(_, totals)| totals.rows > 0));
+                self.improve_by_set(best, (site, feature), scan);
+            }
+        }
+    }
+
+    fn improve_by_range(&self, best: &mut Option<Split>, at: (&Site, u32), missing: Sums, scan: &mut Scan) {
+        let (site, feature) = at;
+        let sides: &[Sums] = if missing.rows > 0.0 { &[Sums::default(), missing] } else { &[Sums::default()] };
+        for extra in sides {
+            let Some((index, gain)) = self.best_prefix(best, at, *extra, scan) else { continue };
+            // Where the node has no missing value, later ones follow the majority.
+            let missing_left =
+                if missing.rows > 0.0 { extra.rows > 0.0 } else { 2.0 * scan.rows[index] >= site.totals.rows as f64 };
+            // Bins that are empty here are shared out between the sides.
+            let last = match scan.bins[..scan.len].get(index + 1) {
+                Some(next) => scan.bins[index] + (next - 1 - scan.bins[index]) / 2,
+                None => (self.bins[feature as usize].count() - 1) as u16,
+            };
+            *best = Some(Split { feature, rule: Rule::Range { first: u16::from(!missing_left), last }, gain });
+        }
+    }
+
+    /// Sorted by their means, the best set of levels is a prefix (Fisher, 1958). Levels too rare to have a mean of their
+    /// own stay with the missing values.
+    fn improve_by_set(&self, best: &mut Option<Split>, at: (&Site, u32), scan: &mut Scan) {
+        let (site, feature) = at;
+        let (mut levels, mut order) = (std::mem::take(&mut scan.levels), std::mem::take(&mut scan.order));
+        let node = self.sums(site.totals);
+        let (mean, prior) = (node.gradient / node.hessian, LEVEL_SMOOTHING * node.hessian / node.rows);
+        order.clear();
+        for index in (0..levels.len()).rev() {
+            let totals = levels[index].1;
+            if index > 0 && totals.rows < self.growth.min_level_rows as i64 {
+                levels[0].1 += totals;
+            } else if totals.rows > 0 {
+                let sums = self.sums(totals);
+                let bits = ((sums.gradient - mean * sums.hessian) / (sums.hessian + prior)).to_bits();
+                let ascending = if bits >> 63 == 1 { !bits } else { bits | 1 << 63 };
+                order.push(ascending & !0xffff | index as u64);
+            }
+        }
+        order.sort_unstable();
+        self.accumulate(order.iter().map(|&key| levels[usize::from(key as u16)]), scan);
+        if let Some((index, gain)) = self.best_prefix(best, at, Sums::default(), scan) {
+            let (prefix, suffix) = scan.bins[..scan.len].split_at(index + 1);
+            let prefix_is_default =
+                if levels[0].1.rows > 0 { prefix.contains(&0) } else { 2.0 * scan.rows[index] >= node.rows };
+            let mut words = vec![0; self.bins[feature as usize].count().next_multiple_of(256) / 32];
+            for bin in if prefix_is_default { suffix } else { prefix } {
+                words[usize::from(*bin) / 32] |= 1 << (bin % 32);
+            }
+            *best = Some(Split { feature, rule: Rule::Set(words), gain });
+        }
+        (scan.levels, scan.order) = (levels, order);
+    }
+
+    /// An empty bin is written too and then overwritten, which is cheaper than a branch.
+    #[inline(always)]
+    fn accumulate(&self, bins: impl Iterator<Item = (u16, Totals)>, scan: &mut Scan) {
+        let (mut running, mut len, room) = (Totals::default(), 0, scan.bins.len());
+        let (ids, gradients) = (&mut scan.bins[..room], &mut scan.gradients[..room]);
+        let (hessians, rows) = (&mut scan.hessians[..room], &mut scan.rows[..room]);
+        for (bin, totals) in bins {
+            running += totals;
+            ids[len] = bin;
+            (gradients[len], hessians[len]) = (running.gradient as f64, running.hessian as f64);
+            rows[len] = running.rows as f64;
+            len += usize::from(totals.rows != 0);
+        }
+        scan.len = len;
+    }
+
+    /// The prefix of the scan that, with `extra`, makes the best left child, and its gain, if that beats `best`.
+    fn best_prefix(
+        &self,
+        best: &Option<Split>,
+        at: (&Site, u32),
+        extra: Sums,
+        scan: &mut Scan,
+    ) -> Option<(usize, f64)> {
+        let (site, feature) = at;
+        let (node, bounds) = (self.sums(site.totals), site.bounds);
+        let direction = self.growth.direction(feature);
+        let highest = if direction.is_none() && self.growth.l1 == 0.0 && bounds == (f64::NEG_INFINITY, f64::INFINITY) {
+            let l2 = self.growth.l2;
+            self.score_prefixes(node, extra, scan, |left, right| {
+                let (a, b) = (left.hessian + l2, right.hessian + l2);
+                (left.gradient * left.gradient * b + right.gradient * right.gradient * a) / (a * b)
+            })
+        } else {
+            let sign = direction.map_or(0.0, Direction::sign);
+            self.score_prefixes(node, extra, scan, |left, right| {
+                let (low, high) = (self.step(left, bounds), self.step(right, bounds));
+                if sign * (high - low) < 0.0 {
+                    f64::NEG_INFINITY
+                } else {
+                    self.score(left, low) + self.score(right, high)
+                }
+            })
+        };
+        let undivided = self.score(node, self.step(node, bounds));
+        let gain = highest - undivided;
+        let wins = best.as_ref().is_none_or(|best| gain > best.gain || (gain == best.gain && feature < best.feature));
+        if !(wins && gain > LEAST_RELATIVE_GAIN * undivided.abs()) {
+            return None;
+        }
+        scan.scores.iter().position(|&score| score == highest).map(|index| (index, gain))
+    }
+
+    /// Scores every prefix as a left child, and returns the highest score.
+    #[inline(always)]
+    fn score_prefixes(&self, node: Sums, extra: Sums, scan: &mut Scan, score: impl Fn(Sums, Sums) -> f64) -> f64 {
+        let (min_rows, min_hessian) = (self.growth.min_leaf_rows as f64, self.growth.min_leaf_hessian);
+        let (gradient_step, hessian_step) = (1.0 / self.scale.gradient, 1.0 / self.scale.hessian);
+        // The scan is filled up to whole vectors with prefixes that have too few rows.
+        let len = scan.len.next_multiple_of(4);
+        scan.rows[scan.len..][..4].fill(f64::NEG_INFINITY);
+        let prefixes = scan.gradients[..len].as_chunks::<4>().0.iter().zip(scan.hessians.as_chunks::<4>().0);
+        let prefixes = prefixes.zip(scan.rows.as_chunks::<4>().0).zip(scan.scores.as_chunks_mut::<4>().0);
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut highest = [f64::NEG_INFINITY; 4];
+                for (((gradients, hessians), rows), scores) in prefixes {
+                    let mut found = [0.0; 4];
+                    for lane in 0..4 {
+                        let left = Sums {
+                            gradient: gradients[lane] * gradient_step + extra.gradient,
+                            hessian: hessians[lane] * hessian_step + extra.hessian,
+                            rows: rows[lane] + extra.rows,
+                        };
+                        let right = Sums {
+                            gradient: node.gradient - left.gradient,
+                            hessian: node.hessian - left.hessian,
+                            rows: node.rows - left.rows,
+                        };
+                        let allowed = (lesser(left.rows, right.rows) >= min_rows)
+                            & (lesser(left.hessian, right.hessian) > min_hessian);
+                        found[lane] = std::hint::select_unpredictable(allowed, score(left, right), f64::NEG_INFINITY);
+                        highest[lane] = greater(found[lane], highest[lane]);
+                    }
+                    *scores = found;
+                }
+                greater(greater(highest[0], highest[1]), greater(highest[2], highest[3]))
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn sums(&self, totals: Totals) -> Sums {
+        Sums {
+            gradient: totals.gradient as f64 / self.scale.gradient,
+            hessian: totals.hessian as f64 / self.scale.hessian,
+            rows: totals.rows as f64,
+        }
+    }
+
+    #[inline(always)]
+    fn step(&self, sums: Sums, (least, greatest): (f64, f64)) -> f64 {
+        let pull = greater(sums.gradient.abs() - self.growth.l1, 0.0).copysign(-sums.gradient);
+        lesser(greater(pull / greater(sums.hessian + self.growth.l2, f64::MIN_POSITIVE), least), greatest)
+    }
+
+    /// Twice the fall in the penalised second-order loss when these rows take `step`.
+    #[inline(always)]
+    fn score(&self, sums: Sums, step: f64) -> f64 {
+        -(2.0 * (sums.gradient * step + self.growth.l1 * step.abs()) + (sums.hessian + self.growth.l2) * step * step)
+    }
+}
+
+impl Scan {
+    fn reserve(&mut self, bins: usize) {
+        let room = bins + 8;
+        if self.bins.len() < room {
+            self.bins.resize(room, 0);
+            for floats in [&mut self.gradients, &mut self.hessians, &mut self.rows, &mut self.scores] {
+                floats.resize(room, 0.0);
+            }
+        }
+    }
+}
+
+/// Unlike `f64::min` and `f64::max`, these are one vector instruction each.
+#[inline(always)]
+fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}

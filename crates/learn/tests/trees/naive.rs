@@ -1,0 +1,174 @@
+//! The device seam filled in the plainest way: a node number for each row, and loops over all the rows.
+
+use paceline_learn::Result;
+use paceline_learn::loss::{Link, Loss};
+use paceline_learn::trees::device::*;
+use paceline_learn::trees::fixed::{Hessians, Magnitudes, Packing, Scale, Totals};
+use paceline_learn::trees::tree::{NONE, NodeId, Tree};
+
+pub struct Naive {
+    pub finishing_depth: u32,
+}
+
+struct Device<'a> {
+    problem: Problem<'a>,
+    finishing_depth: u32,
+    nodes: Vec<NodeId>,
+    sampled: Vec<usize>,
+    scores: Vec<Vec<f64>>,
+    derivatives: Vec<(Vec<f32>, Vec<f32>)>,
+    output: usize,
+    scale: Scale,
+}
+
+impl TreeBackend for Naive {
+    fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>> {
+        let rows = problem.rows.rows();
+        let mut scores = problem.rows.starts.clone();
+        scores.resize(problem.outputs, vec![0.0; rows]);
+        Ok(Box::new(Device {
+            problem,
+            finishing_depth: self.finishing_depth,
+            nodes: vec![0; rows],
+            sampled: (0..rows).filter(|&row| problem.roles.trains(row)).collect(),
+            scores,
+            derivatives: Vec::new(),
+            output: 0,
+            scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },
+        }))
+    }
+}
+
+impl Device<'_> {
+    fn child(&self, tree: &Tree, node: NodeId, row: usize) -> NodeId {
+        let split = tree.splits[node as usize].as_ref().unwrap();
+        let bin = self.problem.rows.columns[split.feature as usize].bin(row);
+        tree.steps[node as usize].left + u32::from(!split.rule.goes_left(bin))
+    }
+
+    fn leaf(&self, tree: &Tree, row: usize) -> usize {
+        let mut node = 0;
+        while tree.leaf_of[node as usize] == NONE {
+            node = self.child(tree, node, row);
+        }
+        tree.leaf_of[node as usize] as usize
+    }
+
+    fn rows_of(&self, node: NodeId) -> impl Iterator<Item = (usize, f32, f32)> {
+        let (gradients, hessians) = &self.derivatives[self.output];
+        self.sampled
+            .iter()
+            .filter(move |&&row| self.nodes[row] == node)
+            .map(|&row| (row, gradients[row], hessians[row]))
+    }
+
+    fn derivative(&self, objective: Objective<'_>, output: usize, row: usize) -> (f64, f64) {
+        let target = self.problem.rows.targets[row];
+        let target = if self.problem.outputs == 1 { target } else { f64::from(target == output as f64) };
+        match objective {
+            Objective::Loss(loss @ Loss::Softmax(_)) => {
+                let probabilities = Link::Softmax.apply(self.scores.iter().map(|own| vec![own[row]]).collect());
+                loss.derivatives(probabilities[output][0], target)
+            }
+            Objective::Loss(loss) => loss.derivatives(self.scores[0][row], target),
+            Objective::Mean { centre, bootstrap } => {
+                let count =
+                    bootstrap.map_or(1, |stream| bootstrap_count(stream, self.problem.rows.first_row + row as u64));
+                ((centre - target) * f64::from(count), count.into())
+            }
+            Objective::Given { gradients, hessians } => (gradients[output][row], hessians[output][row]),
+        }
+    }
+}
+
+impl TreeDevice for Device<'_> {
+    fn finishing_depth(&self) -> u32 {
+        self.finishing_depth
+    }
+
+    fn sample(&mut self, sampling: Sampling) -> Result<()> {
+        let Problem { rows, roles, .. } = self.problem;
+        self.sampled =
+            (0..rows.rows()).filter(|&row| roles.trains(row) && sampling.takes(rows.first_row + row as u64)).collect();
+        Ok(())
+    }
+
+    fn gradients(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
+        let Problem { rows, roles, outputs, hessians } = self.problem;
+        let weighted = |output, row| {
+            let (gradient, hessian) =
+                if roles.trains(row) { self.derivative(objective, output, row) } else { (0.0, 0.0) };
+            ((gradient * rows.weight(row)) as f32, (hessian * rows.weight(row)) as f32)
+        };
+        self.derivatives =
+            (0..outputs).map(|output| (0..rows.rows()).map(|row| weighted(output, row)).unzip()).collect();
+        Ok(self
+            .derivatives
+            .iter()
+            .map(|(g, h)| Magnitudes::of(g, if hessians == Hessians::Unit { &[] } else { h }))
+            .collect())
+    }
+
+    fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()> {
+        (self.output, self.scale) = (output, scale);
+        self.nodes.fill(0);
+        Ok(())
+    }
+
+    fn route(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()> {
+        for row in 0..self.nodes.len() {
+            if nodes.contains(&self.nodes[row]) {
+                self.nodes[row] = self.child(tree, self.nodes[row], row);
+            }
+        }
+        Ok(())
+    }
+
+    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()> {
+        let offsets = self.problem.rows.bin_offsets();
+        for (&node, histogram) in nodes.iter().zip(into) {
+            histogram.fill(Totals::default());
+            for (row, gradient, hessian) in self.rows_of(node) {
+                for (column, offset) in self.problem.rows.columns.iter().zip(&offsets) {
+                    histogram[offset + usize::from(column.bin(row))] += self.scale.totals(gradient, hessian);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn gather(&mut self, _: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
+        let record = |(row, gradient, hessian): (usize, f32, f32)| {
+            let head = [gradient, hessian].into_iter().flat_map(|x| [x.to_bits() as u16, (x.to_bits() >> 16) as u16]);
+            head.chain(self.problem.rows.columns.iter().map(move |column| column.bin(row)))
+        };
+        Ok(nodes.iter().map(|&node| self.rows_of(node).flat_map(record).collect()).collect())
+    }
+
+    fn count_residuals(&mut self, tree: &Tree, query: ResidualQuery<'_>) -> Result<Vec<i64>> {
+        let mut counts = vec![0; 256 * query.prefixes.len()];
+        for &row in &self.sampled {
+            let (leaf, key) =
+                (self.leaf(tree, row), residual_key(self.scores[self.output][row], self.problem.rows.targets[row]));
+            if key >> query.shift >> 8 == query.prefixes[leaf] >> query.shift >> 8 {
+                counts[256 * leaf + (key >> query.shift) as usize % 256] +=
+                    query.integer_weight(self.problem.rows.weight(row));
+            }
+        }
+        Ok(counts)
+    }
+
+    fn add_scores(&mut self, tree: &Tree, rows: Scored) -> Result<()> {
+        for row in 0..self.nodes.len() {
+            if rows == Scored::All || self.sampled.binary_search(&row).is_err() {
+                self.scores[self.output][row] += tree.values[self.leaf(tree, row)];
+            }
+        }
+        Ok(())
+    }
+
+    fn scores(&mut self, rows: Subset) -> Result<Vec<Vec<f64>>> {
+        let watched = |own: &Vec<f64>| self.problem.roles.watched.iter().map(|&row| own[row as usize]).collect();
+        Ok(if rows == Subset::All { self.scores.clone() } else { self.scores.iter().map(watched).collect() })
+    }
+}

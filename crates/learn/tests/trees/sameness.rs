@@ -1,0 +1,117 @@
+//! The model does not depend on the device, the threads, the ranks or whether small nodes are finished apart.
+
+use paceline_learn::loss::Loss;
+use paceline_learn::trees::cpu::Cpu;
+use paceline_learn::trees::{Direction, Growth, forest};
+
+use crate::naive::Naive;
+use crate::problems::{Case, Plan, boosting, mixed, predict};
+
+fn assert_same_everywhere(case: &Case) {
+    let rows = case.rows.rows();
+    let expected = case.train_on(&Naive { finishing_depth: u32::MAX }, 1, &[rows]);
+    assert!(expected.ensemble.trees.iter().all(|tree| tree.nodes.len() > 3), "the case grows no real trees");
+    for (threads, ends) in [(1, vec![rows]), (7, vec![rows]), (2, vec![rows / 10, rows / 10, rows])] {
+        assert!(case.train_on(&Cpu, threads, &ends) == expected, "{threads} threads, ranks ending at {ends:?}");
+    }
+    assert!(case.train_on(&Naive { finishing_depth: 2 }, 1, &[rows / 2, rows]) == expected);
+
+    let scores = predict(&expected.ensemble, &case.rows.features);
+    for (output, scores) in scores.iter().enumerate() {
+        let trees = || expected.ensemble.trees.iter().skip(output).step_by(expected.ensemble.base.len());
+        let plain = |row: usize| {
+            trees().fold(expected.ensemble.base[output], |sum, tree| sum + tree.value(|f| case.rows.features[f][row]))
+        };
+        assert!((0..rows).all(|row| scores[row] == plain(row)), "the fast prediction is not the plain one");
+    }
+}
+
+fn depth(depth: u32) -> Growth {
+    Growth { depth, l2: 1.0, ..Growth::default() }
+}
+
+#[test]
+fn every_loss() {
+    let positive: fn(f64) -> f64 = |y| (y / 3.0).exp();
+    let losses: [(Loss, fn(f64) -> f64); 9] = [
+        (Loss::Squared, |y| y),
+        (Loss::Absolute, |y| y),
+        (Loss::Huber(0.5), |y| y),
+        (Loss::Quantile(0.8), |y| y),
+        (Loss::Poisson, |y| y.max(0.0).round()),
+        (Loss::Gamma, positive),
+        (Loss::Tweedie(1.5), |y| y.max(0.0)),
+        (Loss::Logistic, |y| f64::from(y > 3.0)),
+        (Loss::Softmax(3), |y| (y / 3.0).clamp(0.0, 2.0).floor()),
+    ];
+    for (seed, (loss, target)) in (0..).zip(losses) {
+        let mut case = Case::new(mixed(seed, 5001), Plan::Boost(boosting(loss, depth(6))), 3);
+        case.rows.targets.iter_mut().for_each(|y| *y = target(*y));
+        assert_same_everywhere(&case);
+        case.rows.weights = Some((0..5001).map(|row| f64::from(row % 5) * 0.7).collect());
+        case.held_every = Some(7);
+        assert_same_everywhere(&case);
+    }
+}
+
+#[test]
+fn sampling_penalties_and_constraints() {
+    let monotone = vec![Some(Direction::Falling), Some(Direction::Rising)];
+    let growth = Growth { l1: 2.0, column_sample: 0.5, min_leaf_rows: 3, min_level_rows: 5, monotone, ..depth(9) };
+    let settings =
+        paceline_learn::trees::boost::Settings { row_sample: 0.5, seed: 11, ..boosting(Loss::Squared, growth) };
+    assert_same_everywhere(&Case {
+        bins: 1000,
+        held_every: Some(10),
+        ..Case::new(mixed(20, 9000), Plan::Boost(settings), 4)
+    });
+}
+
+#[test]
+fn more_rows_than_a_packed_word_can_count() {
+    assert_same_everywhere(&Case::new(mixed(21, 280_000), Plan::Boost(boosting(Loss::Squared, depth(3))), 1));
+}
+
+#[test]
+fn a_sentinel_target() {
+    let mut case = Case::new(mixed(22, 3000), Plan::Boost(boosting(Loss::Quantile(0.5), depth(5))), 3);
+    case.rows.weights = Some((0..3000).map(|row| if row == 9 { 1e9 } else { 1.0 }).collect());
+    case.rows.targets[5] = 1e9;
+    assert_same_everywhere(&case);
+}
+
+#[test]
+fn depth_20_and_5000_leaves() {
+    let unpenalised = |growth| Plan::Boost(boosting(Loss::Squared, Growth { l2: 0.0, ..growth }));
+    let deep = Case::new(mixed(23, 8000), unpenalised(depth(20)), 1);
+    assert_eq!(deep.train().ensemble.trees[0].depth(), 20);
+    assert_same_everywhere(&deep);
+    let leafy = Case::new(mixed(24, 8000), unpenalised(Growth { leaves: Some(5000), ..Growth::default() }), 1);
+    assert_eq!(leafy.train().ensemble.trees[0].nodes.len(), 9999);
+    assert_same_everywhere(&leafy);
+}
+
+#[test]
+fn a_wide_table() {
+    let (mut kinds, mut rows) = mixed(25, 1500);
+    for seed in 26..45 {
+        let (more_kinds, more) = mixed(seed, 1500);
+        kinds.extend(more_kinds);
+        rows.features.extend(more.features);
+    }
+    assert_same_everywhere(&Case::new((kinds, rows), Plan::Boost(boosting(Loss::Squared, depth(5))), 2));
+}
+
+#[test]
+fn forests() {
+    for (classes, row_sample) in [(None, None), (Some(2), Some(0.7)), (Some(3), None)] {
+        let growth = Growth { column_sample: 0.34, min_leaf_rows: 2, ..Growth::default() };
+        let mut case =
+            Case::new(mixed(30, 6000), Plan::Forest(forest::Settings { classes, growth, row_sample, seed: 3 }), 2);
+        if let Some(classes) = classes {
+            case.rows.targets.iter_mut().for_each(|y| *y = (*y / 3.0).clamp(0.0, classes as f64 - 1.0).floor());
+            case.held_every = Some(5);
+        }
+        assert_same_everywhere(&case);
+    }
+}
