@@ -6,6 +6,7 @@
 pub mod binning;
 pub mod ensemble;
 mod error;
+pub mod linear;
 pub mod loss;
 pub mod metric;
 pub mod rows;
