@@ -115,6 +115,7 @@ impl Scan {
         }
         // A power of two divides a part's rows, so a Parquet decoder stops exactly where the next part starts.
         let batch_rows = 1 << (BATCH_VALUES / steps.max(1)).clamp(FEWEST_BATCH_ROWS, MOST_BATCH_ROWS).ilog2();
+        keep_batch_memory();
         let (table, bookmarks) = (table.clone(), Bookmarks::default());
         Ok(Self { table, program, inputs, results, kept_columns, batch_rows, bookmarks, warnings })
     }
@@ -199,6 +200,12 @@ impl fmt::Debug for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scan").field("table", &self.table).field("warnings", &self.warnings).finish_non_exhaustive()
     }
+}
+
+/// glibc returns a freed batch to the system and faults it in again for the next, which doubles the time of a scan,
+/// until it has seen a larger block freed. This block is never touched, so it costs nothing under any allocator.
+fn keep_batch_memory() {
+    drop(std::hint::black_box(Vec::<f64>::with_capacity(BATCH_VALUES)));
 }
 
 fn check<'a>(

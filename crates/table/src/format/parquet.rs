@@ -31,8 +31,8 @@ pub(super) struct ParquetFile {
     pages: PageMap,
 }
 
-/// Decoders that a scan left in the middle of a row group. The part that starts there carries on with one, and is spared
-/// decompressing the dictionaries and the current pages again.
+/// Decoders that a scan left in the middle of a row group. The part that starts there carries on with one, and is
+/// spared decompressing the dictionaries and the current pages again.
 #[derive(Default)]
 pub(crate) struct Bookmarks(Mutex<VecDeque<(Position, ParquetRecordBatchReader)>>);
 
