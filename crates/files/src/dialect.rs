@@ -107,7 +107,10 @@ impl Sample {
         if below_notes == 0 || !self.records[below_notes].cells().any(is_value) {
             return below_notes;
         }
-        self.records.iter().position(|record| filled(record) * 2 > used).unwrap_or(0)
+        // A narrow line directly above values is a header that they do not fit, as when decimal commas are split.
+        let narrow = Some(below_notes - 1).filter(|&above| self.records[above].width() < self.width);
+        let is_named = |record: &Record| filled(record) * 2 > used && !record.cells().all(is_value);
+        self.records[..=below_notes].iter().position(is_named).or(narrow).unwrap_or(below_notes)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Matching the columns that a recipe and a scan name to those of the table at hand, which may not be the training table.
+//! Matching the columns that a recipe and a scan name to those of a table, which may not be the training one.
 
 use crate::census::Carrier;
 use crate::error::Quoted;
@@ -61,7 +61,7 @@ impl Binding<'_> {
         let (name, column) = (&self.table.column_names()[at], &self.table.schema().columns[at]);
         let (reading, kind, output) = match (&column.kind, column.carrier) {
             (Ok(Some(Kind::Number)), Carrier::Integer) => (Reading::Integer, Kind::Number, OutputKind::Integer),
-            (Ok(Some(Kind::Number)), Carrier::Text) | (Ok(None | Some(Kind::Text)) | Err(_), _) => {
+            (_, Carrier::Text) | (Ok(None | Some(Kind::Text)) | Err(_), _) => {
                 (Reading::Verbatim, Kind::Text, OutputKind::Text)
             }
             (Ok(Some(kind)), _) => (kind.reading(), *kind, (*kind).into()),

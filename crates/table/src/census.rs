@@ -40,9 +40,10 @@ pub(crate) enum Declared {
     Unsupported(&'static str),
 }
 
-/// How a column of numbers can be copied to an output unharmed. Each later form can also carry the earlier ones.
+/// How numbers or times can be copied to an output unharmed. Each later form can also carry the earlier ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Carrier {
+    /// Times count microseconds, and so belong here.
     #[default]
     Integer,
     Float,
@@ -156,6 +157,9 @@ impl Census {
         }
         if let Some(instants) = time::parse(cell) {
             self.has_clock |= instants.has_clock;
+            if !time::is_plain(cell) {
+                self.carrier = Carrier::Text;
+            }
             let clue = match (instants.day_first, instants.month_first) {
                 (Some(one), Some(other)) => (one != other).then_some(Clue::DayOrMonthFirst),
                 (Some(_), None) => Some(Clue::DayFirst),

@@ -11,7 +11,7 @@ use crate::schema::{Flaw, Schema};
 use crate::source::Contents;
 use crate::{Error, Result, Source};
 
-/// The most columns in a table.
+/// The most columns in a file.
 pub(crate) const MAX_COLUMNS: usize = 100_000;
 
 /// A source whose schema and row count are known. Clones share it.

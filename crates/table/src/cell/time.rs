@@ -58,6 +58,14 @@ pub(crate) fn parse(cell: &str) -> Option<Instants> {
     Some(Instants { day_first: instant(day_first), month_first: instant(month_first), has_clock })
 }
 
+/// Whether a time would be written back as it is spelled here.
+pub(crate) fn is_plain(time: &str) -> bool {
+    match time.as_bytes() {
+        [_, _, _, _, b'-', _, _, b'-', _, _, clock @ ..] => matches!(clock, [] | [b' ', _, _, b':', _, _, b':', _, _]),
+        _ => false,
+    }
+}
+
 /// Whether the cell is a date and a clock time followed by something unknown, such as the name of a time zone.
 pub(crate) fn is_dressed(cell: &str) -> bool {
     Cursor(cell.as_bytes()).date().is_some() && cell.contains(':')

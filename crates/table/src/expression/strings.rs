@@ -28,9 +28,11 @@ pub(super) const NAMES: &[&str] = &[
 /// Joining and replacing can double a value at each step, so without a bound a short recipe could fill any memory.
 const MAX_GROWN_BYTES: usize = 1 << 14;
 
+type OfText<T> = Box<dyn Fn(&str) -> T + Send + Sync>;
+
 enum Function {
-    Rewrite(Box<dyn Fn(&str) -> Option<String> + Send + Sync>),
-    Measure(Kind, Box<dyn Fn(&str) -> f64 + Send + Sync>),
+    Rewrite(OfText<Option<String>>),
+    Measure(Kind, OfText<f64>),
 }
 
 fn rewrite(function: impl Fn(&str) -> String + Send + Sync + 'static) -> Function {
