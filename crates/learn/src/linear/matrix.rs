@@ -62,7 +62,11 @@ impl Matrix {
     /// Seeded rows for checking and timing devices: bell-shaped numbers, categories of five levels, targets of 0 and 1.
     pub fn random(rows: usize, numbers: usize, categories: usize, seed: u64) -> Self {
         fn columns<T: Send>(count: usize, draw: impl Fn(usize, u64) -> T + Sync) -> Vec<[T; TILE]> {
-            (0..count).into_par_iter().map(|at| from_fn(|lane| draw(at, (at * TILE + lane) as u64))).collect()
+            let mut columns = Vec::with_capacity(count);
+            prefer_huge_pages(columns.spare_capacity_mut());
+            columns
+                .par_extend((0..count).into_par_iter().map(|at| from_fn(|lane| draw(at, (at * TILE + lane) as u64))));
+            columns
         }
         let (tiles, stream) = (rows.div_ceil(TILE), |purpose| Stream::new(seed, 0, purpose));
         let (of_values, of_codes, of_targets) = (stream("values"), stream("codes"), stream("targets"));
@@ -161,10 +165,28 @@ fn arrange(rows: Range<u64>, groups: Groups) -> (Vec<usize>, Vec<Range<usize>>) 
 }
 
 fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+    bytemuck::allocation::try_zeroed_vec(len).inspect(|values| prefer_huge_pages(values)).map_err(|()| {
         let gibibytes = len as f64 * size_of::<T>() as f64 / f64::from(1 << 30);
         Error::data(format!("the rows need more than {gibibytes:.1} GiB of memory; use fewer rows or more machines"))
     })
+}
+
+/// Advises the system to back untouched memory with huge pages, which are quicker both to fill and to stream through.
+fn prefer_huge_pages<T>(values: &[T]) {
+    const PAGE: usize = 2 << 20;
+    let range = values.as_ptr_range();
+    let (start, end) = (range.start.addr().next_multiple_of(PAGE), range.end.addr() / PAGE * PAGE);
+    if start < end {
+        #[cfg(target_os = "linux")]
+        {
+            const MADV_HUGEPAGE: i32 = 14;
+            unsafe extern "C" {
+                fn madvise(address: *const u8, bytes: usize, advice: i32) -> i32;
+            }
+            // SAFETY: the range lies within `values`, and this advice changes no contents. A refusal is harmless.
+            unsafe { madvise(range.start.cast::<u8>().with_addr(start), end - start, MADV_HUGEPAGE) };
+        }
+    }
 }
 
 /// Lets threads write to different lanes of one tile. Relaxed stores cost no more than plain ones.

@@ -162,7 +162,7 @@ impl Moments {
         adopt(&mut self.shifts, &other.shifts);
         other.shift_to(shape, &self.shifts);
         for (ours, theirs) in self.folds.iter_mut().zip(&other.folds) {
-            super::cpu::add_scaled(ours, 1.0, theirs);
+            add(ours, theirs);
         }
     }
 
@@ -187,7 +187,7 @@ impl Moments {
     pub fn total(&self, held_out: Option<usize>) -> Vec<f64> {
         let mut total = vec![0.0; self.folds[0].len()];
         for (_, sums) in self.folds.iter().enumerate().filter(|(fold, _)| Some(*fold) != held_out) {
-            super::cpu::add_scaled(&mut total, 1.0, sums);
+            add(&mut total, sums);
         }
         total
     }
@@ -208,6 +208,15 @@ impl Moments {
         super::scaling::check_totals(weight, variances[target])?;
         let level_weights: Vec<f64> = (shape.shifted..shape.sparse()).map(|at| shape.pair(&total, at, at)).collect();
         Scaling::new(layout, means[..target].to_vec(), &variances, &level_weights)
+    }
+}
+
+/// Skips runs of zeros, such as the sums of flags that were never set, so that their pages never take up memory.
+fn add(ours: &mut [f64], theirs: &[f64]) {
+    for (ours, theirs) in ours.chunks_mut(512).zip(theirs.chunks(512)) {
+        if theirs.iter().any(|&sum| sum != 0.0) {
+            super::cpu::add_scaled(ours, 1.0, theirs);
+        }
     }
 }
 

@@ -93,13 +93,26 @@ impl Piece<'_> {
 fn sweep(behind: &[Lanes], residuals: &Lanes, gradient: &mut [[f64; 4]], ahead: &[Lanes], slopes: &[f64]) -> Lanes {
     let mut scores = [0.0; TILE];
     for (((behind, sum), ahead), slope) in behind.iter().zip(gradient).zip(ahead).zip(slopes) {
-        // The processor's own prefetching stops at each page.
-        prefetch(ahead.as_ptr().wrapping_add(16 * TILE));
-        prefetch(ahead.as_ptr().wrapping_add(16 * TILE + 8));
+        prefetch_next_window(ahead);
         add_products(sum, residuals, behind);
         scores = from_fn(|lane| scores[lane] + slope * ahead[lane]);
     }
     scores
+}
+
+/// Asks for one column's worth of the 64 KiB after those that hold `column`, from each quarter of them in turn. A core
+/// draws half as much again from four distant streams as from one.
+#[inline(always)]
+fn prefetch_next_window(column: &Lanes) {
+    const WINDOW: usize = 64 << 10;
+    const COLUMN: usize = size_of::<Lanes>();
+    let place = |address: usize| {
+        let turn = address % WINDOW / COLUMN;
+        (address & !(WINDOW - 1)).wrapping_add(WINDOW + turn % 4 * (WINDOW / 4) + turn / 4 * COLUMN)
+    };
+    let wanted = column.as_ptr().cast::<u8>().map_addr(place);
+    prefetch(wanted);
+    prefetch(wanted.wrapping_add(COLUMN / 2));
 }
 
 #[inline(always)]
