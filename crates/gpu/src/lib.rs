@@ -14,6 +14,7 @@ mod error;
 mod gpu;
 mod launch;
 mod libraries;
+pub mod linear;
 mod memory;
 mod shapes;
 pub mod sources;

@@ -7,10 +7,25 @@ pub struct LaunchShapes {
     pub elementwise_threads: u32,
     /// Blocks of such a kernel for each multiprocessor. Each block strides over the elements.
     pub elementwise_blocks: u32,
+    /// Threads in a block of the descent pass: a power of two from 32 to 512.
+    pub descent_threads: u32,
+    /// Its blocks for each multiprocessor.
+    pub descent_blocks: u32,
+    /// The numbers of one row that a thread holds before another joins it, at most 16.
+    pub descent_depth: u32,
+    /// Blocks of the Gram kernel for each multiprocessor.
+    pub gram_blocks: u32,
 }
 
 impl Default for LaunchShapes {
     fn default() -> Self {
-        Self { elementwise_threads: 256, elementwise_blocks: 8 }
+        Self {
+            elementwise_threads: 256,
+            elementwise_blocks: 8,
+            descent_threads: 256,
+            descent_blocks: 2,
+            descent_depth: 16,
+            gram_blocks: 2,
+        }
     }
 }

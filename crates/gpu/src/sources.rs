@@ -20,5 +20,15 @@ impl KernelSource {
 /// Filling a buffer with a value of any size.
 pub const FILL: KernelSource = KernelSource { name: "fill", parts: &[include_str!("../kernels/fill.cu")] };
 
+/// The Gram matrix of a block of rows.
+pub const GRAM: KernelSource = KernelSource { name: "gram", parts: &[include_str!("../kernels/gram.cu")] };
+
+/// The fused pass of gradient descent.
+pub const DESCENT: KernelSource = KernelSource { name: "descent", parts: &[include_str!("../kernels/descent.cu")] };
+
+/// Scoring rows with a linear model.
+pub const LINEAR_SCORE: KernelSource =
+    KernelSource { name: "linear_score", parts: &[include_str!("../kernels/linear_score.cu")] };
+
 /// Every source. A test compiles each for NVIDIA and AMD cards.
-pub const ALL: &[KernelSource] = &[FILL];
+pub const ALL: &[KernelSource] = &[FILL, GRAM, DESCENT, LINEAR_SCORE];

@@ -3,6 +3,8 @@
 mod compilers;
 mod driver;
 mod emulator;
+mod installations;
+mod linear;
 
 use paceline_gpu::{Backend, Emulation, Gpu};
 

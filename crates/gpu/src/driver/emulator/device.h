@@ -63,6 +63,8 @@ inline double __hiloint2double(int high, int low) {
 extern "C" {
 double fma(double, double, double), fabs(double), sqrt(double), floor(double), ceil(double), rint(double);
 double trunc(double), fmin(double, double), fmax(double, double), copysign(double, double), ldexp(double, int);
+// These two differ in their last bit between platforms, so a kernel that must match the CPU cannot use them.
+double exp(double), log(double);
 float fmaf(float, float, float), fabsf(float), sqrtf(float), floorf(float), rintf(float);
 float fminf(float, float), fmaxf(float, float);
 long long llabs(long long), llrint(double);
