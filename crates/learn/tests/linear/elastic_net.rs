@@ -64,6 +64,20 @@ fn cross_validation_scores_each_row_by_the_other_folds() {
 }
 
 #[test]
+fn the_path_reaches_a_good_model_whatever_the_targets_units() {
+    let plain = Batch { offsets: None, ..awkward_rows(500, Loss::Squared) };
+    for l1_ratio in [0.0, 0.5, 1.0] {
+        let error = |unit: f64| {
+            let rows = Batch { targets: plain.targets.iter().map(|target| target * unit).collect(), ..plain.clone() };
+            let settings = Settings { l1_ratio, ..Settings::default() };
+            let found = alone(1, |worker| fit(worker, &Cpu, &source(&KINDS, &rows, 99), &settings)).unwrap();
+            found.path[found.chosen].validation_loss.unwrap() / (unit * unit)
+        };
+        assert!([1e-6, 1e6].iter().all(|&unit| (error(unit) / error(1.0) - 1.0).abs() < 0.02), "{l1_ratio}");
+    }
+}
+
+#[test]
 fn threads_and_ranks_do_not_show() {
     for (loss, rows, penalties) in [(Loss::Squared, 80_000, 100), (Loss::Logistic, 40_000, 6)] {
         let settings = Settings { loss, penalties, ..Settings::default() };

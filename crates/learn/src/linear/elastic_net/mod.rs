@@ -36,7 +36,8 @@ pub struct Settings {
     pub folds: usize,
     /// The penalties on the path, which starts where the first coefficient leaves zero.
     pub penalties: usize,
-    /// The path's last penalty over its first.
+    /// The path's last penalty over its first. With `standardize`, it goes further if its L2 weight would end above ten
+    /// times this.
     pub path_ratio: f64,
     /// Whether the penalty applies to the coefficients of standardised columns, or to those in the data's own units.
     pub standardize: bool,
@@ -237,10 +238,22 @@ impl Settings {
         let strongest = pulls.map(|(slope, factor)| slope.abs() / factor).fold(0.0, f64::max);
         let strongest = if strongest > 0.0 { strongest } else { 1.0 };
         // No ridge penalty zeroes a coefficient, so that path starts a thousand times higher and ends as the lasso's.
-        let (first, ratio) = match self.l1_ratio < 1e-3 {
+        let (mut first, mut ratio) = match self.l1_ratio < 1e-3 {
             true => (strongest / 1e-3, self.path_ratio * 1e-3),
             false => (strongest / self.l1_ratio, self.path_ratio),
         };
+        // That path grows with the target's units, but what an L2 weight does to a standardised column does not. For
+        // prices in dollars it would end with every coefficient still crushed, so it is stretched to where none is.
+        if self.standardize {
+            let (l2_share, mut end) = (1.0 - self.l1_ratio, first * ratio);
+            if end * l2_share > 10.0 * self.path_ratio {
+                end = 0.1 * self.path_ratio / l2_share;
+            }
+            if self.l1_ratio < 1e-3 {
+                first = first.max(1e3);
+            }
+            ratio = end / first;
+        }
         let last = (self.penalties - 1).max(1) as f64;
         (0..self.penalties).map(|index| first * exp(ln(ratio) * index as f64 / last)).collect()
     }
