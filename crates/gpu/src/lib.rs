@@ -8,6 +8,7 @@
 //! It does not know how a split or a step is chosen.
 
 mod cache;
+pub mod check;
 mod compiler;
 mod driver;
 mod error;
@@ -16,9 +17,12 @@ mod launch;
 mod libraries;
 pub mod linear;
 mod memory;
+mod predict;
 mod shapes;
 pub mod sources;
 mod survey;
+mod transfer;
+mod trees;
 
 pub use cache::KernelCache;
 pub use compiler::Compiler;
@@ -28,6 +32,7 @@ pub use error::{Error, Result, Size};
 pub use gpu::{Gpu, Properties};
 pub use launch::{Arg, Kernel, Launch, Module};
 pub use memory::{Buffer, Pinned};
+pub use predict::GpuPredictor;
 pub use shapes::LaunchShapes;
 pub use sources::KernelSource;
 pub use survey::{Backend, Card, Survey, survey};

@@ -7,6 +7,18 @@ pub struct LaunchShapes {
     pub elementwise_threads: u32,
     /// Blocks of such a kernel for each multiprocessor. Each block strides over the elements.
     pub elementwise_blocks: u32,
+    /// Threads in a block that moves rows down a tree. A multiple of 32.
+    pub routing_threads: u32,
+    /// Threads in a block of the histogram kernel. A multiple of 32.
+    pub histogram_threads: u32,
+    /// Its blocks for each multiprocessor, where there are rows enough.
+    pub histogram_blocks: u32,
+    /// The fewest rows for which a node gets another block.
+    pub histogram_rows: u32,
+    /// The depth from which small nodes are finished on the host.
+    pub finishing_depth: u32,
+    /// Threads in a block that predicts with trees: 32 for each tree that it walks at once.
+    pub predict_threads: u32,
     /// Threads in a block of the descent pass: a power of two from 32 to 512.
     pub descent_threads: u32,
     /// Its blocks for each multiprocessor.
@@ -22,6 +34,12 @@ impl Default for LaunchShapes {
         Self {
             elementwise_threads: 256,
             elementwise_blocks: 8,
+            routing_threads: 256,
+            histogram_threads: 512,
+            histogram_blocks: 4,
+            histogram_rows: 2048,
+            finishing_depth: 9,
+            predict_threads: 512,
             descent_threads: 256,
             descent_blocks: 2,
             descent_depth: 16,

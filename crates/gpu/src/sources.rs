@@ -30,5 +30,22 @@ pub const DESCENT: KernelSource = KernelSource { name: "descent", parts: &[inclu
 pub const LINEAR_SCORE: KernelSource =
     KernelSource { name: "linear_score", parts: &[include_str!("../kernels/linear_score.cu")] };
 
+/// Growing trees.
+pub const TREES: KernelSource = KernelSource {
+    name: "trees",
+    parts: &[
+        MATH,
+        include_str!("../kernels/gradients.cu"),
+        include_str!("../kernels/routing.cu"),
+        include_str!("../kernels/histograms.cu"),
+    ],
+};
+
+/// Predicting with trees.
+pub const PREDICT: KernelSource =
+    KernelSource { name: "predict", parts: &[MATH, include_str!("../kernels/predict.cu")] };
+
+const MATH: &str = include_str!("../kernels/math.cu");
+
 /// Every source. A test compiles each for NVIDIA and AMD cards.
-pub const ALL: &[KernelSource] = &[FILL, GRAM, DESCENT, LINEAR_SCORE];
+pub const ALL: &[KernelSource] = &[FILL, TREES, PREDICT, GRAM, DESCENT, LINEAR_SCORE];

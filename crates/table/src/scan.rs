@@ -21,6 +21,8 @@ const BATCH_VALUES: usize = 1 << 20;
 pub enum Purpose {
     /// The target and the weights of the rows that `Fit` would give.
     Count,
+    /// The same, and those of the features that are categories.
+    Categories,
     /// Features, target, weights and offsets, for training and evaluation.
     #[default]
     Fit,
@@ -82,7 +84,10 @@ impl Scan {
         let ScanOptions { filter, purpose, keep } = options;
         let (mut binding, mut program) = (Binding { table, recipe }, recipe.program.clone());
         let mut results = Results::default();
-        if purpose != Purpose::Count {
+        if purpose == Purpose::Categories {
+            results.features =
+                recipe.features().iter().filter(|f| f.is_category()).map(|feature| feature.slot).collect();
+        } else if purpose != Purpose::Count {
             results.features = recipe.features().iter().map(|feature| feature.slot).collect();
             results.offset = recipe.offset.clone();
         }

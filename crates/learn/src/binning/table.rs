@@ -36,7 +36,7 @@ pub struct Starts<'a> {
     pub outputs: usize,
     /// A batch's scores, by output. The flag says whether it comes from the validation source.
     #[allow(clippy::type_complexity)]
-    pub of: &'a (dyn Fn(&Batch, bool) -> Vec<Vec<f64>> + Sync),
+    pub of: &'a (dyn Fn(&Batch, bool) -> Result<Vec<Vec<f64>>> + Sync),
 }
 
 /// A rank's rows: those of the training source, then those of the validation source.
@@ -112,7 +112,7 @@ impl Binned {
                     let rows = filled..filled + batch.rows();
                     filled = rows.end;
                     if filled <= room {
-                        let starts = starts.map_or_else(Vec::new, |starts| (starts.of)(batch, *validating));
+                        let starts = starts.map_or(Ok(Vec::new()), |starts| (starts.of)(batch, *validating))?;
                         window.fill(rows, batch, &bins, weighted, &starts);
                     }
                     Ok(worker.check_cancelled()?)

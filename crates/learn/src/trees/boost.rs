@@ -9,7 +9,7 @@ use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBac
 use super::fixed::{Hessians, Packing, Scale};
 use super::grow::Grower;
 use super::quantile::{Quantiles, restore_monotony};
-use super::rounds::{Learner, Predicted, Stopping, measure};
+use super::rounds::{Learner, Predicted, State, Stopping, measure};
 use super::start::base_scores;
 use super::tree::Tree;
 use crate::binning::Binned;
@@ -45,23 +45,27 @@ pub struct Booster<'a> {
 }
 
 impl<'a> Booster<'a> {
-    /// Loads the rows, whose scores are their starts.
+    /// Loads the rows, whose starts are their scores under `state`, and gives a new model its base.
     pub fn new(
         backend: &'a dyn TreeBackend,
-        rows: &'a Binned,
-        roles: &'a Roles,
+        (rows, roles): (&'a Binned, &'a Roles),
         settings: &'a Settings<'a>,
+        state: &mut State,
         worker: &Worker,
     ) -> Result<Self> {
         let unit = settings.loss.has_unit_hessian() && settings.custom.is_none() && rows.weights.is_none();
         let hessians = if unit { Hessians::Unit } else { Hessians::Varying };
         let problem = Problem { rows, roles, outputs: settings.loss.outputs(), hessians };
         let grower = Grower::new(backend, problem, &settings.growth, worker)?;
-        Ok(Self { quantiles: Quantiles::new(&grower, worker)?, grower, settings })
+        let mut booster = Self { quantiles: Quantiles::new(&grower, worker)?, grower, settings };
+        if state.ensemble.base.is_empty() {
+            state.ensemble.base = booster.start(worker)?;
+        }
+        Ok(booster)
     }
 
     /// Finds the base of a new model, and adds it to the scores.
-    pub fn start(&mut self, worker: &Worker) -> Result<Vec<f64>> {
+    fn start(&mut self, worker: &Worker) -> Result<Vec<f64>> {
         let (loss, problem) = (self.settings.loss, self.grower.problem);
         let cost = Cost::of(problem.rows.rows() as u64, 1, 8);
         let mut base = worker.superstep("start", cost, || base_scores(loss, problem, worker))?;
@@ -154,8 +158,8 @@ pub struct CrossValidation {
 pub struct Folds<'a> {
     /// How many.
     pub count: u64,
-    /// Whether the models are new, and so need a base.
-    pub fresh: bool,
+    /// The model that each fold's continues, which may be empty.
+    pub from: &'a State,
     /// When to stop.
     pub stopping: Stopping,
     /// The metrics to report for the best round.
@@ -176,14 +180,8 @@ pub fn cross_validate(
     let stream = Stream::new(settings.seed, 0, "folds");
     let fold_of = |row: u64| (row + stream.below(row / folds.count, folds.count)) % folds.count;
     let roles: Vec<Roles> = (0..folds.count).map(|fold| Roles::new(rows, |row| fold_of(row) == fold)).collect();
-    let mut boosters = Vec::new();
-    for roles in &roles {
-        let mut booster = Booster::new(backend, rows, roles, settings, worker)?;
-        if folds.fresh {
-            booster.start(worker)?;
-        }
-        boosters.push(booster);
-    }
+    let load = |roles| Booster::new(backend, (rows, roles), settings, &mut folds.from.clone(), worker);
+    let mut boosters: Vec<Booster<'_>> = roles.iter().map(load).collect::<Result<_>>()?;
     let (stopping, mut curve, mut best) = (folds.stopping, Vec::new(), Vec::new());
     while !stopping.is_reached(&curve) {
         let round = curve.len() as u64;

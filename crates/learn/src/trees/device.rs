@@ -93,9 +93,9 @@ impl Roles {
         }
     }
 
-    /// Holds out no row, and watches about this fraction of them.
-    pub fn all_training(rows: &Binned, fraction: f64) -> Self {
-        let sampling = Sampling::fraction(Stream::new(0, 0, "watch"), fraction);
+    /// Holds out no row, and watches a few thousand of all ranks' `total`.
+    pub fn all_training(rows: &Binned, total: u64) -> Self {
+        let sampling = Sampling::fraction(Stream::new(0, 0, "watch"), 4096.0 / total as f64);
         let watched =
             (0..rows.training as u32).into_par_iter().filter(|&row| sampling.takes(rows.first_row + u64::from(row)));
         Self { watched: watched.collect(), ..Self::new(rows, |_| false) }

@@ -10,7 +10,7 @@ use super::Growth;
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::Hessians;
 use super::grow::Grower;
-use super::rounds::{Learner, Predicted};
+use super::rounds::{Learner, Predicted, State};
 use super::start::means;
 use crate::Result;
 use crate::binning::Binned;
@@ -78,23 +78,25 @@ pub struct Forester<'a> {
 }
 
 impl<'a> Forester<'a> {
-    /// Loads the rows, whose starts are their scores after `rounds` rounds.
+    /// Loads the rows, whose starts are their scores under `state`, and sets its base.
     pub fn new(
         backend: &'a dyn TreeBackend,
         (rows, roles): (&'a Binned, &'a Roles),
         settings: &'a Settings,
-        rounds: u64,
+        state: &mut State,
         worker: &Worker,
     ) -> Result<Self> {
         let problem = Problem { rows, roles, outputs: settings.outputs(), hessians: Hessians::Varying };
         let grower = Grower::new(backend, problem, &settings.growth, worker)?;
         let centre = if settings.classes.is_some() { 0.0 } else { means(problem, |target, _| [target], worker)?[0] };
-        Ok(Self { grower, settings, centre, rounds, unseen: (0, vec![0; roles.watched.len()]) })
-    }
-
-    /// The forest's base.
-    pub fn base(&self) -> Vec<f64> {
-        vec![self.centre; self.settings.outputs()]
+        state.ensemble.base = vec![centre; settings.outputs()];
+        Ok(Self {
+            grower,
+            settings,
+            centre,
+            rounds: state.curve.len() as u64,
+            unseen: (0, vec![0; roles.watched.len()]),
+        })
     }
 
     /// Adds to each row's count those of these rounds that did not draw it.

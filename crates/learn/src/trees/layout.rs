@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 use crate::binning::{Binned, Column};
 
-/// The most columns in a panel.
-pub const WIDEST_PANEL: usize = 16;
+/// The most bytes in a panel's row.
+pub const ROW_BYTES: usize = 16;
 
 /// One feature's part in a code: `(bin - first) * stride`.
 #[derive(Debug, Clone)]
@@ -44,25 +44,34 @@ pub struct Fused {
 /// Columns whose cells fit in fast memory together, and their codes, row by row.
 #[derive(Debug, Clone)]
 pub struct Panel {
-    /// At most [`WIDEST_PANEL`] columns.
+    /// Its columns.
     pub columns: Vec<Fused>,
     /// A code for each row and column.
     pub codes: Column,
 }
 
-/// Lays the rows out in panels of at most `most_cells` codes in all, or of one column.
-pub fn panels(rows: &Binned, most_cells: usize) -> Vec<Panel> {
-    let (narrow, wide): (Vec<Fused>, Vec<Fused>) =
-        fuse(rows).into_iter().partition(|fused| matches!(rows.columns[fused.digits[0].feature], Column::Narrow(_)));
-    let narrow = group(narrow, most_cells).into_iter().map(|columns| {
-        let codes = Column::Narrow(interleave(rows, &columns, |code| code as u8));
-        Panel { columns, codes }
-    });
-    let wide = group(wide, most_cells).into_iter().map(|columns| {
-        let codes = Column::Wide(interleave(rows, &columns, |code| code));
-        Panel { columns, codes }
-    });
-    narrow.chain(wide).collect()
+/// The columns of each panel, which has at most `most_cells` codes in all, or one column.
+pub fn plan(rows: &Binned, most_cells: usize) -> Vec<Vec<Fused>> {
+    let (wide, narrow): (Vec<Fused>, Vec<Fused>) = fuse(rows).into_iter().partition(|fused| fused.is_wide(rows));
+    [group(narrow, ROW_BYTES, most_cells), group(wide, ROW_BYTES / 2, most_cells)].concat()
+}
+
+impl Fused {
+    /// Whether its codes take two bytes.
+    pub fn is_wide(&self, rows: &Binned) -> bool {
+        matches!(rows.columns[self.digits[0].feature], Column::Wide(_))
+    }
+}
+
+impl Panel {
+    /// Lays out one panel of the plan on the host.
+    pub fn new(rows: &Binned, columns: Vec<Fused>) -> Self {
+        let codes = match columns[0].is_wide(rows) {
+            true => Column::Wide(interleave(rows, &columns, |code| code)),
+            false => Column::Narrow(interleave(rows, &columns, |code| code as u8)),
+        };
+        Self { columns, codes }
+    }
 }
 
 /// Packs the features into bytes, each time adding the widest that still fits.
@@ -104,9 +113,9 @@ fn span<B: Copy + Ord + Default + Into<usize>>(bins: &[B]) -> (usize, usize) {
 }
 
 /// Divides the columns into as few panels as fit, of like widths.
-fn group(columns: Vec<Fused>, most_cells: usize) -> Vec<Vec<Fused>> {
+fn group(columns: Vec<Fused>, widest: usize, most_cells: usize) -> Vec<Vec<Fused>> {
     let cells: usize = columns.iter().map(|fused| fused.codes).sum();
-    let count = cells.div_ceil(most_cells).max(columns.len().div_ceil(WIDEST_PANEL));
+    let count = cells.div_ceil(most_cells).max(columns.len().div_ceil(widest));
     let width = columns.len().div_ceil(count.max(1));
     let mut panels: Vec<Vec<Fused>> = Vec::new();
     for fused in columns {

@@ -78,6 +78,12 @@ pub enum Direction {
     Falling,
 }
 
+impl std::fmt::Display for Direction {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(if *self == Self::Rising { "+" } else { "-" })
+    }
+}
+
 impl Direction {
     fn sign(self) -> f64 {
         if self == Self::Rising { 1.0 } else { -1.0 }

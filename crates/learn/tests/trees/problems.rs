@@ -116,18 +116,16 @@ impl Case {
         let binned = Binned::read(source, None, survey(source, self.bins, worker)?, None, worker)?;
         let roles = match self.held_every {
             Some(every) => Roles::new(&binned, |row| row % every == 0),
-            None => Roles::all_training(&binned, 0.5),
+            None => Roles::all_training(&binned, self.rows.rows() as u64),
         };
         let mut state = State::default();
         let (mut learner, metric): (Box<dyn Learner>, _) = match &self.plan {
             Plan::Boost(settings) => {
-                let mut booster = Booster::new(backend, &binned, &roles, settings, worker)?;
-                state.ensemble.base = booster.start(worker)?;
+                let booster = Booster::new(backend, (&binned, &roles), settings, &mut state, worker)?;
                 (Box::new(booster), settings.loss.metric())
             }
             Plan::Forest(settings) => {
-                let forester = Forester::new(backend, (&binned, &roles), settings, 0, worker)?;
-                state.ensemble.base = forester.base();
+                let forester = Forester::new(backend, (&binned, &roles), settings, &mut state, worker)?;
                 (Box::new(forester), if settings.classes.is_some() { Metric::Accuracy } else { Metric::Rmse })
             }
         };

@@ -21,7 +21,7 @@ use super::device::{
     GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Subset, TreeBackend, TreeDevice, residual_key,
 };
 use super::fixed::{Hessians, Magnitudes, Packing, Scale, Totals};
-use super::layout::panels;
+use super::layout::{Panel, plan};
 use super::tree::{NodeId, Tree};
 use crate::Result;
 use crate::binning::Column;
@@ -60,10 +60,11 @@ impl TreeBackend for Cpu {
             (0..rows).into_par_iter().step_by(size).map(|start| Block::new(problem, start..rows.min(start + size)));
         // A panel's cells should about fit a first-level cache of 32 KB.
         let most_cells = if problem.hessians == Hessians::Unit { 4096 } else { 2816 };
+        let panels = plan(problem.rows, most_cells).into_par_iter().map(|columns| Panel::new(problem.rows, columns));
         Ok(Box::new(Device {
             problem,
             blocks: blocks.collect(),
-            cells: Cells::new(panels(problem.rows, most_cells), problem.rows.bin_offsets()),
+            cells: Cells::new(panels.collect(), problem.rows.bin_offsets()),
             spaces: Spaces((0..threads).map(|_| Mutex::default()).collect()),
             output: 0,
             scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },

@@ -1,0 +1,127 @@
+// Samples, gradients and their magnitudes. The arithmetic is that of `Loss::derivatives`, operation for operation.
+
+enum Kind { SQUARED, ABSOLUTE, HUBER, QUANTILE, POISSON, GAMMA, TWEEDIE, LOGISTIC, SOFTMAX, MEAN, BOOTSTRAPPED_MEAN };
+
+struct Objective {
+    u32 kind, outputs;
+    double parameter;  // the loss's own, or the centre of a mean
+    u64 stream, first_row;
+    u64 poisson[8];
+};
+
+DEVICE double at_least(double hessian) { return hessian > 1e-16 ? hessian : 1e-16; }
+
+DEVICE double2 derivatives(u32 kind, double parameter, double score, double target) {
+    switch (kind) {
+    case SQUARED:
+        return make_double2(score - target, 1.0);
+    case ABSOLUTE:
+        return make_double2((score < target ? -1.0 : 0.0) + (score > target ? 1.0 : 0.0), 1.0);
+    case QUANTILE:
+        return make_double2((score < target ? -parameter : 0.0) + (score > target ? 1.0 - parameter : 0.0), 1.0);
+    case HUBER: {
+        const double distance = fabs(score - target), curvature = distance > parameter ? parameter / distance : 1.0;
+        return make_double2((score - target) * curvature, curvature);
+    }
+    case POISSON: {
+        const double mean = same_exp(score);
+        return make_double2(mean - target, at_least(mean));
+    }
+    case GAMMA: {
+        const double ratio = target * same_exp(-score);
+        return make_double2(1.0 - ratio, at_least(ratio));
+    }
+    case TWEEDIE: {
+        const double pull = target * same_exp((1.0 - parameter) * score), push = same_exp((2.0 - parameter) * score);
+        return make_double2(push - pull, at_least((2.0 - parameter) * push + (parameter - 1.0) * pull));
+    }
+    default: {
+        const double probability = 1.0 / (1.0 + same_exp(-score));
+        return make_double2(probability - target, at_least(probability * (1.0 - probability)));
+    }
+    }
+}
+
+// Scores, gradients and hessians lie output after output. Weights, hessians and `trains` may be null.
+KERNEL derive(Objective objective, u64 rows, const double* __restrict__ scores, const double* __restrict__ targets,
+              const double* __restrict__ weights, const u32* __restrict__ trains, float* __restrict__ gradients,
+              float* __restrict__ hessians) {
+    const u32 kind = objective.kind, outputs = objective.outputs;
+    for (u64 row = grid_thread(); row < rows; row += grid_threads()) {
+        const double label = targets[row], weight = weights ? weights[row] : 1.0;
+        const bool counts = has_bit(trains, row);
+        double largest = 0.0, sum = 0.0, draws = 1.0;
+        if (kind == SOFTMAX) {
+            largest = scores[row];
+            for (u32 k = 1; k < outputs; k++) largest = scores[k * rows + row] > largest ? scores[k * rows + row] : largest;
+            for (u32 k = 0; k < outputs; k++) sum += same_exp(scores[k * rows + row] - largest);
+        } else if (kind == BOOTSTRAPPED_MEAN) {
+            const u64 bits = random_bits(objective.stream, objective.first_row + row);
+            u32 count = 0;
+#pragma unroll
+            for (u32 k = 0; k < 8; k++) count += bits >= objective.poisson[k];
+            draws = count;
+        }
+        for (u32 k = 0; k < outputs; k++) {
+            const double target = outputs == 1 ? label : (double)(label == k);
+            double2 found;
+            if (kind == SOFTMAX) {
+                const double probability = same_exp(scores[k * rows + row] - largest) / sum;
+                found = make_double2(probability - target, at_least(outputs / (outputs - 1.0) * (probability * (1.0 - probability))));
+            } else if (kind >= MEAN) {
+                found = make_double2((objective.parameter - target) * draws, draws);
+            } else {
+                found = derivatives(kind, objective.parameter, scores[row], target);
+            }
+            gradients[k * rows + row] = counts ? (float)(found.x * weight) : 0.0f;
+            if (hessians) hessians[k * rows + row] = counts ? (float)(found.y * weight) : 0.0f;
+        }
+    }
+}
+
+struct Magnitudes {
+    u32 largest_gradient, largest_hessian;
+    u64 exponents, nonzero;
+};
+
+// A row of blocks for each output. Each block must get fewer than 2^24 rows.
+KERNEL measure(u64 rows, const float* __restrict__ gradients, const float* __restrict__ hessians, Magnitudes* magnitudes) {
+    __shared__ u32 block[4];
+    if (threadIdx.x < 4) block[threadIdx.x] = 0;
+    __syncthreads();
+    u32 gradient = 0, hessian = 0, exponents = 0, nonzero = 0;
+#pragma unroll 4
+    for (u64 row = grid_thread(); row < rows; row += grid_threads()) {
+        const u32 bits = __float_as_uint(gradients[blockIdx.y * rows + row]) & 0x7fffffff;
+        gradient = max(gradient, bits);
+        exponents += bits >> 23;
+        nonzero += bits >> 23 != 0;
+        if (hessians) hessian = max(hessian, __float_as_uint(hessians[blockIdx.y * rows + row]) & 0x7fffffff);
+    }
+    atomicMax(&block[0], gradient);
+    atomicMax(&block[1], hessian);
+    atomicAdd(&block[2], exponents);
+    atomicAdd(&block[3], nonzero);
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        Magnitudes* own = magnitudes + blockIdx.y;
+        atomicMax(&own->largest_gradient, block[0]);
+        atomicMax(&own->largest_hessian, block[1]);
+        atomicAdd(&own->exponents, (u64)block[2]);
+        atomicAdd(&own->nonzero, (u64)block[3]);
+    }
+}
+
+KERNEL sample(u64 words, u64 stream, u64 least, u64 first_row, const u32* __restrict__ trains, u32* __restrict__ sampled) {
+    for (u64 word = grid_thread(); word < words; word += grid_threads()) {
+        u32 bits = 0;
+        for (u32 bit = 0; bit < 32; bit++) bits |= (u32)(random_bits(stream, first_row + 32 * word + bit) >= least) << bit;
+        sampled[word] = trains ? bits & trains[word] : bits;
+    }
+}
+
+// Copies each output's scores for some rows.
+KERNEL pick_scores(u64 count, u64 rows, const u32* __restrict__ picked, const double* __restrict__ scores, double* __restrict__ out) {
+    for (u64 index = grid_thread(); index < count; index += grid_threads())
+        out[blockIdx.y * count + index] = scores[blockIdx.y * rows + picked[index]];
+}

@@ -1,0 +1,174 @@
+//! Comparing a card with the CPU, by training and predicting on both. Call these on a job's threads.
+
+use paceline_learn::binning::{Binned, survey};
+use paceline_learn::ensemble::predict::{Flat, Predictor};
+use paceline_learn::loss::Loss;
+use paceline_learn::rows::{Batch, FeatureKind, InMemory};
+use paceline_learn::trees::Growth;
+use paceline_learn::trees::boost::{self, Booster};
+use paceline_learn::trees::cpu::Cpu;
+use paceline_learn::trees::device::{Roles, TreeBackend};
+use paceline_learn::trees::forest::{self, Forester};
+use paceline_learn::trees::rounds::{Learner, State};
+use paceline_learn::{Error, Result};
+use paceline_runtime::Worker;
+use paceline_runtime::random::Stream;
+
+use crate::{Gpu, GpuPredictor};
+
+/// Fails unless a small boosted model comes out exactly as on the CPU.
+pub fn quick(gpu: &Gpu) -> Result<()> {
+    match Case::new(Some(Loss::Logistic)).agrees(gpu)? {
+        true => Ok(()),
+        false => Err(Error::Device("its results differ from the CPU's; `paceline devices --check` shows where".into())),
+    }
+}
+
+/// Runs every kernel. Gives each check's name, and whether the card agreed: exactly, but for linear models' sums.
+pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
+    let plain = |loss| Case::new(Some(loss));
+    let (squared, forest) = (plain(Loss::Squared), Case::new(None));
+    let cases = [
+        ("squared loss", Case { weighted: false, row_sample: 1.0, ..squared }),
+        ("absolute loss", Case { weighted: false, ..plain(Loss::Absolute) }),
+        ("Huber loss", plain(Loss::Huber(0.5))),
+        ("quantile loss", plain(Loss::Quantile(0.8))),
+        ("Poisson loss", plain(Loss::Poisson)),
+        ("gamma loss", plain(Loss::Gamma)),
+        ("Tweedie loss", plain(Loss::Tweedie(1.3))),
+        ("logistic loss", plain(Loss::Logistic)),
+        ("softmax loss", plain(Loss::Softmax(3))),
+        ("given gradients", Case { custom: true, ..squared }),
+        ("wide gradients", Case { sentinel: true, weighted: false, ..squared }),
+        ("best-first growth", Case { leaves: Some(20), depth: u32::MAX, ..squared }),
+        ("many levels and panels", Case { levels: 9000, numbers: 40, depth: 3, ..squared }),
+        ("forest", Case { depth: 14, row_sample: 1.0, ..forest }),
+        ("forest without a bootstrap", Case { weighted: false, ..forest }),
+    ];
+    let mut checks = Vec::new();
+    for (name, case) in cases {
+        checks.push((name, case.agrees(gpu)?));
+    }
+    let linear = crate::linear::check(&crate::linear::GpuLinear::new(gpu))?;
+    checks.extend(linear.into_iter().map(|check| (check.name, check.passed)));
+    Ok(checks)
+}
+
+/// A small table with gaps, skew and categories, and a model to train on it.
+#[derive(Clone, Copy)]
+struct Case {
+    /// A forest has none.
+    loss: Option<Loss>,
+    custom: bool,
+    /// With weights, some of them zero, and a holdout.
+    weighted: bool,
+    sentinel: bool,
+    row_sample: f64,
+    depth: u32,
+    leaves: Option<usize>,
+    numbers: usize,
+    levels: usize,
+}
+
+const ROWS: u64 = 2500;
+
+impl Case {
+    fn new(loss: Option<Loss>) -> Self {
+        Self {
+            loss,
+            custom: false,
+            weighted: true,
+            sentinel: false,
+            row_sample: 0.8,
+            depth: 4,
+            leaves: None,
+            numbers: 5,
+            levels: 300,
+        }
+    }
+
+    fn table(&self) -> InMemory {
+        let categories = [6, self.levels].map(|levels| (FeatureKind::Category { levels }, levels));
+        let numbers =
+            [1000, 2, 7, 11, 90].into_iter().cycle().take(self.numbers).map(|values| (FeatureKind::Number, values));
+        let (kinds, sizes): (Vec<_>, Vec<_>) = categories.into_iter().chain(numbers).unzip();
+        let column = |(index, &size): (usize, &usize)| {
+            let stream = Stream::new(0, index as u64, "check");
+            (0..ROWS)
+                .map(|row| {
+                    if stream.bits(row) % 9 == 0 {
+                        f64::NAN
+                    } else {
+                        (stream.uniform(row).powi(2) * size as f64).floor()
+                    }
+                })
+                .collect()
+        };
+        let features: Vec<Vec<f64>> = sizes.iter().enumerate().map(column).collect();
+        let targets = (0..ROWS as usize).map(|row| {
+            let amount = 0.5
+                + features
+                    .iter()
+                    .zip(&sizes)
+                    .take(7)
+                    .map(|(own, &size)| (own[row] / size as f64).max(0.1))
+                    .sum::<f64>();
+            match self.loss {
+                Some(Loss::Logistic) => f64::from(amount > 2.5),
+                Some(Loss::Softmax(_)) => (2.0 * amount).floor() % 3.0,
+                _ if self.sentinel && row < 2 => [1e9, -1e9][row],
+                _ => amount,
+            }
+        });
+        let weights = self.weighted.then(|| (0..ROWS).map(|row| (row % 7) as f64 / 3.0).collect());
+        InMemory {
+            kinds,
+            batches: vec![Batch { first_row: 1 << 33, targets: targets.collect(), features, weights, offsets: None }],
+        }
+    }
+
+    fn agrees(&self, gpu: &Gpu) -> Result<bool> {
+        let (table, worker) = (self.table(), Worker::alone());
+        let binned = Binned::read(&table, None, survey(&table, 256, &worker)?, None, &worker)?;
+        let (on_card, expected) = (self.train(gpu, &binned, &worker)?, self.train(&Cpu, &binned, &worker)?);
+        let flat = Flat::new(&expected.0.ensemble);
+        let predict = |predictor: &dyn Predictor| {
+            let mut scores = vec![vec![0.25; ROWS as usize]; expected.0.ensemble.base.len()];
+            predictor.add_scores(&table.batches[0].features, &mut scores).map(|()| scores)
+        };
+        Ok(on_card == expected && predict(&GpuPredictor::new(gpu, &flat)?)? == predict(&flat)?)
+    }
+
+    /// The model, and the predictions that the device holds at the end.
+    fn train(&self, backend: &dyn TreeBackend, binned: &Binned, worker: &Worker) -> Result<(State, Vec<Vec<f64>>)> {
+        let roles =
+            if self.weighted { Roles::new(binned, |row| row % 10 == 0) } else { Roles::all_training(binned, ROWS) };
+        let growth = Growth { depth: self.depth, leaves: self.leaves, ..Growth::default() };
+        let given = |scores: Vec<Vec<f64>>| {
+            Ok([vec![scores[0].iter().zip(&binned.targets).map(|(s, y)| s - y).collect()], scores])
+        };
+        let boosting = self.loss.map(|loss| boost::Settings {
+            loss,
+            custom: if self.custom { Some(&given) } else { None },
+            growth: Growth { l2: 1.0, ..growth.clone() },
+            learning_rate: 0.3,
+            row_sample: self.row_sample,
+            seed: 0,
+        });
+        let forest = forest::Settings {
+            classes: None,
+            growth,
+            row_sample: Some(self.row_sample).filter(|&share| share < 1.0),
+            seed: 0,
+        };
+        let mut state = State::default();
+        let mut learner: Box<dyn Learner> = match &boosting {
+            Some(boosting) => Box::new(Booster::new(backend, (binned, &roles), boosting, &mut state, worker)?),
+            None => Box::new(Forester::new(backend, (binned, &roles), &forest, &mut state, worker)?),
+        };
+        for round in 0..2 {
+            state.ensemble.trees.extend(learner.round(round, worker)?);
+        }
+        Ok((state, [learner.watched()?.predictions, learner.trained()?.predictions].concat()))
+    }
+}

@@ -1,0 +1,151 @@
+//! A rank's bins on a card: by column for routing, and as records of fused columns for histograms.
+
+use bytemuck::{Pod, Zeroable};
+use paceline_learn::binning::{Binned, Column};
+use paceline_learn::trees::layout::{Fused, ROW_BYTES, plan};
+
+use crate::{Arg, Buffer, Gpu, Module, Result};
+
+/// The cells of a column of bytes, as in `histograms.cu`.
+const BYTE_CELLS: usize = 257;
+
+/// The most cells in shared memory: those of a full panel of bytes, in 33 KB.
+const WINDOW_CELLS: usize = ROW_BYTES * BYTE_CELLS;
+
+/// These three are described in `histograms.cu`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Digit {
+    column: u32,
+    first: u32,
+    stride: u32,
+    shift: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Window {
+    panel: u32,
+    columns: u32,
+    wide: u32,
+    first_cell: u32,
+    cells: u32,
+    first_share: u32,
+    shares: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Share {
+    bin: u32,
+    cell: u32,
+    run: u16,
+    runs: u16,
+    pitch: u32,
+}
+
+pub struct Bins {
+    /// Every feature's column, one after another.
+    pub by_column: Buffer<u8>,
+    /// Where each begins, as `routing.cu` has it.
+    pub columns: Vec<u32>,
+    /// Panel after panel, a record for each row.
+    pub records: Buffer<[u64; 2]>,
+    pub windows: Buffer<Window>,
+    pub shares: Buffer<Share>,
+    /// The shared memory that the largest window takes.
+    pub shared_bytes: usize,
+    /// The bins in one histogram.
+    pub len: usize,
+}
+
+/// The panels, before any memory is taken for them.
+pub struct Plan(Vec<Vec<Fused>>);
+
+fn bytes_of(column: &Column) -> &[u8] {
+    match column {
+        Column::Narrow(bins) => bins,
+        Column::Wide(bins) => bytemuck::cast_slice(bins),
+    }
+}
+
+impl Plan {
+    pub fn new(rows: &Binned) -> Self {
+        Self(plan(rows, WINDOW_CELLS))
+    }
+
+    /// The card's memory that the bins will take.
+    pub fn bytes(&self, rows: &Binned) -> usize {
+        rows.columns.iter().map(|column| bytes_of(column).len()).sum::<usize>() + ROW_BYTES * self.0.len() * rows.rows()
+    }
+
+    /// Copies the columns, and builds the records from them on the card.
+    pub fn upload(&self, gpu: &Gpu, module: &Module, rows: &Binned) -> Result<Bins> {
+        let by_column = gpu.alloc(rows.columns.iter().map(|column| bytes_of(column).len()).sum())?;
+        let (mut columns, mut end) = (Vec::new(), 0);
+        for column in &rows.columns {
+            by_column.upload(end, bytes_of(column))?;
+            columns.push((end / 64) as u32 * 2 + u32::from(matches!(column, Column::Wide(_))));
+            end += bytes_of(column).len();
+        }
+        let (count, offsets) = (rows.rows(), rows.bin_offsets());
+        let (records, interleave) = (gpu.alloc(self.0.len() * count)?, module.kernel("interleave")?);
+        let (mut windows, mut shares) = (Vec::new(), Vec::new());
+        for (panel, fused) in self.0.iter().enumerate() {
+            let wide = fused[0].is_wide(rows);
+            let (mut digits, mut own_shares, mut bases, mut cells) = (Vec::new(), Vec::new(), 0u128, 0);
+            for (place, column) in fused.iter().enumerate() {
+                let shift = place as u32 * if wide { 16 } else { 8 };
+                bases |= if wide { (cells as u128) << shift } else { 0 };
+                for digit in &column.digits {
+                    digits.push(Digit {
+                        column: columns[digit.feature],
+                        first: digit.first as u32,
+                        stride: digit.stride as u32,
+                        shift,
+                    });
+                    own_shares.extend((0..digit.radix).map(|value| Share {
+                        bin: (offsets[digit.feature] + digit.first + value) as u32,
+                        cell: (cells + value * digit.stride) as u32,
+                        run: digit.stride as u16,
+                        runs: (column.codes / (digit.stride * digit.radix)) as u16,
+                        pitch: (digit.stride * digit.radix) as u32,
+                    }));
+                }
+                cells += if wide { column.codes } else { BYTE_CELLS };
+            }
+            let (table, sizes) =
+                (gpu.upload(&digits)?, (count as u64, digits.len() as u32, bases as u64, (bases >> 64) as u64));
+            let (length, low, high) = (Arg::value(&sizes.1), Arg::value(&sizes.2), Arg::value(&sizes.3));
+            let arguments =
+                [Arg::value(&sizes.0), by_column.arg(), table.arg(), length, low, high, records.at(panel * count)];
+            interleave.launch(gpu.elementwise(count), &arguments)?;
+
+            // Only a single wide column can need several windows, and each of its shares is one cell.
+            for first in (0..cells as u32).step_by(WINDOW_CELLS) {
+                let (cells, first_share) = ((cells as u32 - first).min(WINDOW_CELLS as u32), shares.len() as u32);
+                let within = own_shares.iter().filter(|share| (first..first + cells).contains(&share.cell));
+                shares.extend(within.map(|share| Share { cell: share.cell - first, ..*share }));
+                let (panel, columns, shares) = (panel as u32, fused.len() as u32, shares.len() as u32 - first_share);
+                windows.push(Window {
+                    panel,
+                    columns,
+                    wide: wide.into(),
+                    first_cell: first,
+                    cells,
+                    first_share,
+                    shares,
+                });
+            }
+        }
+        Ok(Bins {
+            by_column,
+            columns,
+            records,
+            shared_bytes: 8 * windows.iter().map(|window| window.cells as usize).max().unwrap_or(0),
+            windows: gpu.upload(&windows)?,
+            shares: gpu.upload(&shares)?,
+            len: offsets[offsets.len() - 1],
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! A rank's targets, scores, samples and gradients on a card.
+
+use bytemuck::{Pod, Zeroable};
+use paceline_learn::loss::Loss;
+use paceline_learn::trees::device::{Objective, POISSON, Problem, Sampling, Subset};
+use paceline_learn::trees::fixed::{Hessians, Magnitudes};
+
+use crate::transfer::Mirror;
+use crate::{Arg, Buffer, Gpu, Kernel, Launch, Module, Result};
+
+/// As in `gradients.cu`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct KernelObjective {
+    kind: u32,
+    outputs: u32,
+    parameter: f64,
+    stream: u64,
+    first_row: u64,
+    poisson: [u64; 8],
+}
+
+/// Scores, gradients and hessians lie output after output.
+pub struct Gradients<'a> {
+    gpu: &'a Gpu,
+    problem: Problem<'a>,
+    pub targets: Buffer<f64>,
+    pub weights: Option<Buffer<f64>>,
+    pub scores: Buffer<f64>,
+    pub gradients: Buffer<f32>,
+    pub hessians: Option<Buffer<f32>>,
+    /// A bit for each row that trains, unless all do; and for each that is sampled, once a sample has been drawn.
+    trains: Option<Buffer<u32>>,
+    sampled: Option<Buffer<u32>>,
+    watched: Buffer<u32>,
+    picked: Mirror<f64>,
+    magnitudes: Mirror<Magnitudes>,
+    derive: Kernel,
+    measure: Kernel,
+    sample: Kernel,
+    pick_scores: Kernel,
+}
+
+/// A pointer into a buffer that may be absent.
+pub fn optional<T: Pod>(buffer: &Option<Buffer<T>>, offset: usize) -> Arg<'_> {
+    buffer.as_ref().map_or(Arg::NULL, |buffer| buffer.at(offset))
+}
+
+impl<'a> Gradients<'a> {
+    /// The card's memory that they will take.
+    pub fn bytes(problem: Problem<'_>) -> usize {
+        let of_output = if problem.hessians == Hessians::Unit { 12 } else { 16 };
+        let of_row = 9 + if problem.rows.weights.is_some() { 8 } else { 0 } + of_output * problem.outputs;
+        of_row * problem.rows.rows() + (4 + 8 * problem.outputs) * problem.roles.watched.len()
+    }
+
+    pub fn upload(gpu: &'a Gpu, module: &Module, problem: Problem<'a>) -> Result<Self> {
+        let Problem { rows, roles, outputs, hessians } = problem;
+        let scores = gpu.zeros(outputs * rows.rows())?;
+        rows.starts.iter().enumerate().try_for_each(|(output, starts)| scores.upload(output * rows.rows(), starts))?;
+        let all_train = roles.training_rows() == rows.rows() as u64;
+        Ok(Self {
+            gpu,
+            problem,
+            targets: gpu.upload(&rows.targets)?,
+            weights: rows.weights.as_deref().map(|weights| gpu.upload(weights)).transpose()?,
+            gradients: gpu.alloc(scores.len())?,
+            hessians: (hessians == Hessians::Varying).then(|| gpu.alloc(scores.len())).transpose()?,
+            scores,
+            trains: (!all_train).then(|| gpu.upload(bytemuck::cast_slice(&roles.trains))).transpose()?,
+            sampled: None,
+            watched: gpu.upload(&roles.watched)?,
+            picked: Mirror::new(gpu, outputs * roles.watched.len())?,
+            magnitudes: Mirror::new(gpu, outputs)?,
+            derive: module.kernel("derive")?,
+            measure: module.kernel("measure")?,
+            sample: module.kernel("sample")?,
+            pick_scores: module.kernel("pick_scores")?,
+        })
+    }
+
+    /// A bit for each row that counts in a tree, unless all do.
+    pub fn sampled(&self) -> Option<&Buffer<u32>> {
+        self.sampled.as_ref().or(self.trains.as_ref())
+    }
+
+    pub fn sample(&mut self, sampling: Sampling) -> Result<()> {
+        let words = self.targets.len().div_ceil(32);
+        if self.sampled.is_none() {
+            self.sampled = Some(self.gpu.alloc(words)?);
+        }
+        let numbers = [words as u64, sampling.stream.key(), sampling.least, self.problem.rows.first_row];
+        let [words_arg, stream, least, first_row] = numbers.each_ref().map(Arg::value);
+        self.sample.launch(
+            self.gpu.elementwise(words),
+            &[words_arg, stream, least, first_row, optional(&self.trains, 0), optional(&self.sampled, 0)],
+        )
+    }
+
+    pub fn update(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
+        let (rows, outputs) = (self.targets.len() as u64, self.problem.outputs);
+        match objective {
+            Objective::Loss(loss) => self.derive(kind_of(loss), 0)?,
+            Objective::Mean { centre, bootstrap: None } => self.derive((9, centre), 0)?,
+            Objective::Mean { centre, bootstrap: Some(stream) } => self.derive((10, centre), stream.key())?,
+            Objective::Given { gradients, hessians } => {
+                self.gradients.upload(0, &self.weighted(gradients))?;
+                self.hessians.iter().try_for_each(|own| own.upload(0, &self.weighted(hessians)))?;
+            }
+        }
+        self.magnitudes.clear(outputs)?;
+        let shape = self.gpu.elementwise(rows as usize);
+        let shape = Launch { grid: (shape.grid.0.max((rows >> 22) as u32), outputs as u32), ..shape };
+        self.measure.launch(
+            shape,
+            &[Arg::value(&rows), self.gradients.arg(), optional(&self.hessians, 0), self.magnitudes.card.arg()],
+        )?;
+        Ok(self.magnitudes.fetch(0..outputs)?.to_vec())
+    }
+
+    fn derive(&self, (kind, parameter): (u32, f64), stream: u64) -> Result<()> {
+        let (rows, first_row) = (self.targets.len() as u64, self.problem.rows.first_row);
+        let objective = KernelObjective {
+            kind,
+            outputs: self.problem.outputs as u32,
+            parameter,
+            stream,
+            first_row,
+            poisson: POISSON,
+        };
+        let arguments = [
+            Arg::value(&objective),
+            Arg::value(&rows),
+            self.scores.arg(),
+            self.targets.arg(),
+            optional(&self.weights, 0),
+            optional(&self.trains, 0),
+            self.gradients.arg(),
+            optional(&self.hessians, 0),
+        ];
+        self.derive.launch(self.gpu.elementwise(rows as usize), &arguments)
+    }
+
+    fn weighted(&self, given: &[Vec<f64>]) -> Vec<f32> {
+        let Problem { rows, roles, .. } = self.problem;
+        let each = given.iter().flat_map(|output| output.iter().enumerate());
+        each.map(|(row, value)| if roles.trains(row) { (value * rows.weight(row)) as f32 } else { 0.0 }).collect()
+    }
+
+    pub fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
+        let outputs = self.problem.outputs;
+        let by_output = |all: &[f64]| {
+            (0..outputs).map(|output| all[output * all.len() / outputs..][..all.len() / outputs].to_vec()).collect()
+        };
+        if subset == Subset::All {
+            return Ok(by_output(&self.scores.to_vec()?));
+        }
+        let (sizes, shape) =
+            ([self.watched.len() as u64, self.targets.len() as u64], self.gpu.elementwise(self.watched.len()));
+        let arguments = [
+            Arg::value(&sizes[0]),
+            Arg::value(&sizes[1]),
+            self.watched.arg(),
+            self.scores.arg(),
+            self.picked.card.arg(),
+        ];
+        self.pick_scores.launch(Launch { grid: (shape.grid.0, outputs as u32), ..shape }, &arguments)?;
+        Ok(by_output(self.picked.fetch(0..outputs * self.watched.len())?))
+    }
+}
+
+/// Its `Kind` in `gradients.cu`, and its parameter.
+fn kind_of(loss: Loss) -> (u32, f64) {
+    match loss {
+        Loss::Squared => (0, 0.0),
+        Loss::Absolute => (1, 0.0),
+        Loss::Huber(delta) => (2, delta),
+        Loss::Quantile(level) => (3, level),
+        Loss::Poisson => (4, 0.0),
+        Loss::Gamma => (5, 0.0),
+        Loss::Tweedie(power) => (6, power),
+        Loss::Logistic => (7, 0.0),
+        Loss::Softmax(_) => (8, 0.0),
+    }
+}

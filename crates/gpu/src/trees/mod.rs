@@ -1,0 +1,345 @@
+//! The tree kernels for a card. Rows stay on it; only the growing tree goes there, and histograms come back.
+//!
+//! A level takes one copy each way and two launches: `collect` routes the rows and lists those of the wanted nodes, and
+//! `histograms` sums them. Routing is lazy, so a tree's last level is routed only as its scores are added.
+
+mod bins;
+mod gradients;
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use paceline_learn::Result;
+use paceline_learn::trees::device::{
+    GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Subset, TreeBackend, TreeDevice,
+};
+use paceline_learn::trees::fixed::{Magnitudes, PACKED_ROWS, Packing, Scale, Totals};
+use paceline_learn::trees::tree::{NONE, NodeId, ROOT, Step, Tree};
+use paceline_runtime::grain;
+use rayon::prelude::*;
+
+use self::bins::{Bins, Plan};
+use self::gradients::{Gradients, optional};
+use crate::transfer::{Mirror, Packed, Parcel};
+use crate::{Arg, Buffer, Gpu, Kernel, Launch, sources};
+
+/// The rows that a routing thread carries, as in `routing.cu`.
+const CARRIED: usize = 8;
+
+/// The most nodes listed in one pass over the rows.
+const MOST_SLOTS: usize = 4096;
+
+/// Room for a batch's histograms, its gathered rows and the like.
+const WORKING_BYTES: usize = 128 << 20;
+
+/// These two are described in the kernels.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Paths {
+    bins: u64,
+    steps: u64,
+    sets: u64,
+    nodes: u64,
+    sampled: u64,
+    rows: u64,
+    fresh: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct KernelScale {
+    gradient: f64,
+    hessian: f64,
+    lanes: u32,
+    bins: u32,
+}
+
+struct Device<'a> {
+    gpu: &'a Gpu,
+    rows: usize,
+    bins: Bins,
+    gradients: Gradients<'a>,
+    /// The node that each row was last seen in, unless the tree is `fresh`.
+    nodes: Buffer<u32>,
+    fresh: bool,
+    lists: Buffer<u32>,
+    parcel: Parcel,
+    /// Histograms, or counts of residuals.
+    sums: Mirror<i64>,
+    gathered: Mirror<u16>,
+    output: usize,
+    scale: Scale,
+    collect: Kernel,
+    histograms: Kernel,
+    gather: Kernel,
+    count_residuals: Kernel,
+    add_scores: Kernel,
+}
+
+/// Some nodes whose lists fit side by side. A node's rows on all ranks bound those here.
+struct Listing {
+    /// Which of the wanted nodes.
+    nodes: Range<usize>,
+    /// Where each list begins, and last where they end.
+    starts: Vec<u32>,
+}
+
+impl TreeBackend for Gpu {
+    fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>> {
+        let (rows, plan) = (problem.rows.rows(), Plan::new(problem.rows));
+        let bytes = plan.bytes(problem.rows) + Gradients::bytes(problem) + 8 * rows + WORKING_BYTES;
+        self.require(bytes as u64, &format!("training on {rows} rows of {} features", problem.rows.bins.len()))?;
+        let module = self.module(&sources::TREES)?;
+        let bins = plan.upload(self, &module, problem.rows)?;
+        Ok(Box::new(Device {
+            gpu: self,
+            rows,
+            gradients: Gradients::upload(self, &module, problem)?,
+            nodes: self.alloc(rows)?,
+            fresh: true,
+            lists: self.alloc(rows)?,
+            parcel: Parcel::new(self)?,
+            sums: Mirror::new(self, (3 * 64 * bins.len).min(1 << 20))?,
+            gathered: Mirror::new(self, 0)?,
+            bins,
+            output: 0,
+            scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },
+            collect: module.kernel("collect")?,
+            histograms: module.kernel("histograms")?,
+            gather: module.kernel("gather")?,
+            count_residuals: module.kernel("count_residuals")?,
+            add_scores: module.kernel("add_scores")?,
+        }))
+    }
+}
+
+impl Device<'_> {
+    fn listings(&self, tree: &Tree, nodes: &[NodeId]) -> Vec<Listing> {
+        let mut listings: Vec<Listing> = Vec::new();
+        for (index, &node) in nodes.iter().enumerate() {
+            let most = (tree.site(node).totals.rows as usize).min(self.rows);
+            let has_room = |open: &&mut Listing| open.nodes.len() < MOST_SLOTS && open.end() + most <= self.rows;
+            match listings.last_mut().filter(has_room) {
+                Some(open) => {
+                    open.starts.push((open.end() + most) as u32);
+                    open.nodes.end += 1;
+                }
+                None => listings.push(Listing { nodes: index..index + 1, starts: vec![0, most as u32] }),
+            }
+        }
+        listings
+    }
+
+    /// Sends the tree, with whatever has been packed.
+    fn send_tree(&mut self, tree: &Tree) -> Result<Paths> {
+        let steps = self
+            .parcel
+            .pack(tree.steps.iter().map(|step| Step { feature: self.bins.columns[step.feature as usize], ..*step }));
+        let sets = self.parcel.pack(tree.sets.iter().copied());
+        self.parcel.send()?;
+        Ok(Paths {
+            bins: self.bins.by_column.address(0),
+            steps: self.parcel.address(steps),
+            sets: self.parcel.address(sets),
+            nodes: self.nodes.address(0),
+            sampled: self.gradients.sampled().map_or(0, |sampled| sampled.address(0)),
+            rows: self.rows as u64,
+            fresh: self.fresh.into(),
+        })
+    }
+
+    fn routing_shape(&self) -> Launch {
+        let threads = self.gpu.shapes().routing_threads;
+        Launch::new(self.rows.div_ceil(CARRIED * threads as usize) as u32, threads)
+    }
+
+    /// Routes the rows and fills the lists. Returns where their starts and their lengths are.
+    fn collect(&mut self, tree: &Tree, nodes: &[NodeId], listing: &Listing) -> Result<[Packed; 2]> {
+        let mut slot_of = vec![NONE; tree.steps.len()];
+        (0..).zip(&nodes[listing.nodes.clone()]).for_each(|(slot, &node)| slot_of[node as usize] = slot);
+        let (slots, slot_of) = (listing.nodes.len() as u32, self.parcel.pack(slot_of));
+        let (starts, counts) =
+            (self.parcel.pack(listing.starts.iter().copied()), self.parcel.pack((0..slots).map(|_| 0u32)));
+        let (paths, table) = (self.send_tree(tree)?, |packed| self.parcel.arg(packed));
+        let arguments =
+            [Arg::value(&paths), table(slot_of), Arg::value(&slots), table(starts), table(counts), self.lists.arg()];
+        self.collect.launch(self.routing_shape().shared(4 * slots as usize), &arguments)?;
+        self.fresh = false;
+        Ok([starts, counts])
+    }
+
+    /// Packs the blocks' shares of the lists, and returns their number too.
+    fn pack_tasks(&mut self, starts: &[u32], columns: usize) -> (Packed, u32) {
+        let (shapes, rows) = (self.gpu.shapes(), starts[starts.len() - 1] as usize);
+        let blocks = (shapes.histogram_blocks * self.gpu.properties().multiprocessors) as usize;
+        let share = (rows * columns).div_ceil(blocks).max(shapes.histogram_rows as usize).min(PACKED_ROWS);
+        let mut tasks = Vec::new();
+        for (slot, count) in (0..).zip(starts.windows(2).map(|pair| pair[1] - pair[0])) {
+            let share = count.div_ceil(count.div_ceil(share as u32).max(1)).max(1);
+            tasks.extend((0..count).step_by(share as usize).map(|first| [slot, first, share.min(count - first)]));
+        }
+        let count = tasks.len() as u32;
+        (self.parcel.pack(tasks), count)
+    }
+
+    /// Sums one listing's nodes, or the root if there is none.
+    fn sum_listing(
+        &mut self,
+        tree: &Tree,
+        nodes: &[NodeId],
+        listing: Option<&Listing>,
+        into: &mut [Vec<Totals>],
+    ) -> Result<()> {
+        let lanes = match self.scale.packing {
+            Packing::Single => 1,
+            Packing::Paired => 2,
+            Packing::Wide => 3,
+        };
+        let (columns, root) = (self.bins.windows.len() * lanes as usize, [0, self.rows as u32]);
+        let (tasks, blocks) = self.pack_tasks(listing.map_or(&root, |listing| &listing.starts), columns);
+        let lists = match listing {
+            Some(listing) => Some(self.collect(tree, nodes, listing)?),
+            None => self.parcel.send().map(|()| None)?,
+        };
+        let len = 3 * self.bins.len;
+        self.sums.clear(len * into.len())?;
+        let scale = KernelScale {
+            gradient: self.scale.gradient,
+            hessian: self.scale.hessian,
+            lanes,
+            bins: self.bins.len as u32,
+        };
+        let (rows, own) = (self.rows as u64, self.output * self.rows);
+        let [starts, counts, lists] =
+            lists.map_or([Arg::NULL; 3], |[a, b]| [self.parcel.arg(a), self.parcel.arg(b), self.lists.arg()]);
+        let arguments = [
+            Arg::value(&scale),
+            Arg::value(&rows),
+            self.bins.records.arg(),
+            self.bins.windows.arg(),
+            self.bins.shares.arg(),
+            self.parcel.arg(tasks),
+            starts,
+            counts,
+            lists,
+            self.gradients.sampled().map_or(Arg::NULL, Buffer::arg),
+            self.gradients.gradients.at(own),
+            optional(&self.gradients.hessians, own),
+            self.sums.card.arg(),
+        ];
+        let shape = Launch {
+            grid: (blocks, columns as u32),
+            block: self.gpu.shapes().histogram_threads,
+            shared_bytes: self.bins.shared_bytes as u32,
+        };
+        self.histograms.launch(shape, &arguments)?;
+        let sums = self.sums.fetch(0..len * into.len())?;
+        let each = into.par_iter_mut().zip(sums.par_chunks_exact(len)).with_min_len(grain(sums.len() / 2));
+        each.for_each(|(histogram, sums)| histogram.copy_from_slice(bytemuck::cast_slice(sums)));
+        Ok(())
+    }
+}
+
+impl Listing {
+    fn end(&self) -> usize {
+        self.starts[self.starts.len() - 1] as usize
+    }
+}
+
+impl TreeDevice for Device<'_> {
+    fn finishing_depth(&self) -> u32 {
+        self.gpu.shapes().finishing_depth
+    }
+
+    fn sample(&mut self, sampling: Sampling) -> Result<()> {
+        Ok(self.gradients.sample(sampling)?)
+    }
+
+    fn gradients(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
+        Ok(self.gradients.update(objective)?)
+    }
+
+    fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()> {
+        (self.output, self.scale, self.fresh) = (output, scale, true);
+        Ok(())
+    }
+
+    /// Every kernel that needs a row's node walks it down from where it was last seen.
+    fn route(&mut self, _: &Tree, _: &[NodeId]) -> Result<()> {
+        Ok(())
+    }
+
+    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()> {
+        if nodes == [ROOT] {
+            return self.sum_listing(tree, nodes, None, into);
+        }
+        self.listings(tree, nodes)
+            .iter()
+            .try_for_each(|listing| self.sum_listing(tree, nodes, Some(listing), &mut into[listing.nodes.clone()]))
+    }
+
+    fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
+        let (features, own) = (self.bins.columns.len() as u32, self.output * self.rows);
+        let (width, mut gathered) = (GATHERED_HEAD + features as usize, Vec::new());
+        for listing in self.listings(tree, nodes) {
+            let columns = self.parcel.pack(self.bins.columns.iter().copied());
+            let [starts, counts] = self.collect(tree, nodes, &listing)?;
+            self.gathered.clear(listing.end() * width)?;
+            let arguments = [
+                self.bins.by_column.arg(),
+                self.parcel.arg(columns),
+                Arg::value(&features),
+                self.gradients.gradients.at(own),
+                optional(&self.gradients.hessians, own),
+                self.parcel.arg(starts),
+                self.parcel.arg(counts),
+                self.lists.arg(),
+                self.gathered.card.arg(),
+            ];
+            let (slots, shape) = (listing.nodes.len(), self.gpu.elementwise(listing.end() * width));
+            self.gather
+                .launch(Launch { grid: (shape.grid.0.div_ceil(slots as u32), slots as u32), ..shape }, &arguments)?;
+            let (records, counts) = (self.gathered.fetch(0..listing.end() * width)?, self.parcel.fetch(counts, slots)?);
+            let lists = listing.starts.par_iter().zip(counts).with_min_len(grain(records.len() / 8));
+            gathered.par_extend(
+                lists.map(|(&start, &count)| records[start as usize * width..][..count as usize * width].to_vec()),
+            );
+        }
+        Ok(gathered)
+    }
+
+    fn count_residuals(&mut self, tree: &Tree, query: ResidualQuery<'_>) -> Result<Vec<i64>> {
+        let (leaf_of, prefixes) =
+            (self.parcel.pack(tree.leaf_of.iter().copied()), self.parcel.pack(query.prefixes.iter().copied()));
+        let (paths, len) = (self.send_tree(tree)?, 256 * query.prefixes.len());
+        self.sums.clear(len)?;
+        let arguments = [
+            Arg::value(&paths),
+            self.parcel.arg(leaf_of),
+            self.parcel.arg(prefixes),
+            Arg::value(&query.shift),
+            Arg::value(&query.weight_scale),
+            self.gradients.scores.at(self.output * self.rows),
+            self.gradients.targets.arg(),
+            optional(&self.gradients.weights, 0),
+            self.sums.card.arg(),
+        ];
+        self.count_residuals.launch(self.routing_shape(), &arguments)?;
+        Ok(self.sums.fetch(0..len)?.to_vec())
+    }
+
+    fn add_scores(&mut self, tree: &Tree, scored: Scored) -> Result<()> {
+        let values =
+            self.parcel.pack(tree.leaf_of.iter().map(|&leaf| tree.values.get(leaf as usize).copied().unwrap_or(0.0)));
+        let (paths, only_unsampled) = (self.send_tree(tree)?, u32::from(scored == Scored::Unsampled));
+        let scores = self.gradients.scores.at(self.output * self.rows);
+        Ok(self.add_scores.launch(
+            self.routing_shape(),
+            &[Arg::value(&paths), self.parcel.arg(values), Arg::value(&only_unsampled), scores],
+        )?)
+    }
+
+    fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
+        Ok(self.gradients.scores(subset)?)
+    }
+}
