@@ -1,0 +1,206 @@
+//! The first pass: it counts the rows that are kept, and collects the categories and the target's values.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use paceline_learn::binning::MOST_BINS;
+use paceline_runtime::{Cost, Worker};
+use paceline_table::{Batch, Column, Part, Purpose, Recipe, Scan, ScanOptions, Table};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::rows::read_part;
+use crate::{Error, ErrorKind, Result};
+
+/// The most levels of one categorical feature.
+pub const MOST_LEVELS: usize = MOST_BINS - 1;
+
+/// The most classes.
+pub const MOST_CLASSES: usize = 1000;
+
+/// What all ranks found.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Findings {
+    pub rows: u64,
+    pub filtered_out: u64,
+    pub without_target: u64,
+    /// The values of each categorical feature, in order.
+    pub levels: Vec<BTreeSet<String>>,
+    /// The target's values, if it is text. Like `numbers`, it is complete only up to [`MOST_CLASSES`].
+    pub texts: BTreeSet<String>,
+    /// The bits of its values, if it is numbers.
+    pub numbers: BTreeSet<u64>,
+    /// The least and greatest of those.
+    pub range: Option<(f64, f64)>,
+}
+
+/// A table's kept rows, counted and numbered.
+pub struct Census {
+    pub table: Table,
+    pub filter: Option<String>,
+    /// This rank's parts, and the numbers of their kept rows.
+    pub parts: Vec<(Part, Range<u64>)>,
+    pub found: Findings,
+}
+
+impl Census {
+    pub fn take(table: Table, recipe: &Recipe, filter: Option<String>, worker: &Worker) -> Result<Self> {
+        let names: Vec<&str> = recipe.features().iter().filter(|f| f.is_category()).map(|f| f.name.as_str()).collect();
+        Self::of_categories(table, recipe, filter, &names, worker)
+    }
+
+    /// Leaves the features' categories alone, for rows that a model will only be measured on.
+    pub fn rows_only(table: Table, recipe: &Recipe, filter: Option<String>, worker: &Worker) -> Result<Self> {
+        Self::of_categories(table, recipe, filter, &[], worker)
+    }
+
+    fn of_categories(
+        table: Table,
+        recipe: &Recipe,
+        filter: Option<String>,
+        names: &[&str],
+        worker: &Worker,
+    ) -> Result<Self> {
+        let purpose = if names.is_empty() { Purpose::Count } else { Purpose::Categories };
+        let scan = Scan::new(&table, recipe, ScanOptions { filter: filter.clone(), purpose, keep: Vec::new() })?;
+        let parts = table.parts(worker.rank(), worker.ranks());
+        let empty = Findings { levels: vec![BTreeSet::new(); names.len()], ..Findings::default() };
+        let input_rows = parts.iter().map(|part| part.rows() as u64).sum();
+        worker.superstep("count", Cost::of(input_rows, names.len() + 1, 8 * (names.len() + 1)), || {
+            let own = Mutex::new(empty.clone());
+            let count = |part: &Part| {
+                let (mut found, mut met) = (empty.clone(), vec![Met::default(); names.len() + 1]);
+                read_part(&scan, part, worker, &mut |batch| {
+                    found.add(batch, &mut met);
+                    found.check_levels(names)
+                })?;
+                let (rows, mut own) = (found.rows, own.lock().unwrap_or_else(PoisonError::into_inner));
+                own.merge(found);
+                own.check_levels(names).map(|()| rows)
+            };
+            let counts: Vec<u64> = parts.par_iter().map(count).collect::<Result<_>>()?;
+            let (mut found, mut next) = (empty.clone(), 0);
+            let by_rank = gather(&own.into_inner().unwrap_or_else(PoisonError::into_inner), worker)?;
+            for (rank, theirs) in by_rank.into_iter().enumerate() {
+                next += if rank < worker.rank() { theirs.rows } else { 0 };
+                found.merge(theirs);
+            }
+            found.check_levels(names)?;
+            let numbers = counts.into_iter().map(|count| {
+                next += count;
+                next - count..next
+            });
+            Ok(Self { table, filter, parts: parts.into_iter().zip(numbers).collect(), found })
+        })
+    }
+}
+
+/// Every rank's value, in rank order.
+pub fn gather<T: Serialize + serde::de::DeserializeOwned + Clone>(own: &T, worker: &Worker) -> Result<Vec<T>> {
+    if worker.ranks() == 1 {
+        return Ok(vec![own.clone()]);
+    }
+    let garbled = |error| Error::new(ErrorKind::Cluster, format!("the ranks do not understand each other: {error}"));
+    let messages = worker.all_gather(&serde_json::to_vec(own).map_err(garbled)?)?;
+    messages.iter().map(|message| serde_json::from_slice(message).map_err(garbled)).collect()
+}
+
+/// Which entries of a column's current dictionary have been met, so that each is looked up once.
+#[derive(Clone, Default)]
+struct Met {
+    values: Arc<[String]>,
+    flags: Vec<bool>,
+}
+
+impl Met {
+    fn collect(&mut self, codes: &[u32], values: &Arc<[String]>, into: &mut BTreeSet<String>, most: usize) {
+        if !Arc::ptr_eq(&self.values, values) {
+            *self = Self { values: values.clone(), flags: vec![false; values.len()] };
+        }
+        for &code in codes {
+            if let Some(flag @ false) = self.flags.get_mut(code as usize) {
+                *flag = true;
+                if into.len() <= most && !into.contains(&values[code as usize]) {
+                    into.insert(values[code as usize].clone());
+                }
+            }
+        }
+    }
+}
+
+impl Findings {
+    fn add(&mut self, batch: Batch, met: &mut [Met]) {
+        self.rows += batch.rows as u64;
+        self.filtered_out += batch.filtered_out as u64;
+        self.without_target += batch.without_target as u64;
+        let categories = batch.features.iter().filter_map(|column| match column {
+            Column::Categories { codes, values } => Some((codes, values)),
+            Column::Numbers(_) => None,
+        });
+        for (((codes, values), levels), met) in categories.zip(&mut self.levels).zip(&mut met[1..]) {
+            met.collect(codes, values, levels, MOST_LEVELS);
+        }
+        match &batch.target {
+            Some(Column::Categories { codes, values }) => met[0].collect(codes, values, &mut self.texts, MOST_CLASSES),
+            Some(Column::Numbers(numbers)) => {
+                // A small cache of the values just seen spares most searches of the set.
+                let mut recent = [u64::MAX; 256];
+                for number in numbers {
+                    let bits = (number + 0.0).to_bits();
+                    let slot = &mut recent[(bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
+                    if self.numbers.len() > MOST_CLASSES {
+                        break;
+                    } else if std::mem::replace(slot, bits) != bits {
+                        self.numbers.insert(bits);
+                    }
+                }
+                self.range = numbers.iter().map(|&number| (number, number)).chain(self.range).reduce(span);
+            }
+            None => {}
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.filtered_out += other.filtered_out;
+        self.without_target += other.without_target;
+        self.levels.iter_mut().zip(other.levels).for_each(|(levels, theirs)| levels.extend(theirs));
+        if self.texts.len() + self.numbers.len() <= MOST_CLASSES {
+            self.texts.extend(other.texts);
+            self.numbers.extend(other.numbers);
+        }
+        self.range = self.range.into_iter().chain(other.range).reduce(span);
+    }
+
+    fn check_levels(&self, names: &[&str]) -> Result<()> {
+        match self.levels.iter().zip(names).find(|(levels, _)| levels.len() > MOST_LEVELS) {
+            Some((_, name)) => Err(Error::data(format!(
+                "`{name}` has more than {MOST_LEVELS} distinct values, like an identifier; leave it out with --drop, \
+                 or group its values with --derive"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if no row was kept. `purpose` is what they were for, such as `train on`.
+    pub fn require_rows(&self, purpose: &str, target: &str) -> Result<()> {
+        let cause = match (self.rows, self.filtered_out, self.without_target) {
+            (1.., ..) => return Ok(()),
+            (_, 0, 0) => "the data has none".to_owned(),
+            (_, filtered, 0) => format!("the filter leaves out all {filtered}"),
+            (_, 0, blank) => format!("all {blank} lack `{target}`"),
+            (_, filtered, blank) => format!("the filter leaves out {filtered}, and the other {blank} lack `{target}`"),
+        };
+        Err(Error::data(format!("no rows are left to {purpose}: {cause}")))
+    }
+
+    /// What to say about the rows that had no target, if there were any.
+    pub fn blank_warning(&self, kind: &str, target: &str) -> Option<String> {
+        (self.without_target > 0).then(|| format!("{} {kind} have no `{target}` and are left out", self.without_target))
+    }
+}
+
+fn span(a: (f64, f64), b: (f64, f64)) -> (f64, f64) {
+    (if b.0 < a.0 { b.0 } else { a.0 }, if b.1 > a.1 { b.1 } else { a.1 })
+}

@@ -1,0 +1,102 @@
+//! Where a job runs, and what it reports about that.
+
+use std::time::Instant;
+
+use paceline_runtime::{Alone, Cancel, Collective, Cost, Progress, Worker, available_threads, run_ranks, with_threads};
+use paceline_table::{Source, Table};
+
+use crate::devices::{Device, DeviceChoice, Workload};
+use crate::stored::trace::Trace;
+use crate::{Error, Result};
+
+/// The most threads, and the most in-process ranks.
+const MOST_THREADS: usize = 1024;
+
+/// The resources that a job may use. None of them changes a tree model.
+#[derive(Clone, Default)]
+pub struct Context<'a> {
+    /// The threads of this process; by default the CPUs that it may use.
+    pub threads: Option<usize>,
+    /// The processors to compute on.
+    pub device: DeviceChoice,
+    /// How many ranks to train as within this process; by default one, or one for each card named.
+    pub ranks: Option<usize>,
+    /// This process's place among the ranks of a cluster.
+    pub cluster: Option<&'a dyn Collective>,
+    /// Stops the job.
+    pub cancel: Cancel,
+    /// Hears the first rank's progress.
+    pub progress: Option<&'a (dyn Fn(Progress<'_>) + Sync)>,
+}
+
+/// What every job reports beside its result.
+#[derive(Debug, Clone)]
+pub struct Run {
+    /// What the user should know.
+    pub warnings: Vec<String>,
+    /// What each superstep cost.
+    pub trace: Trace,
+}
+
+/// One rank of a running job.
+pub(crate) struct Rank<'a> {
+    pub worker: Worker<'a>,
+    choice: &'a DeviceChoice,
+    started: Instant,
+}
+
+impl Context<'_> {
+    /// Runs `job` on each of this process's ranks, and returns the first one's result.
+    pub(crate) fn run<T: Send>(&self, job: impl Fn(&Rank<'_>) -> Result<T> + Sync) -> Result<T> {
+        let (threads, cards) = (self.threads.unwrap_or_else(available_threads), self.device.cards());
+        let ranks = self.ranks.unwrap_or(cards.max(1));
+        for (flag, count) in [("threads", threads), ("ranks", ranks)] {
+            if !(1..=MOST_THREADS).contains(&count) {
+                return Err(Error::usage(format!("--{flag} must be from 1 to {MOST_THREADS}, not {count}")));
+            }
+        }
+        let on_rank = |collective: &dyn Collective, threads: usize| {
+            let worker = Worker::new(collective, self.cancel.clone());
+            let worker = match self.progress {
+                Some(progress) if collective.rank() == 0 => worker.with_progress(progress),
+                _ => worker,
+            };
+            with_threads(threads, || job(&Rank { worker, choice: &self.device, started: Instant::now() }))?
+        };
+        match self.cluster {
+            Some(cluster) => on_rank(cluster, threads).inspect_err(|error| cluster.abort(&error.to_string())),
+            None if ranks == 1 => on_rank(&Alone, threads),
+            None => Ok(run_ranks(ranks, |collective| on_rank(collective, threads.div_ceil(ranks)))?.swap_remove(0)),
+        }
+    }
+
+    /// The same resources as one rank, on the first card if several are named.
+    pub(crate) fn alone(&self) -> Self {
+        Self { ranks: Some(1), cluster: None, ..self.clone() }
+    }
+}
+
+impl Rank<'_> {
+    pub fn open(&self, source: &Source) -> Result<Table> {
+        self.worker.superstep("open", Cost::default(), || Ok(Table::open(source)?))
+    }
+
+    pub fn device(&self, workload: Workload, warnings: &mut Vec<String>) -> Result<Device> {
+        self.worker.superstep("device", Cost::default(), || self.choice.open(self.worker.rank(), workload, warnings))
+    }
+
+    /// Ends the job's record. `shape` is its rows and features.
+    pub fn finish(&self, job: &str, device: &Device, shape: (u64, usize), mut warnings: Vec<String>) -> Result<Run> {
+        let mut seen = std::collections::HashSet::new();
+        warnings.retain(|warning| seen.insert(warning.clone()));
+        let device = if self.worker.ranks() > 1 && self.choice.cards() > 1 {
+            self.choice.to_string()
+        } else {
+            device.to_string()
+        };
+        Ok(Run {
+            warnings,
+            trace: Trace::gather(job, device, shape, self.started.elapsed().as_secs_f64(), &self.worker)?,
+        })
+    }
+}

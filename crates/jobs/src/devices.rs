@@ -1,0 +1,153 @@
+//! Choosing and opening the processor that a job computes on.
+
+use std::fmt;
+use std::str::FromStr;
+
+use paceline_gpu::{Backend, Gpu, Survey};
+use paceline_learn::ensemble::Ensemble;
+use paceline_learn::ensemble::predict::{Flat, Predictor};
+use paceline_learn::linear::{self, LinearDevice};
+use paceline_learn::trees::cpu;
+use paceline_learn::trees::device::TreeBackend;
+
+use crate::{Error, Result};
+
+/// What `--device` names.
+#[derive(Debug, Clone, Default)]
+pub enum DeviceChoice {
+    /// A GPU if there is one, it passes a self-check and the work is large enough to gain; else the CPU.
+    #[default]
+    Auto,
+    /// The job's threads.
+    Cpu,
+    /// These cards of one back end. Ranks take them in turn.
+    Cards(Backend, Vec<usize>),
+    /// A card that is open already, with its own launch shapes.
+    Opened(Gpu),
+}
+
+/// How much a job could gain from a GPU.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Workload {
+    /// Roughly what one CPU thread would spend on the part that a GPU takes over.
+    pub thread_seconds: f64,
+    /// The most that it would need on a card.
+    pub bytes: u64,
+}
+
+/// Starting a driver, loading kernels and checking them take about a second, so shorter work stays on the CPU.
+const LEAST_GPU_SECONDS: f64 = 3.0;
+
+/// An open processor.
+pub(crate) enum Device {
+    Cpu,
+    Gpu { gpu: Gpu, name: String },
+}
+
+impl DeviceChoice {
+    /// How many cards it names.
+    pub(crate) fn cards(&self) -> usize {
+        if let Self::Cards(_, cards) = self { cards.len() } else { 0 }
+    }
+
+    pub(crate) fn open(&self, rank: usize, workload: Workload, warnings: &mut Vec<String>) -> Result<Device> {
+        match self {
+            Self::Cpu => Ok(Device::Cpu),
+            Self::Cards(backend, cards) => Device::card(*backend, cards[rank % cards.len()]),
+            Self::Opened(gpu) => Ok(Device::Gpu { gpu: gpu.clone(), name: self.to_string() }),
+            Self::Auto if workload.thread_seconds < LEAST_GPU_SECONDS * rayon::current_num_threads() as f64 => {
+                Ok(Device::Cpu)
+            }
+            Self::Auto => {
+                let surveys = [Backend::Cuda, Backend::Rocm].into_iter().map(Survey::of);
+                for (backend, cards) in surveys.filter_map(|survey| Some((survey.backend, survey.cards.ok()?))) {
+                    let card = Device::card(backend, cards[rank % cards.len()].index);
+                    match card.and_then(|card| card.checked(workload.bytes)) {
+                        Ok(card) => return Ok(card),
+                        Err(error) => warnings.push(format!("the {backend} card is not used: {error}")),
+                    }
+                }
+                Ok(Device::Cpu)
+            }
+        }
+    }
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let wrong =
+            || Error::usage(format!("--device takes auto, cpu, cuda or rocm, or cards as in cuda:0,1, not `{text}`"));
+        let lowered = text.trim().to_lowercase();
+        let (backend, cards) = match lowered.split_once(':').unwrap_or((&lowered, "0")) {
+            _ if lowered == "auto" => return Ok(Self::Auto),
+            _ if lowered == "cpu" => return Ok(Self::Cpu),
+            ("cuda", cards) => (Backend::Cuda, cards),
+            ("rocm", cards) => (Backend::Rocm, cards),
+            _ => return Err(wrong()),
+        };
+        Ok(Self::Cards(
+            backend,
+            cards.split(',').map(|card| card.trim().parse().map_err(|_| wrong())).collect::<Result<_>>()?,
+        ))
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => out.write_str("auto"),
+            Self::Cpu => out.write_str("cpu"),
+            Self::Cards(backend, cards) => {
+                write!(out, "{backend}:{}", cards.iter().map(usize::to_string).collect::<Vec<_>>().join(","))
+            }
+            Self::Opened(gpu) => out.write_str(&gpu.properties().name),
+        }
+    }
+}
+
+impl Device {
+    fn card(backend: Backend, index: usize) -> Result<Self> {
+        Ok(Self::Gpu { gpu: Gpu::open(backend, index)?, name: format!("{backend}:{index}") })
+    }
+
+    fn checked(self, bytes: u64) -> Result<Self> {
+        if let Self::Gpu { gpu, .. } = &self {
+            gpu.require(bytes, "this job")?;
+            paceline_gpu::check::quick(gpu)?;
+        }
+        Ok(self)
+    }
+
+    pub fn trees(&self) -> &dyn TreeBackend {
+        match self {
+            Self::Cpu => &cpu::Cpu,
+            Self::Gpu { gpu, .. } => gpu,
+        }
+    }
+
+    pub fn linear(&self) -> Result<Box<dyn LinearDevice + Send>> {
+        Ok(match self {
+            Self::Cpu => Box::new(linear::Cpu),
+            Self::Gpu { gpu, .. } => Box::new(paceline_gpu::linear::GpuLinear::new(gpu)),
+        })
+    }
+
+    pub fn predictor(&self, ensemble: &Ensemble) -> Result<Box<dyn Predictor>> {
+        let flat = Flat::new(ensemble);
+        Ok(match self {
+            Self::Cpu => Box::new(flat),
+            Self::Gpu { gpu, .. } => Box::new(paceline_gpu::GpuPredictor::new(gpu, &flat)?),
+        })
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Cpu => "cpu",
+            Self::Gpu { name, .. } => name,
+        })
+    }
+}

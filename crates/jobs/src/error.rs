@@ -1,0 +1,124 @@
+//! The one error of every job.
+
+use std::fmt;
+
+/// Why a job failed. Its message is one line that names the cause and what to do.
+#[derive(Debug, Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// Where the remedy for an [`Error`] lies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// In the call: an unknown column, a bad expression, options that contradict each other.
+    Usage,
+    /// In the data, or in how it suits the options.
+    Data,
+    /// A model or checkpoint is damaged, foreign or of an unknown version.
+    Format,
+    /// A file could not be read or written.
+    Io,
+    /// The reader of the output has gone away.
+    ClosedPipe,
+    /// A GPU is absent, too small or failing.
+    Device,
+    /// The threads could not start, or another rank failed.
+    Cluster,
+    /// The job was asked to stop.
+    Interrupted,
+}
+
+/// The result of a job.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// An error of this kind. Control characters in the message, which may come from a file, become spaces.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string().replace(char::is_control, " ") }
+    }
+
+    pub(crate) fn usage(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub(crate) fn data(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Data, message)
+    }
+
+    /// Where the remedy lies.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<paceline_runtime::Error> for Error {
+    fn from(error: paceline_runtime::Error) -> Self {
+        let cancelled = matches!(error, paceline_runtime::Error::Cancelled);
+        Self::new(if cancelled { ErrorKind::Interrupted } else { ErrorKind::Cluster }, error)
+    }
+}
+
+impl From<paceline_table::Error> for Error {
+    fn from(error: paceline_table::Error) -> Self {
+        let kind = match error.fault() {
+            _ if error.is_closed_pipe() => ErrorKind::ClosedPipe,
+            paceline_table::Fault::Call => ErrorKind::Usage,
+            paceline_table::Fault::Data => ErrorKind::Data,
+            paceline_table::Fault::Io => ErrorKind::Io,
+        };
+        Self::new(kind, error)
+    }
+}
+
+impl From<paceline_files::Error> for Error {
+    fn from(error: paceline_files::Error) -> Self {
+        paceline_table::Error::from(error).into()
+    }
+}
+
+impl From<paceline_gpu::Error> for Error {
+    fn from(error: paceline_gpu::Error) -> Self {
+        Self::new(ErrorKind::Device, error)
+    }
+}
+
+impl From<paceline_learn::Error> for Error {
+    fn from(error: paceline_learn::Error) -> Self {
+        use paceline_learn::Error as Learn;
+        match error {
+            Learn::Data(message) | Learn::Diverged(message) => Self::data(message),
+            Learn::Device(message) => Self::new(ErrorKind::Device, message),
+            Learn::Caller(error) => error.downcast().map_or_else(Self::data, |own| *own),
+            Learn::Runtime(error) => error.into(),
+        }
+    }
+}
+
+impl From<Error> for paceline_learn::Error {
+    fn from(error: Error) -> Self {
+        Self::Caller(Box::new(error))
+    }
+}
+
+/// Up to five of someone's words for a message, each in backticks and cut short.
+pub(crate) fn some_of(words: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    let quoted: Vec<String> = words.into_iter().take(6).map(|word| format!("`{:.80}`", word.to_string())).collect();
+    if quoted.len() > 5 { quoted[..5].join(", ") + " and more" } else { quoted.join(", ") }
+}
+
+/// The end of a message about a misspelt name.
+pub(crate) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let closest = known.min_by_key(|known| strsim::damerau_levenshtein(&name.to_lowercase(), &known.to_lowercase()));
+    closest.map_or_else(String::new, |closest| format!("; the nearest is `{closest}`"))
+}

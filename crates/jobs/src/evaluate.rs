@@ -1,0 +1,84 @@
+//! Measuring a model on rows that have a target.
+
+use paceline_learn::metric::{Metric, Tally};
+use paceline_learn::rows::{Batch, RowSource};
+use paceline_runtime::{Cost, Reduce, Worker};
+use paceline_table::{Purpose, Source, check_predicate};
+use rayon::prelude::*;
+
+use crate::census::Census;
+use crate::devices::Device;
+use crate::model::metrics_for;
+use crate::rows::{Holdout, Rows};
+use crate::{Context, Model, Result, Run};
+
+/// How well a model predicts some rows.
+#[derive(Debug, Clone)]
+pub struct Evaluation {
+    /// The rows measured.
+    pub rows: u64,
+    /// Each metric that suits the model, weighted if it was trained with weights. NaN where one is undefined.
+    pub metrics: Vec<(Metric, f64)>,
+    /// The job's record.
+    pub run: Run,
+}
+
+/// Measures `model` on the rows of `data` that pass `filter`.
+pub fn evaluate(model: &Model, data: &Source, filter: Option<&str>, context: &Context<'_>) -> Result<Evaluation> {
+    filter.map(check_predicate).transpose()?;
+    context.run(|rank| {
+        let (recipe, worker) = (&model.encoding.recipe, &rank.worker);
+        let census = Census::rows_only(rank.open(data)?, recipe, filter.map(str::to_owned), worker)?;
+        census.found.require_rows("evaluate on", &recipe.target().name)?;
+        let mut warnings = Vec::from_iter(census.found.blank_warning("rows", &recipe.target().name));
+        let device = rank.device(model.workload(census.found.rows), &mut warnings)?;
+        let (rows, metrics) = measure(model, &device, (&census, None), &mut warnings, worker)?;
+        Ok(Evaluation { rows, metrics, run: rank.finish("eval", &device, (rows, recipe.features().len()), warnings)? })
+    })
+}
+
+/// The number of a census's rows, or of those in the holdout, and the model's metrics on them.
+pub fn measure(
+    model: &Model,
+    device: &Device,
+    (census, holdout): (&Census, Option<Holdout>),
+    warnings: &mut Vec<String>,
+    worker: &Worker,
+) -> Result<(u64, Vec<(Metric, f64)>)> {
+    let (rows, scorer) = (Rows::new(census, &model.encoding, Purpose::Fit, worker)?, model.scorer(device)?);
+    let empty = Tally::new(
+        &metrics_for(model.loss),
+        model.link().apply(model.base().into_iter().map(|x| vec![x]).collect())[0][0],
+    );
+    let features = rows.kinds().len();
+    worker.superstep("evaluate", Cost::of(rows.rows(), features, 8 * features), || {
+        let tallies = (0..census.parts.len()).into_par_iter().map(|part| {
+            let (mut count, mut tally) = (0, empty.clone());
+            rows.read(part, &mut |batch| {
+                let held = holdout.map(|holdout| held_rows(batch, holdout));
+                let batch = held.as_ref().unwrap_or(batch);
+                count += batch.rows() as i64;
+                tally.add(&scorer.predictions(batch)?, &batch.targets, batch.weights.as_deref());
+                Ok(())
+            })?;
+            Ok::<_, crate::Error>((count, tally))
+        });
+        let (count, tally) = tallies.try_reduce(|| (0, empty.clone()), |a, b| Ok((a.0 + b.0, a.1.merge(b.1))))?;
+        let mut count = [count];
+        worker.all_reduce(&mut count, Reduce::Sum)?;
+        warnings.extend(rows.scan.warnings().iter().cloned().chain(rows.encoder.warnings(worker)?));
+        Ok((count[0] as u64, tally.finish(worker)?))
+    })
+}
+
+fn held_rows(batch: &Batch, holdout: Holdout) -> Batch {
+    let rows: Vec<usize> = (0..batch.rows()).filter(|&row| holdout.holds(batch.first_row + row as u64)).collect();
+    let pick = |column: &Vec<f64>| rows.iter().map(|&row| column[row]).collect();
+    Batch {
+        first_row: batch.first_row,
+        features: batch.features.iter().map(pick).collect(),
+        targets: pick(&batch.targets),
+        weights: batch.weights.as_ref().map(pick),
+        offsets: batch.offsets.as_ref().map(pick),
+    }
+}

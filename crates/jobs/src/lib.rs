@@ -1,0 +1,33 @@
+//! Whole jobs: each joins data, a learner and a device, and gives back plain results. It also owns the stored formats.
+//! Internal; the public crate is `paceline`.
+//!
+//! Training streams the files three times and keeps none of them. A narrow first pass counts the kept rows and collects
+//! the categories, which gives every row its number; the second samples by those numbers to find the cuts; the third
+//! bins. Numbering first is what makes the cuts independent of files and ranks.
+//!
+//! It knows nothing of terminals or Python.
+
+mod census;
+mod context;
+pub mod devices;
+mod dictionary;
+mod error;
+mod evaluate;
+mod explain;
+mod model;
+pub mod options;
+mod predict;
+mod rows;
+mod stored;
+mod train;
+pub mod trial;
+
+pub use context::{Context, Run};
+pub use dictionary::{Dictionary, Labels};
+pub use error::{Error, ErrorKind, Result};
+pub use evaluate::{Evaluation, evaluate};
+pub use explain::{Coefficients, explain, explain_to_file};
+pub use model::{Body, Model};
+pub use predict::{Predictions, Written, predict, predict_to_file};
+pub use stored::trace::Trace;
+pub use train::{Measured, MeasuredOn, Summary, Trained, Training, train};

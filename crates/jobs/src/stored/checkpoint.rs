@@ -1,0 +1,47 @@
+//! The checkpoint file: the rounds so far, and what they were trained on and with.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Format;
+pub use super::model::StoredModel;
+use crate::Result;
+
+#[derive(Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// A hash of the rows' contents.
+    pub data: String,
+    /// Each option that shapes the model, by flag, with its default filled in.
+    pub options: BTreeMap<String, String>,
+    /// The watched metric after each new round; null where it was undefined.
+    pub curve: Vec<Option<f64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cross_validation: Option<StoredCrossValidation>,
+    /// As in version 1 of the model file. It has the rounds past the best too, and a forest's trees are not yet divided
+    /// by their number.
+    pub model: StoredModel,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredCrossValidation {
+    pub rounds: usize,
+    pub curve: Vec<Option<f64>>,
+    pub metrics: BTreeMap<String, Option<f64>>,
+}
+
+impl Format for Checkpoint {
+    const NOUN: &str = "checkpoint";
+    const VERSION: u64 = 1;
+}
+
+impl Checkpoint {
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&paceline_files::read(path)?, &path.display())
+    }
+
+    pub fn store(&self, path: &Path) -> Result<()> {
+        self.save(path)
+    }
+}

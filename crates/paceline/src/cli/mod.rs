@@ -1,0 +1,132 @@
+//! The command. Each subcommand turns its arguments into a job, and the job's result into an [`Answer`].
+
+mod answer;
+mod apply;
+mod bar;
+mod devices;
+mod train;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use clap::{Args, Parser, Subcommand};
+use paceline_jobs::{Context, Run};
+use paceline_runtime::Cancel;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use self::answer::Answer;
+use crate::{Error, ErrorKind, Result};
+
+/// Boosted trees, forests and linear models, straight from Parquet and CSV files.
+#[derive(Parser)]
+#[command(name = "paceline", version, max_term_width = 120)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object instead of the table
+    #[arg(long, global = true, help_heading = "Running")]
+    json: bool,
+    /// The number of threads [default: the CPUs that the process may use]
+    #[arg(long, global = true, value_name = "N", help_heading = "Running")]
+    threads: Option<usize>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train a model on Parquet or CSV files
+    Train(Box<train::Train>),
+    /// Write a prediction for every row
+    Predict(apply::Predict),
+    /// Measure a model on rows that have a target
+    Eval(apply::Eval),
+    /// Show what a model has learned or, given data, each row's SHAP values
+    Explain(apply::Explain),
+    /// List the CPU and the GPUs, and check or time them
+    Devices(devices::Devices),
+}
+
+/// The arguments of every command that computes.
+#[derive(Args)]
+#[command(next_help_heading = "Running")]
+struct Running {
+    /// auto, cpu, cuda or rocm; cuda:1 for a second card, and cuda:0,1 for two
+    #[arg(long, default_value = "auto", value_name = "DEVICE")]
+    device: String,
+    /// Write what each superstep cost
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+}
+
+impl Running {
+    /// Also checks, before a long job, that its outputs can be written and would not replace its inputs or each other.
+    fn context<'a>(&self, base: Context<'a>, inputs: &[&[PathBuf]], outputs: &[Option<&Path>]) -> Result<Context<'a>> {
+        let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let mut taken: Vec<PathBuf> = inputs.iter().copied().flatten().filter_map(|path| place(path)).collect();
+        for &output in outputs.iter().chain([&self.trace.as_deref()]).flatten() {
+            paceline_files::check_writable(output)?;
+            if (output.is_file() || !output.exists()) && place(output).is_some_and(|own| taken.contains(&own)) {
+                let message = format!(
+                    "{} is named twice, so writing it would lose its other contents; choose another name",
+                    output.display()
+                );
+                return Err(Error::new(ErrorKind::Usage, message));
+            }
+            taken.extend(place(output));
+        }
+        Ok(Context { device: self.device.parse()?, ..base })
+    }
+
+    /// Writes the trace, and starts the answer with the warnings.
+    fn conclude(&self, run: &Run) -> Result<Answer> {
+        self.trace.as_deref().map_or(Ok(()), |path| run.trace.store(path))?;
+        Ok(Answer { warnings: run.warnings.clone(), ..Answer::default() })
+    }
+}
+
+/// Runs the command, and returns its exit status. It takes over the process's panic hook and interrupt signals.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            let _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
+    let panic = Arc::new(OnceLock::new());
+    let first_panic = Arc::clone(&panic);
+    std::panic::set_hook(Box::new(move |info| drop(first_panic.set(info.to_string().replace('\n', " ")))));
+    let (status, message) = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| execute(arguments))) {
+        Ok(Ok(())) => return 0,
+        Ok(Err(error)) if error.kind() == ErrorKind::ClosedPipe => return 0,
+        Ok(Err(error)) => (if error.kind() == ErrorKind::Usage { 2 } else { 1 }, error.to_string()),
+        Err(_) => {
+            (1, format!("a fault in Paceline itself; please report it: {}", panic.get().map_or("", String::as_str)))
+        }
+    };
+    let _ = writeln!(std::io::stderr(), "error: {message}");
+    status
+}
+
+fn execute(Arguments { command, json, threads }: Arguments) -> Result<()> {
+    let cancel = Cancel::default();
+    for signal in [SIGINT, SIGTERM] {
+        // The first signal asks the job to stop in good order, and a second ends the process. Without the handlers, the
+        // first would end it, which is safe too.
+        let _ = signal_hook::flag::register_conditional_shutdown(signal, 1, cancel.flag());
+        let _ = signal_hook::flag::register(signal, cancel.flag());
+    }
+    let bar = bar::Bar::new();
+    let progress = |progress: paceline_runtime::Progress<'_>| bar.show(progress);
+    let context = Context { threads, cancel, progress: Some(&progress), ..Context::default() };
+    let answer = match command {
+        Command::Train(command) => command.run(context),
+        Command::Predict(command) => command.run(context, json),
+        Command::Eval(command) => command.run(context),
+        Command::Explain(command) => command.run(context, json),
+        Command::Devices(command) => command.run(context),
+    };
+    bar.clear();
+    answer?.print(json)
+}

@@ -1,0 +1,169 @@
+//! `paceline train`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
+use paceline_jobs::options::{DECLARATIONS, Declaration, Learner, Options, Shape};
+use paceline_jobs::{Context, MeasuredOn, Trained, Training};
+use paceline_table::Source;
+use serde_json::json;
+
+use super::Running;
+use super::answer::{Answer, counted, figure, metrics_line, metrics_object};
+use super::apply::describe_weights;
+use crate::Result;
+
+#[derive(Args)]
+pub struct Train {
+    /// Parquet or CSV files, folders of them, or globs
+    #[arg(required = true, value_name = "DATA")]
+    data: Vec<PathBuf>,
+    /// The column to predict
+    #[arg(long, value_name = "COLUMN")]
+    target: String,
+    /// Where to write the model
+    #[arg(long, value_name = "MODEL")]
+    out: PathBuf,
+    /// Validate on all the files that follow
+    #[arg(long, num_args = 1.., value_name = "DATA")]
+    valid: Vec<PathBuf>,
+    #[command(flatten)]
+    declared: Declared,
+    #[command(flatten)]
+    running: Running,
+    /// Train as this many ranks within the process, each with its share of the rows and threads
+    #[arg(long, value_name = "N", help_heading = "Running")]
+    ranks: Option<usize>,
+}
+
+/// The flag and text of each declared option that was given.
+struct Declared(Vec<(&'static str, String)>);
+
+fn argument(declared: &Declaration) -> Arg {
+    let mut help = declared.help.to_owned();
+    if !declared.choices.is_empty() {
+        help += &format!(" One of {}.", declared.choices.join(", "));
+    }
+    if !declared.learners.is_empty() {
+        help += &format!(" [{}]", declared.learners.iter().map(Learner::to_string).collect::<Vec<_>>().join(", "));
+    }
+    let argument = Arg::new(declared.flag).long(declared.flag).help(help);
+    let valued = argument.clone().value_name(declared.value_name).allow_negative_numbers(true);
+    match declared.shape {
+        Shape::Switch => argument.num_args(0).default_missing_value("true"),
+        Shape::One => valued,
+        Shape::List => valued.action(ArgAction::Append).value_delimiter(','),
+        Shape::Repeated => valued.action(ArgAction::Append),
+    }
+}
+
+impl Args for Declared {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.args(DECLARATIONS.iter().map(argument))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Declared {
+    fn from_arg_matches(matches: &ArgMatches) -> std::result::Result<Self, clap::Error> {
+        let given = |flag: &'static str| {
+            matches.get_many::<String>(flag).into_iter().flatten().map(move |text| (flag, text.clone()))
+        };
+        Ok(Self(DECLARATIONS.iter().flat_map(|declared| given(declared.flag)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> std::result::Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|updated| *self = updated)
+    }
+}
+
+impl Train {
+    pub fn run(self, context: Context<'_>) -> Result<Answer> {
+        let mut options = Options::default();
+        self.declared.0.iter().try_for_each(|(flag, text)| options.set(flag, text))?;
+        let outputs = [Some(self.out.as_path()), options.checkpoint.as_deref()];
+        let context =
+            self.running.context(Context { ranks: self.ranks, ..context }, &[&self.data, &self.valid], &outputs)?;
+        let valid = (!self.valid.is_empty()).then(|| Source::files(&self.valid)).transpose()?;
+        let training = Training { data: Source::files(&self.data)?, valid, target: self.target, options };
+        let mut trained = paceline_jobs::train(&training, &context)?;
+
+        let saving = Instant::now();
+        trained.model.save(&self.out)?;
+        trained.run.trace.append("save", saving.elapsed().as_secs_f64());
+        let mut answer = self.running.conclude(&trained.run)?;
+        tabulate(&trained, &mut answer);
+        add_fields(&trained, &mut answer);
+        answer.timing(&trained.run.trace);
+        answer.line("saved", self.out.display());
+        Ok(answer)
+    }
+}
+
+fn tabulate(Trained { model, summary, .. }: &Trained, answer: &mut Answer) {
+    let mut kind = format!("{} for {}, {} loss", model.learner, model.encoding.recipe.target().name, model.loss_name());
+    if let Some(rounds) = summary.rounds {
+        kind +=
+            &format!(", {}", counted(rounds as u64, if model.learner == Learner::Descent { "epoch" } else { "round" }));
+    }
+    kind.extend(summary.alpha.map(|alpha| format!(", alpha {}", figure(alpha))));
+    answer.line("model", kind);
+    let mut rows = format!(
+        "{} and {}",
+        counted(summary.rows, "row"),
+        counted(model.encoding.dictionaries.len() as u64, "feature")
+    );
+    for (count, cause) in [(summary.filtered_out, "filtered out"), (summary.without_target, "without a target")] {
+        rows.extend((count > 0).then(|| format!("; {} {cause}", counted(count, "row"))));
+    }
+    answer.line("trained on", rows);
+    for measured in &summary.measured {
+        answer.line(
+            measured.on,
+            format_args!("{}   ({})", metrics_line(&measured.metrics), counted(measured.rows, "row")),
+        );
+    }
+    describe_weights(model, 5, answer);
+}
+
+fn add_fields(Trained { model, summary, .. }: &Trained, answer: &mut Answer) {
+    answer.field("learner", model.learner.to_string());
+    answer.field("loss", model.loss_name().to_string());
+    answer.field("rows", summary.rows);
+    answer.field("rows_filtered_out", summary.filtered_out);
+    answer.field("rows_without_target", summary.without_target);
+    answer.field("features", model.encoding.names());
+    let validated = summary.validated();
+    answer.field("metrics", metrics_object(validated.map_or(&[], |measured| &measured.metrics)));
+    answer.field("metrics_on", validated.map(|measured| measured.on.to_string()));
+    answer.field("metrics_rows", validated.map_or(0, |measured| measured.rows));
+    for measured in &summary.measured {
+        match measured.on {
+            MeasuredOn::Training => answer.field("training_metrics", metrics_object(&measured.metrics)),
+            MeasuredOn::OutOfBag => answer.field("out_of_bag_metrics", metrics_object(&measured.metrics)),
+            _ => {}
+        }
+    }
+    summary.rounds.into_iter().for_each(|rounds| answer.field("rounds", rounds));
+    summary.alpha.into_iter().for_each(|alpha| answer.field("alpha", alpha));
+    summary.converged.into_iter().for_each(|converged| answer.field("converged", converged));
+    if let Some(curve) = &summary.curve {
+        answer.field("curve", json!({"metric": curve.metric, "on": curve.on.to_string(), "values": curve.values}));
+    }
+    if !summary.path.is_empty() {
+        let points = summary.path.iter().map(|point| {
+            json!({
+                "alpha": point.alpha,
+                "nonzero": point.nonzero,
+                "training_loss": point.training_loss,
+                "validation_loss": point.validation_loss,
+                "coefficients": point.coefficients,
+            })
+        });
+        answer.field("path", points.collect::<Vec<_>>());
+    }
+}

@@ -1,0 +1,50 @@
+//! Where rows come from.
+
+use std::ffi::c_void;
+use std::path::{Path, PathBuf};
+
+use paceline_table::arrow::FFI_ArrowArrayStream;
+use paceline_table::{OwnedColumn, Source};
+
+use crate::Result;
+
+/// A table that can be read any number of times. Clones share it.
+#[derive(Debug, Clone)]
+pub struct Data(pub(crate) Source);
+
+/// One column for [`Data::columns`].
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Column<'a> {
+    /// NaN is missing.
+    Numbers(&'a [f64]),
+    /// `None` is missing.
+    Text(&'a [Option<&'a str>]),
+}
+
+impl Data {
+    /// Parquet and CSV files, folders of them and globs, in the order given. A folder is taken in name order.
+    pub fn files(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        Ok(Self(Source::files(&paths)?))
+    }
+
+    /// A copy of named columns of one length.
+    pub fn columns<'a>(columns: impl IntoIterator<Item = (impl Into<String>, Column<'a>)>) -> Result<Self> {
+        let owned = |column| match column {
+            Column::Numbers(numbers) => OwnedColumn::Numbers(numbers.to_vec()),
+            Column::Text(texts) => OwnedColumn::Text(texts.iter().map(|text| text.map(str::to_owned)).collect()),
+        };
+        Ok(Self(Source::columns(columns.into_iter().map(|(name, column)| (name.into(), owned(column))).collect())?))
+    }
+
+    /// The batches of an [Arrow C stream](https://arrow.apache.org/docs/format/CStreamInterface.html), which are kept
+    /// but not copied.
+    ///
+    /// # Safety
+    /// `stream` must point to a valid `ArrowArrayStream`. This moves the stream out of it, and leaves it released.
+    pub unsafe fn arrow_stream(stream: *mut c_void) -> Result<Self> {
+        // SAFETY: the caller vouches for the pointer.
+        Ok(Self(Source::arrow_stream(unsafe { FFI_ArrowArrayStream::from_raw(stream.cast()) })?))
+    }
+}

@@ -1,0 +1,1 @@
+//! The command, run as users run it.
