@@ -51,7 +51,7 @@ fn argument(declared: &Declaration) -> Arg {
     let argument = Arg::new(declared.flag).long(declared.flag).help(help);
     let valued = argument.clone().value_name(declared.value_name).allow_negative_numbers(true);
     match declared.shape {
-        Shape::Switch => argument.num_args(0).default_missing_value("true"),
+        Shape::Switch => argument.action(ArgAction::Set).num_args(0).default_missing_value("true"),
         Shape::One => valued,
         Shape::List => valued.action(ArgAction::Append).value_delimiter(','),
         Shape::Repeated => valued.action(ArgAction::Append),
