@@ -5,6 +5,7 @@ mod driver;
 mod emulator;
 mod installations;
 mod linear;
+mod trees;
 
 use paceline_gpu::{Backend, Emulation, Gpu};
 

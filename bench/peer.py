@@ -1,0 +1,137 @@
+"""Runs one peer on one job, in a process of its own, and prints its seconds, peak memory and test metric as JSON.
+
+The clock runs from opening the Parquet file to the saved model. Starting Python and importing are left out.
+"""
+
+import importlib
+import json
+import pickle
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jobs import JOBS, LEAKS, ZONES, Job
+from tables import Table, prepare, read
+
+Predict = Callable[[Any], Any]
+
+
+def features_of(frame: pd.DataFrame, table: Table, peer: str) -> Any:
+    """What the peer learns from: for the Commission's files, the features that Paceline generates itself."""
+    frame = frame.drop(columns=table.target)
+    if table.target == "y":
+        matrix = frame.to_numpy(dtype=np.float32)
+        return np.nan_to_num(matrix, nan=-1.0, copy=False) if peer == "xgboost-filled" else matrix
+    times = [frame.pop(f"lpep_{end}_datetime") for end in ("pickup", "dropoff")]
+    for index, column in enumerate(times):
+        for part in ("hour", "weekday", "day", "month", "year"):
+            frame[f"{part}{index}"] = getattr(column.dt, part)
+    frame["seconds"] = (times[1] - times[0]).dt.total_seconds()
+    frame["store_and_fwd_flag"] = pd.Categorical(frame["store_and_fwd_flag"], ["N", "Y"])
+    return frame.drop(columns=LEAKS).astype({zone: pd.CategoricalDtype(range(266)) for zone in ZONES})
+
+
+def xgboost(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Predict:
+    settings: dict[str, Any] = {"nthread": threads, "max_bin": 256, "max_depth": job.depth or 0, "eta": 0.1}
+    if job.leaves:
+        settings |= {"grow_policy": "lossguide", "max_leaves": job.leaves}
+    if job.classes:
+        settings |= {"objective": "binary:logistic", "min_child_weight": 1e-3}
+    if job.classes > 2:
+        settings |= {"objective": "multi:softprob", "num_class": job.classes}
+    if job.learner == "forest":
+        settings |= {"num_parallel_tree": job.trees, "eta": 1, "lambda": 0, "min_child_weight": 5}
+        settings |= {"subsample": 0.632, "colsample_bynode": 1 / 3}
+    rows = library.QuantileDMatrix(x, y, max_bin=256, nthread=threads, enable_categorical=True)
+    model = library.train(settings, rows, 1 if job.learner == "forest" else job.trees)
+    model.save_model(out.with_suffix(".ubj"))
+    return lambda test: model.inplace_predict(test)
+
+
+def lightgbm(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Predict:
+    settings = {
+        "objective": {0: "regression", 2: "binary"}.get(job.classes, "multiclass"),
+        "num_class": job.classes if job.classes > 2 else 1,
+        "num_threads": threads,
+        "max_depth": job.depth or -1,
+        "num_leaves": job.leaves or 2 ** (job.depth or 0),
+        "learning_rate": 0.1,
+        "lambda_l2": 1,
+        "min_data_in_leaf": 1,
+        "max_bin": 255,
+        "force_col_wise" if job.table in ("wide", "small") else "force_row_wise": True,
+        "verbose": -1,
+    }
+    model = library.train(settings, library.Dataset(x, y), job.trees)
+    model.save_model(out)
+    return lambda test: model.predict(test)
+
+
+def ydf(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Predict:
+    def columns(matrix: Any) -> dict[str, Any]:
+        return {f"x{index}": matrix[:, index] for index in range(matrix.shape[1])}
+
+    library.verbose(0)
+    learner = library.RandomForestLearner(
+        label="y",
+        task=library.Task.REGRESSION,
+        num_trees=job.trees,
+        # YDF counts the root as a level.
+        max_depth=(job.depth or 0) + 1,
+        min_examples=5,
+        num_candidate_attributes_ratio=1 / 3,
+        compute_oob_performances=False,
+        discretize_numerical_columns=True,
+        num_threads=threads,
+    )
+    model = learner.train(columns(x) | {"y": y})
+    model.save(str(out))
+    return lambda test: model.predict(columns(test))
+
+
+def scikit_learn(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Predict:
+    if job.learner == "forest":
+        model = library.RandomForestRegressor(job.trees, max_depth=job.depth, min_samples_leaf=5, max_features=1 / 3)
+        out.write_bytes(pickle.dumps(model.set_params(n_jobs=threads, random_state=0).fit(x, y)))
+        return lambda test: model.predict(test)
+    mean, spread = np.nanmean(x, axis=0, dtype=np.float64), np.nanstd(x, axis=0, dtype=np.float64)
+    model = library.ElasticNetCV(l1_ratio=0.5, alphas=100, cv=5, n_jobs=threads)
+    out.write_bytes(pickle.dumps(model.fit(np.nan_to_num((x - mean) / spread, copy=False), y)))
+    return lambda test: model.predict(np.nan_to_num((test - mean) / spread))
+
+
+def error(job: Job, predictions: Any, truth: Any) -> float:
+    if not job.classes:
+        return float(np.abs(predictions - truth).mean())
+    probabilities = predictions if job.classes > 2 else np.column_stack([1 - predictions, predictions])
+    return float(-np.log(probabilities[np.arange(len(truth)), truth.astype(int)].clip(1e-15)).mean())
+
+
+def main() -> None:
+    name, peer, threads, data, cache, out = sys.argv[1:]
+    job = JOBS[name]
+    table = prepare(job.table, Path(data), Path(cache))
+    module = {"scikit-learn": "sklearn.ensemble" if job.learner == "forest" else "sklearn.linear_model"}.get(peer)
+    library = importlib.import_module(module or peer.removesuffix("-filled"))
+    train = {"lightgbm": lightgbm, "ydf": ydf, "scikit-learn": scikit_learn}.get(peer, xgboost)
+
+    started = time.perf_counter()
+    frame = read(table.train)
+    x, y = features_of(frame, table, peer), frame[table.target].to_numpy()
+    del frame
+    predict = train(library, job, x, y, int(threads), Path(out))
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    test = read(table.test)
+    found = error(job, predict(features_of(test, table, peer)), test[table.target].to_numpy())
+    print(json.dumps({"seconds": seconds, "peak_kib": peak, "error": found}))
+
+
+if __name__ == "__main__":
+    main()
