@@ -41,7 +41,7 @@ def for_peers(frame: pd.DataFrame) -> pd.DataFrame:
     times = frame.select_dtypes("datetime")
     frame = frame.drop(columns=times.columns)
     for name, column in times.items():
-        for part in ("hour", "weekday", "day", "month", "year"):
+        for part in ("hour", "day_of_week", "day", "month", "year"):
             frame[f"{name}_{part}"] = getattr(column.dt, part)
     if times.shape[1] == 2:
         frame["seconds"] = (times.iloc[:, 1] - times.iloc[:, 0]).dt.total_seconds()

@@ -29,7 +29,7 @@ def features_of(frame: pd.DataFrame, table: Table, peer: str) -> Any:
         return np.nan_to_num(matrix, nan=-1.0, copy=False) if peer == "xgboost-filled" else matrix
     times = [frame.pop(f"lpep_{end}_datetime") for end in ("pickup", "dropoff")]
     for index, column in enumerate(times):
-        for part in ("hour", "weekday", "day", "month", "year"):
+        for part in ("hour", "day_of_week", "day", "month", "year"):
             frame[f"{part}{index}"] = getattr(column.dt, part)
     frame["seconds"] = (times[1] - times[0]).dt.total_seconds()
     frame["store_and_fwd_flag"] = pd.Categorical(frame["store_and_fwd_flag"], ["N", "Y"])

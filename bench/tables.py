@@ -46,7 +46,7 @@ def taxi_features(trips: pd.DataFrame) -> pd.DataFrame:
     features = trips[TAXI_COLUMNS].assign(
         stored=(flag == "Y").astype(float).where(flag.notna()),
         hour=pickup.dt.hour,
-        weekday=pickup.dt.weekday,
+        weekday=pickup.dt.day_of_week,
         month=pickup.dt.month,
         seconds=(trips["lpep_dropoff_datetime"] - pickup).dt.total_seconds(),
         y=trips["fare_amount"],

@@ -117,7 +117,7 @@ impl Summary {
     /// One feature that does nearly all the work is often the answer in disguise.
     pub(super) fn leak_warning(&self, model: &Model) -> Option<String> {
         let importance = model.importance().filter(|all| all.len() > 2)?;
-        let (name, share) = importance.into_iter().find(|(_, share)| *share > 0.9)?;
+        let (name, share) = importance.into_iter().find(|(_, share)| *share > 0.8)?;
         Some(format!(
             "`{name}` holds {:.0}% of the gain and may leak the target; if it is not known before the target is, leave it out with --drop",
             100.0 * share

@@ -1,7 +1,7 @@
 //! `paceline devices`.
 
 use clap::Args;
-use paceline_gpu::{Size, survey};
+use paceline_gpu::{Gpu, LaunchShapes, Size, survey};
 use paceline_jobs::Context;
 use paceline_jobs::devices::DeviceChoice;
 use paceline_jobs::trial::{self, Trial};
@@ -25,13 +25,22 @@ pub struct Devices {
     /// The device to check or time [default: the first usable card to check, and the CPU to time]
     #[arg(long, value_name = "DEVICE")]
     device: Option<String>,
+    /// Launch shapes to try on the one card that --device names, such as routing_threads=128
+    #[arg(long, value_name = "NAME=N,...", requires = "device")]
+    shapes: Option<LaunchShapes>,
     #[command(flatten)]
     _seed: super::apply::Seed,
 }
 
 impl Devices {
     pub fn run(self, context: Context<'_>) -> Result<Answer> {
-        let named = self.device.as_deref().map(str::parse).transpose()?;
+        let named = match (self.device.as_deref().map(str::parse).transpose()?, self.shapes) {
+            (named, None) => named,
+            (Some(DeviceChoice::Cards(backend, cards)), Some(shapes)) if cards.len() == 1 => {
+                Some(DeviceChoice::Opened(Gpu::open(backend, cards[0])?.with_shapes(shapes)))
+            }
+            _ => return Err(Error::new(ErrorKind::Usage, "--shapes needs --device to name one card")),
+        };
         match self.bench {
             Some(rows) => {
                 bench(self.job.parse()?, rows, &Context { device: named.unwrap_or(DeviceChoice::Cpu), ..context })
