@@ -24,10 +24,6 @@ pub const FOLDS: u64 = 5;
 
 const MOST_ROUNDS: usize = 5000;
 
-fn env(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
 /// Whether boosting has to find its number of rounds, and was given no rows to do it on.
 fn needs_validation(job: &Training) -> bool {
     job.learner() == Learner::Boost
@@ -50,30 +46,28 @@ pub fn cross_validates(job: &Training, rows: u64) -> bool {
 pub fn boosting(job: &Training, data: &Data, loss: Loss) -> Result<boost::Settings<'static>> {
     let (options, rows) = (&job.options, data.training.found.rows);
     let gentle = options.trees.is_none() && (TINY_TABLE..=SMALL_TABLE).contains(&rows);
-    let leaves = if options.trees.is_none() {
-        ((rows as f64).sqrt() * env("LV", 0.25)).clamp(env("LMIN", 8.0), 127.0) as usize
-    } else {
-        31
-    };
-    let min_leaf_rows = options.min_leaf_rows.map_or((rows / 100).clamp(1, env("ML", 10.0) as u64), u64::from);
+    let leaves = if options.trees.is_none() { (rows.isqrt() / 4).clamp(8, 127) as usize } else { 31 };
+    let min_leaf_rows = options.min_leaf_rows.map_or((rows / 100).clamp(1, if gentle { 5 } else { 20 }), u64::from);
+    // A third of the features, but at least three.
+    let few_features = (3.0 / data.encoding.dictionaries.len() as f64).clamp(1.0 / 3.0, 1.0);
     let growth = Growth {
         leaves: options.leaves.map(|leaves| leaves as usize).or(options.depth.is_none().then_some(leaves)),
         min_leaf_rows,
-        min_level_rows: (rows / 100).clamp(1, env("MLV", 20.0) as u64),
+        min_level_rows: min_level_rows(data, 50),
         min_leaf_hessian: if matches!(loss, Loss::Logistic | Loss::Softmax(_)) { 1e-3 } else { 0.0 },
         // Through an exponential, a Newton step from far away overshoots without bound.
         max_step: if loss.link() == Link::Exp { 2.0 } else { f64::INFINITY },
         l1: options.l1.unwrap_or(0.0),
         l2: options.l2.unwrap_or(1.0),
-        column_sample: options.column_sample.unwrap_or(if gentle { env("CS", 0.4) } else { 1.0 }),
+        column_sample: options.column_sample.unwrap_or(if gentle { few_features } else { 1.0 }),
         ..growth(job, data)?
     };
     Ok(boost::Settings {
         loss,
         custom: None,
         growth,
-        learning_rate: options.learning_rate.unwrap_or(if gentle { env("LR", 0.04) } else { 0.1 }),
-        row_sample: options.row_sample.unwrap_or(if gentle { env("RS", 0.8) } else { 1.0 }),
+        learning_rate: options.learning_rate.unwrap_or(if gentle { 0.05 } else { 0.1 }),
+        row_sample: options.row_sample.unwrap_or(1.0),
         seed: options.seed.unwrap_or(0),
     })
 }
@@ -87,7 +81,7 @@ pub fn forest(job: &Training, data: &Data) -> Result<forest::Settings> {
         min_leaf_rows: options
             .min_leaf_rows
             .map_or(if classes.is_some() { 1 } else { (rows / 20).clamp(1, 5) }, u64::from),
-        min_level_rows: (rows / 100).clamp(1, env("MLV", 5.0) as u64),
+        min_level_rows: min_level_rows(data, 5),
         column_sample: options.column_sample.unwrap_or(if classes.is_some() {
             1.0 / features.sqrt()
         } else {
@@ -114,6 +108,18 @@ pub fn stopping(job: &Training, loss: Loss, validated: bool) -> Result<Stopping>
     let rounds =
         options.trees.map_or(if finds_rounds { MOST_ROUNDS } else { UNVALIDATED_ROUNDS }, |rounds| rounds as usize);
     Ok(Stopping { rounds, patience, metric })
+}
+
+/// A set split can fit noise in each of its levels, so rare ones stay with the unknown. What is rare depends on the table:
+/// never a hundredth of its rows, nor half of what the feature's average level has.
+fn min_level_rows(data: &Data, most: u64) -> Vec<u64> {
+    let rows = data.training.found.rows;
+    let levels = data
+        .encoding
+        .dictionaries
+        .iter()
+        .map(|levels| levels.as_ref().map_or(1, |levels| levels.values().len().max(1)));
+    levels.map(|levels| (rows / levels as u64 / 2).max(3).min(rows / 100).clamp(1, most)).collect()
 }
 
 fn growth(job: &Training, data: &Data) -> Result<Growth> {

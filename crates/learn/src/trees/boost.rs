@@ -148,9 +148,9 @@ impl Learner for Booster<'_> {
 pub struct CrossValidation {
     /// The metric after each round, over all rows, each predicted by the model that did not train on it.
     pub curve: Vec<f64>,
-    /// The best number of rounds.
+    /// The number of rounds for a model of all the rows.
     pub rounds: usize,
-    /// The metrics that were asked for, after that many.
+    /// The metrics that were asked for, after the folds' best round.
     pub metrics: Vec<(Metric, f64)>,
 }
 
@@ -209,5 +209,7 @@ pub fn cross_validate(
         stopping.report("cross-validating", &curve, worker);
     }
     let metrics = measure(&best, rows, folds.metrics, folds.centre, worker)?;
-    Ok(CrossValidation { rounds: stopping.kept(&curve), curve, metrics })
+    // The final model trains on more rows than a fold's does, and so can use more rounds before it fits noise.
+    let rounds = (stopping.kept(&curve) * folds.count as usize / (folds.count as usize - 1)).min(stopping.rounds);
+    Ok(CrossValidation { rounds, curve, metrics })
 }

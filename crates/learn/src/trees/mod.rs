@@ -25,8 +25,8 @@ pub struct Growth {
     pub leaves: Option<usize>,
     /// The fewest sampled rows in a leaf, whatever their weights.
     pub min_leaf_rows: u64,
-    /// The fewest rows that a category needs in a node to be told apart from the unknown ones.
-    pub min_level_rows: u64,
+    /// For each feature, the fewest rows that a level needs in a node to be told apart from the unknown ones; 1 if absent.
+    pub min_level_rows: Vec<u64>,
     /// A leaf's hessians must sum to more than this.
     pub min_leaf_hessian: f64,
     /// The largest value of a leaf, before the learning rate.
@@ -48,7 +48,7 @@ impl Default for Growth {
             depth: u32::MAX,
             leaves: None,
             min_leaf_rows: 1,
-            min_level_rows: 1,
+            min_level_rows: Vec::new(),
             min_leaf_hessian: 0.0,
             max_step: f64::INFINITY,
             l1: 0.0,

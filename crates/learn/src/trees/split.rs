@@ -136,10 +136,11 @@ impl Search<'_> {
         let (mut levels, mut order) = (std::mem::take(&mut scan.levels), std::mem::take(&mut scan.order));
         let node = self.sums(site.totals);
         let (mean, prior) = (node.gradient / node.hessian, LEVEL_SMOOTHING * node.hessian / node.rows);
+        let fewest = self.growth.min_level_rows.get(feature as usize).map_or(1, |&rows| rows as i64);
         order.clear();
         for index in (0..levels.len()).rev() {
             let totals = levels[index].1;
-            if index > 0 && totals.rows < self.growth.min_level_rows as i64 {
+            if index > 0 && totals.rows < fewest {
                 levels[0].1 += totals;
             } else if totals.rows > 0 {
                 let sums = self.sums(totals);

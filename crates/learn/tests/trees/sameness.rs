@@ -32,14 +32,14 @@ fn depth(depth: u32) -> Growth {
 
 #[test]
 fn every_loss() {
-    let positive: fn(f64) -> f64 = |y| (y / 3.0).exp();
-    let losses: [(Loss, fn(f64) -> f64); 9] = [
+    type Target = fn(f64) -> f64;
+    let losses: [(Loss, Target); 9] = [
         (Loss::Squared, |y| y),
         (Loss::Absolute, |y| y),
         (Loss::Huber(0.5), |y| y),
         (Loss::Quantile(0.8), |y| y),
         (Loss::Poisson, |y| y.max(0.0).round()),
-        (Loss::Gamma, positive),
+        (Loss::Gamma, |y| (y / 3.0).exp()),
         (Loss::Tweedie(1.5), |y| y.max(0.0)),
         (Loss::Logistic, |y| f64::from(y > 3.0)),
         (Loss::Softmax(3), |y| (y / 3.0).clamp(0.0, 2.0).floor()),
@@ -57,7 +57,8 @@ fn every_loss() {
 #[test]
 fn sampling_penalties_and_constraints() {
     let monotone = vec![Some(Direction::Falling), Some(Direction::Rising)];
-    let growth = Growth { l1: 2.0, column_sample: 0.5, min_leaf_rows: 3, min_level_rows: 5, monotone, ..depth(9) };
+    let growth =
+        Growth { l1: 2.0, column_sample: 0.5, min_leaf_rows: 3, min_level_rows: vec![5; 8], monotone, ..depth(9) };
     let settings =
         paceline_learn::trees::boost::Settings { row_sample: 0.5, seed: 11, ..boosting(Loss::Squared, growth) };
     assert_same_everywhere(&Case {
