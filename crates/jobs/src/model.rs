@@ -90,11 +90,9 @@ enum Engine<'a> {
 impl Scorer<'_> {
     /// Each output's scores. A tree model adds offset, base and trees in the order that training did, to the same bits.
     pub fn scores(&self, batch: &Batch) -> Result<Vec<Vec<f64>>> {
-        let offsets = || (0..batch.rows()).map(|row| batch.offsets.as_ref().map_or(0.0, |offsets| offsets[row]));
         match &self.engine {
             Engine::Trees(base, predictor) => {
-                let mut scores: Vec<Vec<f64>> =
-                    base.iter().map(|base| offsets().map(|offset| offset + base).collect()).collect();
+                let mut scores = starting_scores(base, batch);
                 predictor.add_scores(&batch.features, &mut scores)?;
                 Ok(scores)
             }
@@ -103,7 +101,7 @@ impl Scorer<'_> {
                 linear
                     .score_on(&**device, &batch.features, &mut scores)
                     .map_err(|error| named(error, &self.model.encoding))?;
-                scores.iter_mut().zip(offsets()).for_each(|(score, offset)| *score += offset);
+                scores.iter_mut().zip(offsets(batch)).for_each(|(score, offset)| *score += offset);
                 Ok(vec![scores])
             }
         }
@@ -113,6 +111,15 @@ impl Scorer<'_> {
     pub fn predictions(&self, batch: &Batch) -> Result<Vec<Vec<f64>>> {
         Ok(self.model.link().apply(self.scores(batch)?))
     }
+}
+
+fn offsets(batch: &Batch) -> impl Iterator<Item = f64> {
+    (0..batch.rows()).map(|row| batch.offsets.as_ref().map_or(0.0, |offsets| offsets[row]))
+}
+
+/// Each output's scores before any tree.
+pub fn starting_scores(base: &[f64], batch: &Batch) -> Vec<Vec<f64>> {
+    base.iter().map(|base| offsets(batch).map(|offset| offset + base).collect()).collect()
 }
 
 /// A linear model's error, with its feature's name.

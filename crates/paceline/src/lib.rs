@@ -32,7 +32,7 @@ mod train;
 pub use data::{Column, Data};
 pub use model::Model;
 pub use paceline_jobs::options::{Learner, Loss, Metric};
-pub use paceline_jobs::{Error, ErrorKind, Result};
+pub use paceline_jobs::{Error, ErrorKind, ExportFormat, Exported, Result};
 pub use results::{Coefficients, Evaluation, Predictions, Run, Trained};
 pub use runner::{Progress, Runner, Stop};
 pub use train::Train;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Coefficients, Learner, Loss, Result};
+use crate::{Coefficients, ExportFormat, Exported, Learner, Loss, Result};
 
 /// A trained model, with the recipe that makes its features from raw data. A [`Runner`](crate::Runner) applies it.
 #[derive(Debug, Clone)]
@@ -22,6 +22,12 @@ impl Model {
     /// Writes the model file. If that fails, an existing one stays as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.0.save(path.as_ref())
+    }
+
+    /// Writes the model in another program's format, and beside it `<path>.inputs.json`, which says how to prepare its
+    /// input.
+    pub fn export(&self, path: impl AsRef<Path>, format: ExportFormat) -> Result<Exported> {
+        self.0.export(path.as_ref(), format)
     }
 
     /// The model file's bytes. Equal models have equal bytes.

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod data;
 mod defaults;
+pub mod hooks;
 mod linear;
 mod summary;
 mod target;
@@ -11,6 +12,7 @@ mod trees;
 use paceline_table::Source;
 
 use self::data::Data;
+use self::hooks::Hooks;
 pub use self::summary::{Measured, MeasuredOn, Summary};
 use crate::context::Rank;
 use crate::evaluate::measure;
@@ -44,12 +46,25 @@ pub struct Trained {
 
 /// Trains a model.
 pub fn train(training: &Training, context: &Context<'_>) -> Result<Trained> {
-    training.check()?;
-    let earlier = training.options.continue_from.as_deref().map(Model::load).transpose()?;
-    context.run(|rank| train_rank(training, earlier.as_ref(), rank))
+    train_with(training, Hooks::default(), context)
 }
 
-fn train_rank(training: &Training, earlier: Option<&Model>, rank: &Rank<'_>) -> Result<Trained> {
+/// Trains a model, with the caller's own code in its rounds.
+pub fn train_with(training: &Training, hooks: Hooks<'_>, context: &Context<'_>) -> Result<Trained> {
+    training.check()?;
+    let learner = training.learner();
+    if hooks.derivatives.is_some() && learner != Learner::Boost {
+        return Err(Error::usage(format!("a custom loss does not apply to --learner {learner}, only to boost")));
+    } else if hooks.after_round.is_some() && !matches!(learner, Learner::Boost | Learner::Forest) {
+        return Err(Error::usage(format!(
+            "a callback does not apply to --learner {learner}, only to boost and forest"
+        )));
+    }
+    let earlier = training.options.continue_from.as_deref().map(Model::load).transpose()?;
+    context.run(|rank| train_rank(training, hooks, earlier.as_ref(), rank))
+}
+
+fn train_rank(training: &Training, hooks: Hooks<'_>, earlier: Option<&Model>, rank: &Rank<'_>) -> Result<Trained> {
     let (options, worker) = (&training.options, &rank.worker);
     let (learner, mut warnings) = (training.learner(), Vec::new());
     let data = Data::survey(training, earlier, &mut warnings, rank)?;
@@ -59,7 +74,7 @@ fn train_rank(training: &Training, earlier: Option<&Model>, rank: &Rank<'_>) -> 
     let mut summary = Summary::new(&data, holdout, worker)?;
     let device = rank.device(defaults::workload(training, &data, worker.ranks()), &mut warnings)?;
 
-    let job = Job { training, data: &data, holdout, device: &device, worker };
+    let job = Job { training, hooks, data: &data, holdout, device: &device, worker };
     let (loss, body) = match learner {
         Learner::Boost | Learner::Forest => trees::fit(&job, earlier, &mut summary, &mut warnings)?,
         Learner::ElasticNet | Learner::Descent => {
@@ -86,6 +101,7 @@ fn train_rank(training: &Training, earlier: Option<&Model>, rank: &Rank<'_>) -> 
 /// What a learner is given.
 struct Job<'a> {
     training: &'a Training,
+    hooks: Hooks<'a>,
     data: &'a Data,
     holdout: Option<Holdout>,
     device: &'a crate::devices::Device,

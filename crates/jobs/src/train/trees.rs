@@ -11,6 +11,7 @@ use paceline_learn::trees::rounds::{self, Learner as Rounds, State, Stopping};
 use paceline_runtime::{Cost, Progress};
 
 use super::checkpoint::Checkpoints;
+use super::hooks::Round;
 use super::summary::Curve;
 use super::{Job, Measured, MeasuredOn, Summary, defaults};
 use crate::devices::Device;
@@ -20,8 +21,8 @@ use crate::{Body, Error, Model, Result};
 
 /// A tree learner's settings.
 #[derive(Clone)]
-pub enum Settings {
-    Boost(boost::Settings<'static>),
+pub enum Settings<'a> {
+    Boost(boost::Settings<'a>),
     Forest(forest::Settings),
 }
 
@@ -38,7 +39,7 @@ pub fn fit(
     summary: &mut Summary,
     warnings: &mut Vec<String>,
 ) -> Result<(Loss, Body)> {
-    let Job { training, data, holdout, device, worker } = *job;
+    let Job { training, hooks, data, holdout, device, worker } = *job;
     let rows = data.training.found.rows;
     let loss = match data.loss {
         Loss::Huber(delta) if delta.is_nan() => Loss::Huber(median_deviation(job)?),
@@ -57,6 +58,14 @@ pub fn fit(
     let mut checkpoints = Checkpoints::open(job, (loss, &settings, stopping), &mut progression, warnings)?;
     let binned = bin(job, &settings, &progression.state.ensemble, loss, warnings)?;
     let (metrics, centre) = (metrics_for(loss), data.training.found.range.map_or(0.0, |(least, _)| least));
+    let custom = hooks.derivatives.map(|own| {
+        let targets = &binned.targets;
+        move |scores| Ok(own(targets, scores)?)
+    });
+    let settings = match settings {
+        Settings::Boost(own) => Settings::Boost(boost::Settings { custom: custom.as_ref().map(|own| own as _), ..own }),
+        forest => forest,
+    };
 
     if let (Settings::Boost(settings), true) = (&settings, defaults::cross_validates(training, rows)) {
         let found = match progression.cross_validation.take() {
@@ -91,10 +100,22 @@ pub fn fit(
             (Box::new(Forester::new(device.trees(), (&binned, &roles), own, state, worker)?), MeasuredOn::OutOfBag)
         }
     };
-    let after_round = &mut |state: &State| Ok(checkpoints.save_if_due(state, cross_validation)?);
+    let mut stopped = false;
+    let after_round = &mut |state: &State| {
+        checkpoints.save_if_due(state, cross_validation)?;
+        let number = state.curve.len();
+        let round = Round { number, metric: stopping.metric.name(), value: state.curve[number - 1] };
+        stopped = hooks.stops_after(round, worker)?;
+        // An error is the one way out of the rounds, and leaves whole ones behind.
+        if stopped { Err(paceline_runtime::Error::Cancelled.into()) } else { Ok(()) }
+    };
     let outcome =
         rounds::run(&mut *learner, (&binned, centre), stopping, state, after_round, worker).map_err(Error::from);
-    checkpoints.conclude(outcome, state, cross_validation)?;
+    checkpoints.conclude(if stopped { Ok(()) } else { outcome }, state, cross_validation)?;
+    if stopped && state.curve.len() < stopping.rounds {
+        // Cross-validation measured a model with more rounds than this one has.
+        summary.measured.clear();
+    }
 
     let kept = stopping.kept(&state.curve);
     // A checkpoint may hold more rounds than are now wanted, and then the device's scores are not the model's.

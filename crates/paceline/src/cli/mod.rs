@@ -4,6 +4,7 @@ mod answer;
 mod apply;
 mod bar;
 mod devices;
+mod export;
 mod train;
 
 use std::ffi::OsString;
@@ -43,6 +44,8 @@ enum Command {
     Eval(apply::Eval),
     /// Show what a model has learned or, given data, each row's SHAP values
     Explain(apply::Explain),
+    /// Write a model in XGBoost's format or as ONNX
+    Export(export::Export),
     /// List the CPU and the GPUs, and check or time them
     Devices(devices::Devices),
 }
@@ -125,6 +128,7 @@ fn execute(Arguments { command, json, threads }: Arguments) -> Result<()> {
         Command::Predict(command) => command.run(context, json),
         Command::Eval(command) => command.run(context),
         Command::Explain(command) => command.run(context, json),
+        Command::Export(command) => command.run(),
         Command::Devices(command) => command.run(context),
     };
     bar.clear();
