@@ -1,0 +1,157 @@
+//! Python's tables as Arrow batches that share their memory.
+
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use arrow_array::types::*;
+use arrow_array::{
+    ArrayRef, ArrowPrimitiveType, LargeStringArray, PrimitiveArray, RecordBatch, RecordBatchReader, new_empty_array,
+};
+use arrow_buffer::{Buffer, ScalarBuffer};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use paceline_table::Source;
+use pyo3::buffer::{Element, ElementType, PyUntypedBuffer};
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyList};
+
+use crate::error::{exception, raise};
+
+/// Rows in memory.
+#[pyclass(frozen, module = "paceline._native")]
+pub struct Table {
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+}
+
+/// What a job reads.
+#[derive(FromPyObject)]
+pub enum Data<'py> {
+    Memory(Bound<'py, Table>),
+    Files(Vec<PathBuf>),
+}
+
+impl Data<'_> {
+    pub fn source(&self, py: Python<'_>) -> PyResult<Source> {
+        let source = match self {
+            Self::Memory(table) => Source::arrow(table.get().schema.clone(), table.get().batches.clone()),
+            Self::Files(paths) => py.detach(|| Source::files(paths)),
+        };
+        source.map_err(|error| raise(error.into()))
+    }
+}
+
+#[pymethods]
+impl Table {
+    /// A table with no columns, which takes its length from the first that it is given.
+    #[new]
+    fn new() -> Self {
+        Self { schema: Arc::new(Schema::empty()), batches: Vec::new() }
+    }
+
+    /// The batches of the stream that `__arrow_c_stream__` gave.
+    #[staticmethod]
+    fn from_stream(py: Python<'_>, capsule: &Bound<'_, PyCapsule>) -> PyResult<Self> {
+        let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
+        // SAFETY: a capsule of this name holds an `ArrowArrayStream`, which its consumer may move out.
+        let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
+        // A producer may compute its batches on threads that need the interpreter.
+        let read = py.detach(|| {
+            let reader = RecordBatchStreamReader::try_new(stream)?;
+            Ok(Self { schema: reader.schema(), batches: reader.collect::<Result<_, _>>()? })
+        });
+        read.map_err(|error: arrow_schema::ArrowError| {
+            exception("DataError", &format!("cannot read the Arrow stream as a table: {error}"))
+        })
+    }
+
+    /// This table and more columns, each a contiguous array of numbers or a list of texts.
+    fn with_columns(&self, columns: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<Self> {
+        let arrays: Vec<ArrayRef> =
+            columns.iter().map(|(name, values)| array(name, values)).collect::<PyResult<_>>()?;
+        let whole = [arrays.first().map_or(0, |first| first.len())];
+        let lengths: Vec<usize> = match self.schema.fields().is_empty() {
+            true => whole.to_vec(),
+            false => self.batches.iter().map(RecordBatch::num_rows).collect(),
+        };
+        let (rows, mut fields) = (lengths.iter().sum::<usize>(), self.schema.fields().to_vec());
+        for ((name, _), array) in columns.iter().zip(&arrays) {
+            if array.len() != rows {
+                let message = format!("`{name}` has {} values, but the table has {rows} rows", array.len());
+                return Err(exception("DataError", &message));
+            }
+            fields.push(Arc::new(Field::new(name, array.data_type().clone(), true)));
+        }
+        let (schema, mut start) = (Arc::new(Schema::new(fields)), 0);
+        let batches = lengths.into_iter().enumerate().map(|(index, length)| {
+            let own = self.batches.get(index).into_iter().flat_map(RecordBatch::columns).cloned();
+            let all = own.chain(arrays.iter().map(|array| array.slice(start, length))).collect();
+            start += length;
+            assemble(&schema, all)
+        });
+        Ok(Self { batches: batches.collect::<PyResult<_>>()?, schema })
+    }
+
+    /// The same columns under other names, of which there must be as many.
+    fn renamed(&self, names: Vec<String>) -> PyResult<Self> {
+        let fields = self.schema.fields().iter().zip(names).map(|(field, name)| field.as_ref().clone().with_name(name));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let batches = self.batches.iter().map(|batch| assemble(&schema, batch.columns().to_vec()));
+        Ok(Self { batches: batches.collect::<PyResult<_>>()?, schema })
+    }
+
+    #[getter]
+    fn names(&self) -> Vec<String> {
+        self.schema.fields().iter().map(|field| field.name().clone()).collect()
+    }
+
+    #[getter]
+    pub fn rows(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+}
+
+fn assemble(schema: &SchemaRef, columns: Vec<ArrayRef>) -> PyResult<RecordBatch> {
+    RecordBatch::try_new(schema.clone(), columns).map_err(|error| exception("DataError", &error.to_string()))
+}
+
+fn array(name: &str, values: &Bound<'_, PyAny>) -> PyResult<ArrayRef> {
+    if let Ok(texts) = values.cast::<PyList>() {
+        return Ok(Arc::new(LargeStringArray::from(texts.extract::<Vec<Option<String>>>()?)));
+    }
+    let buffer = PyUntypedBuffer::get(values)?;
+    let is_plain = buffer.dimensions() == 1 && buffer.is_c_contiguous();
+    match ElementType::from_format(buffer.format()) {
+        _ if is_plain && buffer.item_count() == 0 => Ok(new_empty_array(&DataType::Float64)),
+        ElementType::Float { bytes: 4 } if is_plain => borrowed::<Float32Type>(buffer),
+        ElementType::Float { bytes: 8 } if is_plain => borrowed::<Float64Type>(buffer),
+        ElementType::SignedInteger { bytes: 1 } if is_plain => borrowed::<Int8Type>(buffer),
+        ElementType::SignedInteger { bytes: 2 } if is_plain => borrowed::<Int16Type>(buffer),
+        ElementType::SignedInteger { bytes: 4 } if is_plain => borrowed::<Int32Type>(buffer),
+        ElementType::SignedInteger { bytes: 8 } if is_plain => borrowed::<Int64Type>(buffer),
+        ElementType::UnsignedInteger { bytes: 1 } if is_plain => borrowed::<UInt8Type>(buffer),
+        ElementType::UnsignedInteger { bytes: 2 } if is_plain => borrowed::<UInt16Type>(buffer),
+        ElementType::UnsignedInteger { bytes: 4 } if is_plain => borrowed::<UInt32Type>(buffer),
+        ElementType::UnsignedInteger { bytes: 8 } if is_plain => borrowed::<UInt64Type>(buffer),
+        ElementType::Bool if is_plain => {
+            // SAFETY: the buffer is contiguous, not empty, and held until the end of this function.
+            let bytes = unsafe { std::slice::from_raw_parts(buffer.buf_ptr().cast::<u8>(), buffer.len_bytes()) };
+            Ok(Arc::new(arrow_array::BooleanArray::from_iter(bytes.iter().map(|&byte| Some(byte != 0)))))
+        }
+        _ => Err(exception("DataError", &format!("`{name}` is not a contiguous column of numbers"))),
+    }
+}
+
+/// An array over a contiguous buffer that is not empty.
+fn borrowed<P: ArrowPrimitiveType<Native: Element>>(buffer: PyUntypedBuffer) -> PyResult<ArrayRef> {
+    // This checks the byte order and the alignment.
+    let buffer = buffer.into_typed::<P::Native>()?;
+    let (bytes, count) = (buffer.len_bytes(), buffer.item_count());
+    let start =
+        NonNull::new(buffer.buf_ptr().cast()).ok_or_else(|| exception("DataError", "an array has no memory"))?;
+    // SAFETY: the exporter keeps these bytes in place until the buffer is released, and the allocation owns the buffer.
+    let shared = unsafe { Buffer::from_custom_allocation(start, bytes, Arc::new(AssertUnwindSafe(buffer))) };
+    Ok(Arc::new(PrimitiveArray::<P>::new(ScalarBuffer::new(shared, 0, count), None)))
+}

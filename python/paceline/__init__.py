@@ -1,0 +1,61 @@
+"""Boosted trees, forests and linear models, straight from Parquet files and data frames.
+
+model = paceline.train("trips/*.parquet", target="fare_amount")
+model.predict(frame)
+"""
+
+from typing import TYPE_CHECKING
+
+from ._errors import DataError, DeviceError, Error, FileError, FormatError, PacelineWarning, UsageError
+from ._model import Model, Summary, load
+from ._native import __version__ as __version__
+from ._train import Round, train
+
+if TYPE_CHECKING:
+    from ._estimators import BoostClassifier as BoostClassifier
+    from ._estimators import BoostRegressor as BoostRegressor
+    from ._estimators import ElasticNet as ElasticNet
+    from ._estimators import ElasticNetCV as ElasticNetCV
+    from ._estimators import ForestClassifier as ForestClassifier
+    from ._estimators import ForestRegressor as ForestRegressor
+
+# The estimators are left out, so that `import *` does not need scikit-learn.
+__all__ = [
+    "DataError",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "FormatError",
+    "Model",
+    "PacelineWarning",
+    "Round",
+    "Summary",
+    "UsageError",
+    "load",
+    "train",
+]
+
+_ESTIMATORS = ("BoostClassifier", "BoostRegressor", "ElasticNet", "ElasticNetCV", "ForestClassifier", "ForestRegressor")
+
+# Pickles name a class by its module, so they must not hold the private ones.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+
+
+def __getattr__(name: str) -> type:
+    """Imports scikit-learn, which takes a second, only for those who use an estimator."""
+    if name not in _ESTIMATORS:
+        raise AttributeError(f"module 'paceline' has no attribute {name!r}")
+    try:
+        from . import _estimators
+    except ImportError as error:
+        raise ImportError(f"paceline.{name} needs scikit-learn 1.6 or later: pip install -U scikit-learn") from error
+    for own in _ESTIMATORS:
+        globals()[own] = getattr(_estimators, own)
+        globals()[own].__module__ = __name__
+    found: type = globals()[name]
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_ESTIMATORS})

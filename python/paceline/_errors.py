@@ -1,0 +1,44 @@
+"""Exceptions and warnings. Each exception is also the built-in one that a caller would expect."""
+
+import os
+import sys
+import warnings
+from types import FrameType
+
+
+class Error(Exception):
+    """Any failure of Paceline's."""
+
+
+class UsageError(Error, ValueError):
+    """The call is wrong: an unknown column, a bad expression, options that contradict each other."""
+
+
+class DataError(Error, ValueError):
+    """The data cannot be used, or does not suit the options."""
+
+
+class FormatError(Error, ValueError):
+    """A model or checkpoint is damaged, foreign or of an unknown version."""
+
+
+class FileError(Error, OSError):
+    """A file could not be read or written."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A GPU is absent, too small or failing."""
+
+
+class PacelineWarning(UserWarning):
+    """What the command would print as a warning."""
+
+
+def warn(message: str) -> None:
+    """Warns at the line that called into the package."""
+    package = os.path.dirname(__file__)
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and os.path.dirname(frame.f_code.co_filename) == package:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PacelineWarning, stacklevel=level)

@@ -1,0 +1,189 @@
+"""A trained model."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _native, _tables
+from ._errors import UsageError
+from ._progress import Watch
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Doubles = NDArray[np.float64]
+
+_FEW_ROWS = _native.Model.FEW_ROWS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What training found, beside the model."""
+
+    rows: int
+    """The rows trained on."""
+    metrics: dict[str, float]
+    measured_on: str
+    """The rows behind `metrics`: validation, holdout, cross-validation, out-of-bag or training."""
+    curve: list[float] = field(repr=False)
+    """The watched metric after each round or epoch."""
+    rounds: int | None
+    """The rounds or epochs that the model keeps."""
+    alpha: float | None
+    """The elastic net's penalty."""
+    path: list[tuple[float, float | None]] = field(repr=False)
+    """Each penalty that was tried, with its cross-validated loss."""
+    device: str
+    seconds: dict[str, float] = field(repr=False)
+    """The `total`, and each phase."""
+
+
+class Model:
+    """A model from `train` or `load`, with the recipe that makes its features from raw columns.
+
+    Columns are matched by name. An array must have one for each of `features`, in that order.
+    """
+
+    summary: Summary | None
+    """How training went; None for a model that was loaded."""
+
+    _native: _native.Model
+    _features: list[str]
+    _classes: list[Any] | None
+    _takes_numbers: bool
+
+    def __init__(self) -> None:
+        raise TypeError("a Model comes from paceline.train or paceline.load")
+
+    @classmethod
+    def _of(cls, native: _native.Model, summary: Summary | None = None) -> Model:
+        model = cls.__new__(cls)
+        model._adopt(native, summary)
+        return model
+
+    def _adopt(self, native: _native.Model, summary: Summary | None) -> None:
+        self._native, self.summary = native, summary
+        self._features, self._takes_numbers = native.features(), native.takes_numbers()
+        self._classes = classes = native.classes()
+        if classes and all(isinstance(label, float) and label.is_integer() and abs(label) < 2**63 for label in classes):
+            self._classes = [int(label) for label in classes]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"model": self.to_bytes(), "summary": self.summary}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._adopt(_native.Model.from_bytes(state["model"]), state["summary"])
+
+    def __repr__(self) -> str:
+        return f"<paceline.Model: {self.learner}, {self.loss} loss, {len(self._features)} features>"
+
+    @property
+    def learner(self) -> str:
+        """What kind it is."""
+        return self._native.learner()
+
+    @property
+    def loss(self) -> str:
+        """What it was trained to minimise."""
+        return self._native.loss()
+
+    @property
+    def features(self) -> list[str]:
+        """The features' names, generated and derived ones among them."""
+        return list(self._features)
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """A classifier's labels, in the order of its probabilities."""
+        return None if self._classes is None else list(self._classes)
+
+    @property
+    def importance(self) -> dict[str, float] | None:
+        """For trees, each feature's share of the total gain."""
+        shares = self._native.importance()
+        return None if shares is None else dict(shares)
+
+    @property
+    def intercept(self) -> float | None:
+        """For a linear model, the score before any term."""
+        found = self._native.coefficients()
+        return None if found is None else found[0]
+
+    @property
+    def coefficients(self) -> dict[str, float] | None:
+        """For a linear model, each slope by name, and each level as `name=level`, in the data's own units."""
+        found = self._native.coefficients()
+        return None if found is None else dict(found[1])
+
+    def predict(self, data: object, *, threads: int | None = None, device: str = "auto") -> NDArray[Any]:
+        """Each row's value, or its likeliest class."""
+        import numpy as np
+
+        values = np.frombuffer(self._predictions(data, threads, device))
+        if self._classes is None:
+            return values
+        labels: NDArray[Any] = np.array(self._classes)[values.reshape(-1, len(self._classes)).argmax(axis=1)]
+        return labels
+
+    def predict_proba(self, data: object, *, threads: int | None = None, device: str = "auto") -> Doubles:
+        """A row for each row, with a probability for each of `classes`."""
+        import numpy as np
+
+        if self._classes is None:
+            raise UsageError(f"a model with the {self.loss} loss has no classes, and so no probabilities; use predict")
+        return np.frombuffer(self._predictions(data, threads, device)).reshape(-1, len(self._classes))
+
+    def shap_values(self, data: object, *, threads: int | None = None) -> Doubles:
+        """Exact SHAP values: a column for each feature and a last for the base, which add up to the row's score.
+
+        Where each class has a score, the shape is (rows, classes, features + 1).
+        """
+        import numpy as np
+
+        with Watch(threads, "cpu", None) as resources:
+            raw, outputs = self._native.explain(_tables.source(data, self._features), resources)
+        values = np.frombuffer(raw).reshape(-1, outputs, len(self._features) + 1)
+        return values if outputs > 1 else values[:, 0]
+
+    def eval(
+        self, data: object, *, where: str | None = None, threads: int | None = None, device: str = "auto"
+    ) -> dict[str, float]:
+        """Metrics on the rows that have a target and pass the SQL predicate."""
+        with Watch(threads, device, None) as resources:
+            return self._native.evaluate(_tables.source(data, self._features), where, resources)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model file. If that fails, an existing one stays as it was."""
+        self._native.save(path)
+
+    def to_bytes(self) -> bytes:
+        """The model file's bytes, which `load` takes. Equal models have equal bytes."""
+        return self._native.to_bytes()
+
+    def export(self, path: str | os.PathLike[str], format: Literal["xgboost", "onnx"]) -> Path:
+        """Writes the model in another format, and returns the file beside it that says how to prepare its input."""
+        return self._native.export(path, format)
+
+    def _predictions(self, data: Any, threads: int | None, device: str) -> bytearray:
+        import numpy as np
+
+        if self._takes_numbers and device in ("auto", "cpu") and (threads is None or threads > 0):
+            rows = data
+            if type(data) is not np.ndarray and _tables.is_pandas(data) and len(data) <= _FEW_ROWS:
+                rows = data.to_numpy() if data.columns.tolist() == self._features else None
+            is_matrix = type(rows) is np.ndarray and rows.ndim == 2 and rows.dtype.kind in "fiu"
+            if is_matrix and 0 < len(rows) <= _FEW_ROWS and rows.shape[1] == len(self._features):
+                # A copy is sure to be aligned and in this processor's byte order.
+                return self._native.predict_numbers(rows.astype(np.float64))
+        with Watch(threads, device, None) as resources:
+            return self._native.predict(_tables.source(data, self._features), resources)
+
+
+def load(path: str | os.PathLike[str] | bytes) -> Model:
+    """Reads a model file, or the bytes that `Model.to_bytes` gave."""
+    return Model._of(_native.Model.from_bytes(path) if isinstance(path, bytes) else _native.Model.load(path))

@@ -1,0 +1,85 @@
+"""The options of training as keywords. The native half declares them, and a test keeps these types in step."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, TypedDict
+
+from . import _native
+from ._errors import UsageError
+
+Names = str | Sequence[str]
+
+
+class Options(TypedDict, total=False):
+    learner: Literal["boost", "forest", "elastic-net", "descent"] | None
+    features: Names | None
+    drop: Names | None
+    categorical: Names | None
+    derive: Names | Mapping[str, str] | None
+    where: str | None
+    weight: object
+    balance_classes: bool | None
+    offset: object
+    valid_where: str | None
+    holdout: float | None
+    metric: str | None
+    loss: str | None
+    quantile: float | None
+    huber_delta: float | None
+    tweedie_power: float | None
+    trees: int | None
+    depth: int | None
+    leaves: int | None
+    learning_rate: float | None
+    bins: int | None
+    l1: float | None
+    l2: float | None
+    min_leaf_rows: int | None
+    row_sample: float | None
+    column_sample: float | None
+    patience: int | None
+    monotone: Names | Mapping[str, str | int] | None
+    alpha: float | None
+    l1_ratio: float | None
+    folds: int | None
+    no_standardize: bool | None
+    batch_rows: int | None
+    momentum: float | None
+    epochs: int | None
+    tolerance: float | None
+    seed: int | None
+    checkpoint: str | os.PathLike[str] | None
+    resume: bool | None
+    continue_from: str | os.PathLike[str] | None
+
+
+def settings(options: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """Each keyword with each of its values, as the command would be given them."""
+    shapes = {keyword: shape for keyword, shape, _ in _native.declarations()}
+    for keyword, value in options.items():
+        if keyword not in shapes:
+            import difflib
+
+            advice = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(keyword, shapes, 1))
+            raise TypeError(f"train() got an unexpected keyword argument {keyword!r}{advice}")
+        if value is not None:
+            yield from ((keyword, text) for text in _texts(keyword, shapes[keyword], value))
+
+
+def _texts(keyword: str, shape: str, value: object) -> list[str]:
+    if shape == "switch":
+        return [str(value).lower()]
+    if isinstance(value, str):
+        return value.split(",") if shape == "list" else [value]
+    if shape == "one":
+        return [os.fspath(value) if isinstance(value, os.PathLike) else str(value)]
+    if isinstance(value, Mapping) and keyword == "derive":
+        return [f"{name} = {expression}" for name, expression in value.items()]
+    if isinstance(value, Mapping) and keyword == "monotone":
+        return [f"{name}:{sign}" for name, sign in value.items() if sign != 0]
+    if not isinstance(value, Iterable):
+        raise UsageError(f"`{keyword}` takes text or a list of texts, not {value!r}")
+    texts = [str(entry) for entry in value]
+    if keyword == "features" and not texts:
+        raise UsageError("`features` is empty; name some, or leave it out to use all")
+    return texts

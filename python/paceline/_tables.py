@@ -1,0 +1,173 @@
+"""From whatever holds a table to what the native half reads.
+
+No container's package is imported here: if the caller has one of its objects, it is loaded already. NumPy is imported
+on first use, since it takes longer than the rest of the package.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ._errors import DataError
+from ._native import Table
+
+_BLOCK_VALUES = 1 << 16
+
+
+def is_pandas(data: object, name: str = "DataFrame") -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, getattr(pandas, name))
+
+
+def has_names(data: object) -> bool:
+    """Whether it is a table in memory that names its columns."""
+    return is_pandas(data) or isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")
+
+
+def positional_names(count: int) -> list[str]:
+    return [f"x{index}" for index in range(count)]
+
+
+def unused_name(wanted: str, taken: Iterable[str]) -> str:
+    folded = {name.strip().lower() for name in taken}
+    while wanted.strip().lower() in folded:
+        wanted += "_"
+    return wanted
+
+
+def refuse_unsupported(data: object) -> None:
+    """Names the containers that NumPy would misread, or copy without being asked."""
+    kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
+    if kind.startswith(("scipy.", "sparse.")) or getattr(data, "is_sparse", False) is True:
+        raise TypeError(f"sparse input ({kind}) is not supported; make it dense, as with .toarray()")
+    if kind.startswith("cudf.") or hasattr(data, "__cuda_array_interface__"):
+        raise TypeError(f"this {kind} is on a GPU; copy it to the host, as with .get(), .cpu() or .to_arrow()")
+    if kind == "polars.LazyFrame":
+        raise TypeError("a polars.LazyFrame holds no rows yet; call .collect()")
+
+
+def source(data: object, names: Sequence[str] | None = None) -> Table | list[str]:
+    """Paths as a list, and anything else as a table."""
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        return [os.fspath(path) for path in paths]
+    return table(data, names)
+
+
+def table(data: Any, names: Sequence[str] | None = None) -> Table:
+    """`names` are for the columns of a container that has none of its own."""
+    if isinstance(data, Table):
+        return data
+    refuse_unsupported(data)
+    if is_pandas(data):
+        if all(isinstance(name, int) for name in data.columns):
+            return _from_pandas(data, _fitting(names, data.shape))
+        return _from_pandas(data, [str(name) for name in data.columns])
+    if isinstance(data, Mapping):
+        return Table().with_columns([(str(name), column(str(name), values)) for name, values in data.items()])
+    if hasattr(data, "__arrow_c_stream__") and not is_pandas(data, "Series"):
+        return Table.from_stream(data.__arrow_c_stream__())
+    return _from_array(data, names)
+
+
+def column(name: str, values: Any) -> Any:
+    """A contiguous array of numbers, which is `values` itself where it can be, or else a list of texts."""
+    import numpy as np
+
+    refuse_unsupported(values)
+    # NumPy would spell the NaN in a list of texts, and lose None in one of numbers.
+    array = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    if array.ndim != 1:
+        raise DataError(f"`{name}` must have one dimension, but its shape is {array.shape}")
+    if isinstance(values, np.ma.MaskedArray):
+        return column(name, np.where(np.ma.getmaskarray(values), np.array(None), array.astype(object)))
+    kind = array.dtype.kind
+    if kind in "biuf":
+        fits = kind != "f" or array.itemsize in (4, 8)
+        native = np.dtype(f"{kind}{array.itemsize}" if fits else "f8")
+        return np.require(array, native, ["C", "A"]).view(native)
+    if kind == "m":
+        return array / np.timedelta64(1, "s")
+    if kind in "MUS":
+        return array.astype(str).tolist()
+    if kind in "OT":
+        return _from_objects(name, array.tolist())
+    raise DataError(f"`{name}` has the type {array.dtype}, which is not supported; give numbers, text or times")
+
+
+def _from_objects(name: str, cells: list[Any]) -> Any:
+    import datetime
+    import numbers
+
+    import numpy as np
+
+    absent = getattr(sys.modules.get("pandas"), "NA", None)
+    kinds = {type(cell) for cell in cells if cell is not None and cell is not absent}
+    for kind in kinds:
+        if not issubclass(kind, str | np.bool_ | np.datetime64 | numbers.Number | datetime.date | datetime.time):
+            raise DataError(f"`{name}` holds a {kind.__name__}, which is not supported; give numbers, text or times")
+    cells = [None if cell is absent or cell != cell else cell for cell in cells]
+    if kinds and kinds <= {bool, np.bool_} and None not in cells:
+        return np.array(cells, dtype=bool)
+    if all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
+        if kinds == {int} and None not in cells and all(abs(cell) < 1 << 63 for cell in cells):
+            return np.array(cells, dtype=np.int64)
+        return np.array(cells, dtype=np.float64)
+    return [None if cell is None else str(cell) for cell in cells]
+
+
+def _fitting(names: Sequence[str] | None, shape: tuple[int, ...]) -> Sequence[str]:
+    if names is not None and len(names) != shape[1]:
+        raise DataError(f"the data has the shape {shape}, but the model has {len(names)} features")
+    return positional_names(shape[1]) if names is None else names
+
+
+def _from_pandas(frame: Any, names: Sequence[str]) -> Table:
+    """Column by column, which skips the index and lets an error name its column."""
+    series = [values for _, values in frame.items()]
+    try:
+        import pyarrow
+    except ImportError:
+        return Table().with_columns([(name, column(name, own)) for name, own in zip(names, series, strict=True)])
+
+    def convert(name: str, values: Any) -> Any:
+        try:
+            return pyarrow.array(values, from_pandas=True)
+        except (pyarrow.ArrowException, TypeError, OverflowError):
+            if str(values.dtype).startswith("Sparse"):
+                raise TypeError(f"`{name}` is sparse, which is not supported; use .sparse.to_dense()") from None
+            # Arrow refuses a column of mixed objects.
+            return pyarrow.array(column(name, values), from_pandas=True)
+
+    converted = pyarrow.table([convert(name, own) for name, own in zip(names, series, strict=True)], names=list(names))
+    return Table.from_stream(converted.__arrow_c_stream__())
+
+
+def _from_array(data: Any, names: Sequence[str] | None) -> Table:
+    import numpy as np
+
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        return table({key: [row.get(key) for row in data] for key in keys})
+    array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if array.ndim == 0:
+        raise TypeError(f"a {type(data).__name__} is not a table; give paths, a data frame, Arrow data or an array")
+    if array.dtype.names:
+        return table({name: array[name] for name in array.dtype.names})
+    if array.ndim != 2:
+        raise DataError(
+            f"a table has rows and columns, but this has the shape {array.shape}; one row is reshape(1, -1)"
+        )
+    if isinstance(data, np.ma.MaskedArray):
+        array = data
+    elif array.dtype.kind in "biuf" and array.strides[0] != array.itemsize:
+        # Arrow's columns are contiguous. A block at a time stays in cache, which a whole transposition would not.
+        by_columns, step = np.empty_like(array, order="F"), max(16, _BLOCK_VALUES // max(1, array.shape[1]))
+        for start in range(0, len(array), step):
+            by_columns[start : start + step] = array[start : start + step]
+        array = by_columns
+    fitting = _fitting(names, array.shape)
+    return Table().with_columns([(name, column(name, array[:, index])) for index, name in enumerate(fitting)])

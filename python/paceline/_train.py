@@ -1,0 +1,116 @@
+"""Training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Unpack
+
+from . import _native, _tables
+from ._errors import DataError, UsageError
+from ._model import Model, Summary
+from ._options import Options, settings
+from ._progress import Watch
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from ._model import Doubles
+
+    Objective = Callable[[Doubles, Doubles], tuple[ArrayLike, ArrayLike]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Round:
+    """What a callback is told: the round's number, from 1, and the watched metric's name and value after it."""
+
+    number: int
+    metric: str
+    value: float
+
+
+def train(
+    data: object,
+    target: str | ArrayLike,
+    *,
+    valid: object = None,
+    callback: Callable[[Round], bool | None] | None = None,
+    objective: Objective | None = None,
+    threads: int | None = None,
+    device: str = "auto",
+    progress: bool | None = None,
+    **options: Unpack[Options],
+) -> Model:
+    """Trains a model. The options are the flags of `paceline train`, with `_` for `-`.
+
+    Args:
+        data: Paths, a data frame, anything with `__arrow_c_stream__`, a dict of columns or a two-dimensional array.
+        target: The column to predict. For data in memory it may be the values, and so may `weight` and `offset`.
+        valid: Rows to validate on. Where the target is given as values, the tuple `(data, target)`, and after them
+            the weights and the offsets if those are values too.
+        callback: Called after each round of trees. Returning True ends training and keeps the model so far.
+        objective: A custom loss for boosting, `(targets, scores) -> (gradients, hessians)`.
+        threads: By default, the CPUs that the process may use.
+        device: `auto`, `cpu`, `cuda` or `rocm`.
+        progress: Whether to draw a bar. By default, long jobs do in a terminal or a notebook.
+    """
+    given: dict[str, Any] = {"target": target, **options}
+    if target is None:
+        raise UsageError("`target` is None; name the column to predict, or give its values")
+    roles = [role for role in ("target", "weight", "offset") if not isinstance(given.get(role), str | None)]
+    rows = _tables.source(data)
+    names = None if isinstance(rows, list) else rows.names
+    values, added = [given[role] for role in roles], []
+    for role in roles:
+        label = getattr(given[role], "name", None)
+        given[role] = _tables.unused_name(label if isinstance(label, str) and label else role, [*(names or ()), *added])
+        added.append(given[role])
+    rows = _joined(rows, added, values)
+    if valid is not None and roles:
+        if not isinstance(valid, tuple) or len(valid) != 1 + len(roles):
+            raise UsageError(f"`valid` must be the tuple (data, {', '.join(roles)}), since those were given as values")
+        valid_rows = _joined(_tables.source(valid[0], names), added, list(valid[1:]))
+    else:
+        valid_rows = None if valid is None else _tables.source(valid, names)
+
+    for name, function in (("callback", callback), ("objective", objective)):
+        if function is not None and not callable(function):
+            raise TypeError(f"`{name}` must be a function, not {function!r}")
+    functions = (None if callback is None else _told(callback), None if objective is None else _checked(objective))
+    target_name = given.pop("target")
+    with Watch(threads, device, progress) as resources:
+        model, summary = _native.train(rows, valid_rows, target_name, list(settings(given)), functions, resources)
+    return Model._of(model, Summary(**summary))
+
+
+def _joined(rows: _native.Table | list[str], names: list[str], values: list[Any]) -> _native.Table | list[str]:
+    if not names:
+        return rows
+    if isinstance(rows, list):
+        raise UsageError(f"for files, name the column instead of giving the values of `{names[0]}`")
+    return rows.with_columns([(name, _tables.column(name, own)) for name, own in zip(names, values, strict=True)])
+
+
+def _told(callback: Callable[[Round], bool | None]) -> Callable[[int, str, float], object]:
+    return lambda number, metric, value: callback(Round(number=number, metric=metric, value=value))
+
+
+def _checked(objective: Objective) -> Callable[[bytearray, bytearray, int], tuple[Doubles, Doubles]]:
+    import numpy as np
+
+    def derive(targets: bytearray, raw_scores: bytearray, outputs: int) -> tuple[Doubles, Doubles]:
+        scores = np.frombuffer(raw_scores).reshape((-1, outputs) if outputs > 1 else -1)
+        found = objective(np.frombuffer(targets), scores)
+        if not isinstance(found, tuple | list) or len(found) != 2:
+            raise TypeError(f"`objective` must return (gradients, hessians), not a {type(found).__name__}")
+        gradients, hessians = (np.ascontiguousarray(own, dtype=np.float64) for own in found)
+        for name, own in (("gradients", gradients), ("hessians", hessians)):
+            if own.shape != scores.shape:
+                raise DataError(f"`objective` gave {name} of the shape {own.shape} for scores of {scores.shape}")
+            if not np.isfinite(own).all():
+                raise DataError(f"`objective` gave {name} that are not finite")
+        if (hessians < 0).any():
+            raise DataError("`objective` gave negative hessians; clip them at a small positive number")
+        return gradients, hessians
+
+    return derive
