@@ -204,6 +204,7 @@ class ElasticNetCV(_Linear):
     cv: int | None = None
     random_state: int | np.random.RandomState | None = None
 
+    _least_rows: ClassVar[int] = 2
     _keywords: ClassVar[Mapping[str, str]] = {**_Linear._keywords, "cv": "folds"}
 
     def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None, *, eval_set: object = None) -> Self:

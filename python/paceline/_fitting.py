@@ -27,6 +27,7 @@ class Estimator(BaseEstimator):
     """Fits `model_` through `train`."""
 
     _learner: ClassVar[str]
+    _least_rows: ClassVar[int] = 1
     # The keyword of `train` for each parameter that is passed on as it is.
     _keywords: ClassVar[Mapping[str, str]]
 
@@ -59,8 +60,6 @@ class Estimator(BaseEstimator):
         if seed is not None:
             is_number = isinstance(seed, numbers.Integral)
             options["seed"] = seed if is_number else check_random_state(seed).randint(2**31 - 1)
-        if self.categorical_features is not None:
-            options["categorical"] = self._named(self.categorical_features)
         return options
 
     def _targets(self, y: ArrayLike, *, is_first: bool) -> NDArray[Any]:
@@ -68,13 +67,15 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _fit(self, X: object, y: Any, sample_weight: ArrayLike | None, eval_set: Any = None, **more: Any) -> None:
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         if y is None:
             raise UsageError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         rows, names = self._checked(X, None)
+        if rows.rows < self._least_rows:
+            raise DataError(f"{type(self).__name__} needs at least {self._least_rows} rows, but n_samples={rows.rows}")
         self._columns = rows.names
         self.n_features_in_ = len(self._columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
 
@@ -98,6 +99,8 @@ class Estimator(BaseEstimator):
             valid_rows = self._checked(valid_x, self._columns)[0]
             valid = joined(valid_rows, self._targets(valid_y, is_first=False), valid_weight[0] if valid_weight else 1.0)
         options = {"learner": self._learner, "features": self._columns, "weight": weight, **self._options(), **more}
+        categorical = [] if self.categorical_features is None else self._named(self.categorical_features)
+        options["categorical"] = [*categorical, *_tables.coded_columns(X)]
         try:
             self.model_ = train(data, target, valid=valid, threads=self._threads(), device=self.device, **options)
         except UsageError as error:
@@ -108,7 +111,7 @@ class Estimator(BaseEstimator):
     def _checked(self, X: Any, columns: list[str] | None) -> tuple[_native.Table, list[str] | None]:
         """X as a table, and its own names if it has any. `columns` are those of the fit, if there was one."""
         _tables.refuse_unsupported(X)
-        is_unnamed_frame = _tables.is_pandas(X) and all(isinstance(name, int) for name in X.columns)
+        is_unnamed_frame = _tables.is_unnamed_frame(X)
         if _tables.has_names(X) and not is_unnamed_frame and not _tables.is_pandas(X, "Series"):
             table = _tables.table(X)
             if columns is not None and not hasattr(self, "feature_names_in_"):
@@ -117,8 +120,8 @@ class Estimator(BaseEstimator):
                 return table.renamed(columns), None
             return table, table.names
         if not is_unnamed_frame and not isinstance(X, np.ma.MaskedArray):
-            is_text = np.asarray(X).dtype.kind in "OUS" and np.asarray(X).ndim == 2 and _holds_text(np.asarray(X))
-            X = X if is_text else check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
+            if not _is_table_with_text(np.asarray(X)):
+                X = check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         if columns is not None:
             self._check_width(np.shape(X)[-1])
             if hasattr(self, "feature_names_in_"):
@@ -165,7 +168,7 @@ class Estimator(BaseEstimator):
         """Gives what belongs to the features generated from times to the columns that they come from."""
         places = {name.strip(): place for place, name in enumerate(self._columns)}
         totals = np.zeros((*by_feature.shape[:-1], len(self._columns)))
-        for feature, sources in enumerate(self.model_._native.sources()):
+        for feature, sources in enumerate(self.model_._inner.sources()):
             for name in sources:
                 totals[..., places[name]] += by_feature[..., feature] / len(sources)
         return totals
@@ -230,8 +233,8 @@ class Classifier(ClassifierMixin, Estimator):
         super()._fit(X, y, sample_weight, eval_set, **more)
 
 
-def _holds_text(array: NDArray[Any]) -> bool:
-    return any(isinstance(cell, str | bytes) for cell in array.flat)
+def _is_table_with_text(array: NDArray[Any]) -> bool:
+    return array.ndim == 2 and array.dtype.kind in "OTUS" and any(isinstance(cell, str | bytes) for cell in array.flat)
 
 
 def _weights(weights: Any, rows: int) -> Doubles:

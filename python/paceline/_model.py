@@ -52,7 +52,7 @@ class Model:
     summary: Summary | None
     """How training went; None for a model that was loaded."""
 
-    _native: _native.Model
+    _inner: _native.Model
     _features: list[str]
     _classes: list[Any] | None
     _takes_numbers: bool
@@ -67,11 +67,13 @@ class Model:
         return model
 
     def _adopt(self, native: _native.Model, summary: Summary | None) -> None:
-        self._native, self.summary = native, summary
+        self._inner, self.summary = native, summary
         self._features, self._takes_numbers = native.features(), native.takes_numbers()
         self._classes = classes = native.classes()
         if classes and all(isinstance(label, float) and label.is_integer() and abs(label) < 2**63 for label in classes):
             self._classes = [int(label) for label in classes]
+        elif classes == ["false", "true"]:
+            self._classes = [False, True]
 
     def __getstate__(self) -> dict[str, Any]:
         return {"model": self.to_bytes(), "summary": self.summary}
@@ -85,12 +87,12 @@ class Model:
     @property
     def learner(self) -> str:
         """What kind it is."""
-        return self._native.learner()
+        return self._inner.learner()
 
     @property
     def loss(self) -> str:
         """What it was trained to minimise."""
-        return self._native.loss()
+        return self._inner.loss()
 
     @property
     def features(self) -> list[str]:
@@ -105,19 +107,19 @@ class Model:
     @property
     def importance(self) -> dict[str, float] | None:
         """For trees, each feature's share of the total gain."""
-        shares = self._native.importance()
+        shares = self._inner.importance()
         return None if shares is None else dict(shares)
 
     @property
     def intercept(self) -> float | None:
         """For a linear model, the score before any term."""
-        found = self._native.coefficients()
+        found = self._inner.coefficients()
         return None if found is None else found[0]
 
     @property
     def coefficients(self) -> dict[str, float] | None:
         """For a linear model, each slope by name, and each level as `name=level`, in the data's own units."""
-        found = self._native.coefficients()
+        found = self._inner.coefficients()
         return None if found is None else dict(found[1])
 
     def predict(self, data: object, *, threads: int | None = None, device: str = "auto") -> NDArray[Any]:
@@ -146,7 +148,7 @@ class Model:
         import numpy as np
 
         with Watch(threads, "cpu", None) as resources:
-            raw, outputs = self._native.explain(_tables.source(data, self._features), resources)
+            raw, outputs = self._inner.explain(_tables.source(data, self._features), resources)
         values = np.frombuffer(raw).reshape(-1, outputs, len(self._features) + 1)
         return values if outputs > 1 else values[:, 0]
 
@@ -155,19 +157,19 @@ class Model:
     ) -> dict[str, float]:
         """Metrics on the rows that have a target and pass the SQL predicate."""
         with Watch(threads, device, None) as resources:
-            return self._native.evaluate(_tables.source(data, self._features), where, resources)
+            return self._inner.evaluate(_tables.source(data, self._features), where, resources)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model file. If that fails, an existing one stays as it was."""
-        self._native.save(path)
+        self._inner.save(path)
 
     def to_bytes(self) -> bytes:
         """The model file's bytes, which `load` takes. Equal models have equal bytes."""
-        return self._native.to_bytes()
+        return self._inner.to_bytes()
 
     def export(self, path: str | os.PathLike[str], format: Literal["xgboost", "onnx"]) -> Path:
         """Writes the model in another format, and returns the file beside it that says how to prepare its input."""
-        return self._native.export(path, format)
+        return self._inner.export(path, format)
 
     def _predictions(self, data: Any, threads: int | None, device: str) -> bytearray:
         import numpy as np
@@ -179,9 +181,9 @@ class Model:
             is_matrix = type(rows) is np.ndarray and rows.ndim == 2 and rows.dtype.kind in "fiu"
             if is_matrix and 0 < len(rows) <= _FEW_ROWS and rows.shape[1] == len(self._features):
                 # A copy is sure to be aligned and in this processor's byte order.
-                return self._native.predict_numbers(rows.astype(np.float64))
+                return self._inner.predict_numbers(rows.astype(np.float64))
         with Watch(threads, device, None) as resources:
-            return self._native.predict(_tables.source(data, self._features), resources)
+            return self._inner.predict(_tables.source(data, self._features), resources)
 
 
 def load(path: str | os.PathLike[str] | bytes) -> Model:

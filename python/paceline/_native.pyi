@@ -3,6 +3,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, final
 
+__all__ = ["Model", "Table", "__version__", "command", "declarations", "train"]
 __version__: str
 
 _Path: TypeAlias = str | PathLike[str]

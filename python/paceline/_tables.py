@@ -27,6 +27,25 @@ def has_names(data: object) -> bool:
     return is_pandas(data) or isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")
 
 
+def coded_columns(data: Any) -> list[str]:
+    """A pandas frame's unordered categories of numbers, which Arrow hands over as plain numbers."""
+    if not is_pandas(data):
+        return []
+    return [
+        name
+        for name, dtype in zip(_own_names(data) or positional_names(data.shape[1]), data.dtypes, strict=True)
+        if dtype.name == "category" and not dtype.ordered and dtype.categories.dtype.kind in "iuf"
+    ]
+
+
+def _own_names(frame: Any) -> list[str] | None:
+    return None if is_unnamed_frame(frame) else [str(name) for name in frame.columns]
+
+
+def is_unnamed_frame(data: Any) -> bool:
+    return is_pandas(data) and all(isinstance(name, int) for name in data.columns)
+
+
 def positional_names(count: int) -> list[str]:
     return [f"x{index}" for index in range(count)]
 
@@ -63,9 +82,7 @@ def table(data: Any, names: Sequence[str] | None = None) -> Table:
         return data
     refuse_unsupported(data)
     if is_pandas(data):
-        if all(isinstance(name, int) for name in data.columns):
-            return _from_pandas(data, _fitting(names, data.shape))
-        return _from_pandas(data, [str(name) for name in data.columns])
+        return _from_pandas(data, _own_names(data) or _fitting(names, data.shape))
     if isinstance(data, Mapping):
         return Table().with_columns([(str(name), column(str(name), values)) for name, values in data.items()])
     if hasattr(data, "__arrow_c_stream__") and not is_pandas(data, "Series"):

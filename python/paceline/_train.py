@@ -60,27 +60,40 @@ def train(
     roles = [role for role in ("target", "weight", "offset") if not isinstance(given.get(role), str | None)]
     rows = _tables.source(data)
     names = None if isinstance(rows, list) else rows.names
-    values, added = [given[role] for role in roles], []
+    values = [given[role] for role in roles]
+    added: list[str] = []
     for role in roles:
         label = getattr(given[role], "name", None)
         given[role] = _tables.unused_name(label if isinstance(label, str) and label else role, [*(names or ()), *added])
         added.append(given[role])
     rows = _joined(rows, added, values)
+    valid_rows = None
     if valid is not None and roles:
         if not isinstance(valid, tuple) or len(valid) != 1 + len(roles):
             raise UsageError(f"`valid` must be the tuple (data, {', '.join(roles)}), since those were given as values")
         valid_rows = _joined(_tables.source(valid[0], names), added, list(valid[1:]))
-    else:
-        valid_rows = None if valid is None else _tables.source(valid, names)
+    elif valid is not None:
+        valid_rows = _tables.source(valid, names)
 
     for name, function in (("callback", callback), ("objective", objective)):
         if function is not None and not callable(function):
             raise TypeError(f"`{name}` must be a function, not {function!r}")
     functions = (None if callback is None else _told(callback), None if objective is None else _checked(objective))
     target_name = given.pop("target")
+    chosen = list(settings(given))
+    chosen += [("categorical", name) for name in _tables.coded_columns(data) if _is_feature(name, target_name, chosen)]
     with Watch(threads, device, progress) as resources:
-        model, summary = _native.train(rows, valid_rows, target_name, list(settings(given)), functions, resources)
+        model, summary = _native.train(rows, valid_rows, target_name, chosen, functions, resources)
     return Model._of(model, Summary(**summary))
+
+
+def _is_feature(column: str, target: str, chosen: list[tuple[str, str]]) -> bool:
+    def names(*keywords: str) -> set[str]:
+        return {text.strip().lower() for keyword, text in chosen if keyword in keywords}
+
+    own, features = column.strip().lower(), names("features")
+    has_other_role = own == target.strip().lower() or own in names("drop", "weight", "offset")
+    return not has_other_role and (own in features or not features)
 
 
 def _joined(rows: _native.Table | list[str], names: list[str], values: list[Any]) -> _native.Table | list[str]:

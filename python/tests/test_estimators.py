@@ -1,36 +1,34 @@
 import pickle
 
 import numpy as np
+import paceline
 import pytest
 from conftest import need, trips
-
-import paceline
 
 checks, pd = need("sklearn.utils.estimator_checks"), need("pandas")
 linear_model, model_selection = need("sklearn.linear_model"), need("sklearn.model_selection")
 pytestmark = pytest.mark.filterwarnings("ignore::paceline.PacelineWarning")
 
-ESTIMATORS = [
-    paceline.BoostRegressor(),
-    paceline.BoostClassifier(),
-    paceline.ForestRegressor(),
-    paceline.ForestClassifier(),
-    paceline.ElasticNet(),
-    paceline.ElasticNetCV(),
-]
+WEIGHTS_AS_COPIES = "check_sample_weight_equivalence_on_dense_data"
+BOOST = {WEIGHTS_AS_COPIES: "bins and leaf sizes count rows, so a row of weight 2 is not two rows"}
+FOREST = {WEIGHTS_AS_COPIES: "the bootstrap draws rows, so a row of weight 2 is not two rows"}
+EXPECTED_FAILURES = {
+    paceline.BoostRegressor: BOOST,
+    paceline.BoostClassifier: BOOST,
+    paceline.ForestRegressor: FOREST,
+    paceline.ForestClassifier: {
+        **FOREST,
+        "check_class_weight_classifiers": "weights cannot change the vote of a pure leaf; scikit-learn's forest passes "
+        "because the check sets its min_weight_fraction_leaf, and leaf sizes here are counts",
+    },
+    paceline.ElasticNet: {},
+    paceline.ElasticNetCV: {WEIGHTS_AS_COPIES: "folds are drawn by row, so a row's copies fall into several"},
+}
 
 
-def expected_failures(estimator):
-    reasons = {
-        "Boost": "bins and leaf sizes count rows, so a row of weight 2 is not two rows",
-        "Forest": "the bootstrap draws rows, so a row of weight 2 is not two rows",
-        "ElasticNetCV": "folds are drawn by row number, so the copies of a repeated row fall into several",
-    }
-    found = [reason for start, reason in reasons.items() if type(estimator).__name__.startswith(start)]
-    return {"check_sample_weight_equivalence_on_dense_data": reason for reason in found}
-
-
-@checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+@checks.parametrize_with_checks(
+    [kind() for kind in EXPECTED_FAILURES], expected_failed_checks=lambda own: EXPECTED_FAILURES[type(own)]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -61,6 +59,13 @@ def test_any_labels_come_back(kind, labels):
     y = np.array(labels)[X[:, 0]]
     found = kind(n_estimators=10).fit(X, y, eval_set=[(X[:1], y[:1])]).predict(X)
     assert found.dtype == y.dtype and (found == y).all()
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"rare": 9}])
+def test_class_weights_move_a_forests_impure_leaves(class_weight):
+    X, y = np.zeros((2000, 1)), ["common"] * 1800 + ["rare"] * 200
+    forest = paceline.ForestClassifier(class_weight=class_weight).fit(X, y)
+    np.testing.assert_allclose(forest.predict_proba(X[:1]), 0.5, atol=0.01)
 
 
 def test_a_validation_set_stops_training(xy):

@@ -3,10 +3,9 @@
 import json
 
 import numpy as np
+import paceline
 import pytest
 from conftest import command, need, shared, trips
-
-import paceline
 
 FEATURES = ["miles", "wait", "zone"]
 TREES = {

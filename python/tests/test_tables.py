@@ -5,10 +5,9 @@ import sys
 import tracemalloc
 
 import numpy as np
+import paceline
 import pytest
 from conftest import ROOT, command, need, trips
-
-import paceline
 from paceline import _native, _options
 
 pa, pq, pd = need("pyarrow"), need("pyarrow.parquet"), need("pandas")
@@ -83,12 +82,23 @@ def test_an_arrays_layout_does_not_matter(layout, xy):
     np.testing.assert_array_equal(model.predict(layout(X[:3])), expected.predict(X)[:3])
 
 
+def test_a_pandas_category_of_numbers_is_a_category_and_truth_values_come_back():
+    frame = pd.DataFrame({"zone": np.arange(400) % 20, "other": 1, "odd": np.arange(400) % 2})
+    coded, options = frame.astype("category"), {"drop": "other", "trees": 3}
+    expected = paceline.train(frame, "odd", categorical="zone", **options).to_bytes()
+    assert paceline.train(coded, "odd", **options).to_bytes() == expected
+    assert paceline.BoostClassifier(n_estimators=3).fit(coded[["zone"]], frame["odd"]).model_.to_bytes() == expected
+    truths = frame["odd"] == 1
+    assert (paceline.train(coded[["zone"]], truths, trees=3).predict(frame) == truths).all()
+
+
 def test_masked_values_are_missing(xy):
     X, y = xy
     masked, blanked = np.ma.masked_greater(X, 1), np.where(X > 1, np.nan, X)
     assert paceline.train(masked, y, trees=3).to_bytes() == paceline.train(blanked, y, trees=3).to_bytes()
 
 
+@pytest.mark.filterwarnings("ignore::paceline.PacelineWarning")
 def test_columns_are_not_copied():
     X = np.asfortranarray(np.random.default_rng(0).normal(size=(100_000, 10)))
     for data in (X, pd.DataFrame(X, copy=False)):

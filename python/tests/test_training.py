@@ -4,10 +4,9 @@ import os
 import threading
 
 import numpy as np
+import paceline
 import pytest
 from conftest import script
-
-import paceline
 
 PREAMBLE = """
 import os, signal, sys, threading, numpy as np, paceline

@@ -26,6 +26,15 @@ impl Model {
 
     /// Writes the model in another program's format, and beside it `<path>.inputs.json`, which says how to prepare its
     /// input.
+    ///
+    /// ```
+    /// # use paceline::{Column, Data, ExportFormat, Runner, Train};
+    /// # let data = Data::columns([("x", Column::Numbers(&[1.0, 2.0, 3.0])), ("y", Column::Numbers(&[2.0, 4.0, 6.0]))])?;
+    /// # let (model, folder) = (Runner::new().train(&Train::new(&data, "y").trees(2))?.model, tempfile::tempdir()?);
+    /// let exported = model.export(folder.path().join("fares.onnx"), ExportFormat::Onnx)?;
+    /// assert!(exported.inputs.ends_with("fares.onnx.inputs.json") && exported.warnings.is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn export(&self, path: impl AsRef<Path>, format: ExportFormat) -> Result<Exported> {
         self.0.export(path.as_ref(), format)
     }
