@@ -18,7 +18,12 @@ impl Bins {
     /// fills a bin alone counts for only one, and that bins narrow towards both ends, where a skewed feature's values
     /// lie furthest apart.
     pub(crate) fn of_sample(mut sample: Vec<f64>, most: usize) -> Self {
-        sample.sort_unstable_by(f64::total_cmp);
+        // Integers that sort as the numbers do sort several times faster. The mapping is its own inverse.
+        let keys: &mut [i64] = bytemuck::cast_slice_mut(&mut sample);
+        let flip = |keys: &mut [i64]| keys.iter_mut().for_each(|key| *key ^= (*key >> 63) & i64::MAX);
+        flip(keys);
+        keys.sort_unstable();
+        flip(keys);
         let distinct: Vec<(f64, f64)> = sample.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)).collect();
         let bins = most - 1;
         let cap = heavy_count(&distinct, bins);
@@ -27,16 +32,16 @@ impl Bins {
             let u = bin as f64 / bins as f64;
             0.25 * u + 0.75 * u * u * (3.0 - 2.0 * u)
         };
-        let (mut cuts, mut mass) = (Vec::new(), 0.0);
+        let (mut cuts, mut mass, mut due) = (Vec::new(), 0.0, mass_left * share_before(1));
         for (index, pair) in distinct.windows(2).enumerate() {
             let bin = cuts.len();
             mass += pair[0].1.min(cap);
-            let due = mass_left * (share_before(bin + 1) - share_before(bin)) / (1.0 - share_before(bin));
             let rest_fit = distinct.len() - index <= bins - bin;
             let by_heavy = pair[0].1 >= cap || pair[1].1 >= cap;
             if bin + 1 < bins && (rest_fit || by_heavy || mass + pair[1].1 / 2.0 > due) {
                 cuts.push(between(pair[0].0, pair[1].0));
                 (mass_left, mass) = (mass_left - mass, 0.0);
+                due = mass_left * (share_before(bin + 2) - share_before(bin + 1)) / (1.0 - share_before(bin + 1));
             }
         }
         cuts.dedup();
@@ -108,8 +113,9 @@ fn cuts_below(cuts: &[f64], values: &[f64; 16]) -> [u64; 16] {
 /// The count from which a value fills a bin alone: the mean of the bins that the lighter values share.
 fn heavy_count(distinct: &[(f64, f64)], bins: usize) -> f64 {
     let mut counts: Vec<f64> = distinct.iter().map(|&(_, count)| count).collect();
-    counts.sort_unstable_by(|a, b| b.total_cmp(a));
     let (mut rest, mut bins_left) = (counts.iter().sum::<f64>(), bins as f64);
+    counts.retain(|&count| count > 1.0);
+    counts.sort_unstable_by(|a, b| b.total_cmp(a));
     for count in counts {
         if count * bins_left <= rest || bins_left <= 1.0 {
             break;

@@ -12,7 +12,7 @@ use super::tree::{NodeId, Rule, Site, Split, Tree};
 use crate::Result;
 
 /// The most rows in a small node. They are numbered in 16 bits.
-pub const MOST_ROWS: usize = 1 << 13;
+pub const MOST_ROWS: usize = 1 << 14;
 
 /// Rows are gathered about this many bytes at a time.
 const GATHERED_BYTES: usize = 16 << 20;

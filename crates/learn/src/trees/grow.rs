@@ -115,11 +115,15 @@ impl<'a> Grower<'a> {
     /// Whether going through a node's rows at every level costs less than going through all its bins. Either way finds
     /// the same splits. Best-first growth needs each gain before it goes on, so there no node is small.
     fn is_small(&self, site: &Site) -> bool {
-        let levels = (self.growth.depth - site.depth).min(6) as usize;
-        let features = self.growth.features_per_node(self.problem.rows.bins.len());
+        let (levels, all) = ((self.growth.depth - site.depth).min(6) as usize, self.problem.rows.bins.len());
+        // Rough cycles for a row at one level. Finishing visits every row for each feature drawn, in cache, once it has
+        // gathered them; the device visits the smaller child for all features, and misses the cache.
+        let (finishing, on_device) =
+            (3 * self.growth.features_per_node(all) + 8 + (64 + 2 * all) / levels, 40 + all / 2);
+        let most_rows = 3 * levels * self.histograms.len() / finishing.saturating_sub(on_device).max(1);
         self.growth.leaves.is_none()
             && site.depth >= self.finishing_depth
-            && site.totals.rows as usize <= (levels * self.histograms.len() / features).min(finish::MOST_ROWS)
+            && site.totals.rows as usize <= most_rows.min(finish::MOST_ROWS)
     }
 
     /// Builds the smaller children's histograms, and the larger ones' only where the parent's is gone.

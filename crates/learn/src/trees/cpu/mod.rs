@@ -105,14 +105,23 @@ impl TreeDevice for Device<'_> {
         let mut forks: Vec<_> =
             nodes.iter().filter_map(|&node| Some((node, tree.splits[node as usize].as_ref()?))).collect();
         // Nodes that ask about the same feature find it in cache.
-        forks.sort_by_key(|(_, split)| split.feature);
+        forks.sort_by_key(|(node, split)| (split.feature, -tree.site(*node).totals.rows));
         let rows: i64 = nodes.iter().map(|&node| tree.site(node).totals.rows).sum();
         let columns = &self.problem.rows.columns;
         self.blocks.par_iter_mut().with_min_len(grain(rows as usize)).for_each(|block| {
             self.spaces.with(|room, _| {
-                for &(node, split) in &forks {
-                    let (left, column) = (tree.steps[node as usize].left, &columns[split.feature as usize]);
-                    block.partition.divide(node, left, column, &split.rule, &mut room.rows);
+                for alike in forks.chunk_by(|a, b| a.1.feature == b.1.feature) {
+                    let column = &columns[alike[0].1.feature as usize];
+                    alike.iter().for_each(|&(node, _)| block.partition.prefetch(node, column));
+                    for &(node, split) in alike {
+                        block.partition.divide(
+                            node,
+                            tree.steps[node as usize].left,
+                            column,
+                            &split.rule,
+                            &mut room.rows,
+                        );
+                    }
                 }
             });
         });

@@ -93,6 +93,17 @@ impl Partition {
         &room[..count]
     }
 
+    /// Asks for the bins that dividing a listed node will need. Asking for many nodes' at once keeps memory busy, which
+    /// their short loops alone do not.
+    pub fn prefetch(&self, node: NodeId, column: &Column) {
+        let Rows::List(rows) = self.rows(node) else { return };
+        let (start, width) = match column {
+            Column::Narrow(bins) => (bins[self.rows.start..].as_ptr(), 1),
+            Column::Wide(bins) => (bins[self.rows.start..].as_ptr().cast(), 2),
+        };
+        rows.iter().for_each(|&row| paceline_runtime::prefetch(start.wrapping_add(width * usize::from(row))));
+    }
+
     /// Moves a node's rows to its children, `left` and the next. `room` holds a block's rows.
     pub fn divide(&mut self, node: NodeId, left: NodeId, column: &Column, rule: &Rule, room: &mut [u16]) {
         let Some(place) = self.places.get_mut(node as usize).filter(|place| place.count > 0) else { return };
