@@ -30,6 +30,7 @@ pub fn evaluate(model: &Model, data: &Source, filter: Option<&str>, context: &Co
         let (recipe, worker) = (&model.encoding.recipe, &rank.worker);
         let census = Census::rows_only(rank.open(data)?, recipe, filter.map(str::to_owned), worker)?;
         census.found.require_rows("evaluate on", &recipe.target().name)?;
+        model.check_targets(&census.found)?;
         let mut warnings = Vec::from_iter(census.found.blank_warning("rows", &recipe.target().name));
         let device = rank.device(model.workload(census.found.rows), &mut warnings)?;
         let (rows, metrics) = measure(model, &device, (&census, None), &mut warnings, worker)?;

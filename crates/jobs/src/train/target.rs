@@ -153,4 +153,9 @@ impl Model {
     pub fn loss_name(&self) -> options::Loss {
         name_of(self.loss)
     }
+
+    /// Fails if its loss is undefined for a target that was found.
+    pub(crate) fn check_targets(&self, found: &Findings) -> Result<()> {
+        check_range(self.loss, &self.encoding.recipe.target().name, found)
+    }
 }
