@@ -74,6 +74,11 @@ pub fn measure(
 
 fn held_rows(batch: &Batch, holdout: Holdout) -> Batch {
     let rows: Vec<usize> = (0..batch.rows()).filter(|&row| holdout.holds(batch.first_row + row as u64)).collect();
+    pick(batch, &rows)
+}
+
+/// Some of a batch's rows.
+pub fn pick(batch: &Batch, rows: &[usize]) -> Batch {
     let pick = |column: &Vec<f64>| rows.iter().map(|&row| column[row]).collect();
     Batch {
         first_row: batch.first_row,

@@ -96,6 +96,15 @@ pub fn explain_to_file(
     })
 }
 
+/// Each feature's mean absolute SHAP value over the rows, summed over the scores.
+pub(crate) fn mean_magnitudes(model: &Model, batch: &Batch) -> Result<Vec<f64>> {
+    let (columns, features) = (Attribution::new(model, &Context::default())?.of(batch)?, batch.features.len());
+    let total = |feature: usize| -> f64 {
+        columns.chunks(1 + features).flat_map(|own| &own[1 + feature]).map(|value| value.abs()).sum()
+    };
+    Ok((0..features).map(|feature| total(feature) / batch.rows() as f64).collect())
+}
+
 struct Attribution<'a> {
     model: &'a Model,
     method: Method<'a>,

@@ -19,6 +19,7 @@ mod model;
 pub mod options;
 mod origin;
 mod predict;
+pub mod report;
 mod resident;
 mod rows;
 mod stored;

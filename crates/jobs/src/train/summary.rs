@@ -31,6 +31,9 @@ pub struct Summary {
     pub alpha: Option<f64>,
     /// Whether a linear model met its tolerance.
     pub converged: Option<bool>,
+    /// What picks the validation rows from their source, or the training rows if there are none.
+    pub(crate) shown_filter: Option<String>,
+    pub(crate) holdout: Option<Holdout>,
 }
 
 /// Metrics on some rows.
@@ -105,6 +108,8 @@ impl Summary {
             rows: found.rows - held[0] as u64,
             filtered_out,
             without_target: found.without_target,
+            shown_filter: data.validation.as_ref().unwrap_or(&data.training).filter.clone(),
+            holdout,
             ..Self::default()
         })
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind as Io, Write};
 
 use paceline_jobs::Trace;
+pub use paceline_jobs::report::{counted, figure};
 use paceline_learn::metric::Metric;
 use serde_json::{Map, Value};
 
@@ -99,19 +100,4 @@ pub fn metrics_line(metrics: &[(Metric, f64)]) -> String {
         .map(|(metric, value)| format!("{} {}", metric.name(), figure(*value)))
         .collect::<Vec<_>>()
         .join("   ")
-}
-
-/// Five significant digits.
-pub fn figure(value: f64) -> String {
-    match value.abs() {
-        size if size.is_nan() => "undefined".to_owned(),
-        0.0 => "0".to_owned(),
-        size if !(1e-4..1e12).contains(&size) => format!("{value:.4e}"),
-        size => format!("{value:.*}", (4.0 - size.log10().floor()).max(0.0) as usize),
-    }
-}
-
-/// Such as `1 row` and `12,345 rows`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use paceline_jobs::devices::DeviceChoice;
+use paceline_jobs::report::Report;
 use paceline_jobs::{Body, Context, Model, Written};
 use paceline_table::Source;
 
@@ -71,11 +73,12 @@ pub struct Seed {
 }
 
 type Writer = fn(&Model, &Source, Option<&Path>, &[String], &Context<'_>) -> Result<Written>;
+type Reporter = fn(&Model, &Source, &Written, &Context<'_>) -> Result<Report>;
 
 impl RowOutput {
     fn write(
         &self,
-        writer: Writer,
+        (writer, reporter): (Writer, Reporter),
         (model, data): (PathBuf, &[PathBuf]),
         context: Context<'_>,
         json: bool,
@@ -87,8 +90,10 @@ impl RowOutput {
             ));
         }
         let context = self.running.context(context, &[std::slice::from_ref(&model), data], &[self.out.as_deref()])?;
-        let written = writer(&Model::load(&model)?, &Source::files(data)?, self.out.as_deref(), &self.keep, &context)?;
+        let (model, data) = (Model::load(&model)?, Source::files(data)?);
+        let written = writer(&model, &data, self.out.as_deref(), &self.keep, &context)?;
         let mut answer = self.running.conclude(&written.run)?;
+        self.running.report(|| reporter(&model, &data, &written, &context))?;
         // Rows that went to a pipe or a device, which may be standard output, are followed by nothing.
         if let Some(out) = self.out.as_ref().filter(|out| json || !out.starts_with("/dev")) {
             answer.field("rows", written.rows);
@@ -101,20 +106,22 @@ impl RowOutput {
 
 impl Predict {
     pub fn run(self, context: Context<'_>, json: bool) -> Result<Answer> {
-        self.rows.write(paceline_jobs::predict_to_file, (self.model, &self.data), context, json)
+        self.rows.write(
+            (paceline_jobs::predict_to_file, Report::of_predictions),
+            (self.model, &self.data),
+            context,
+            json,
+        )
     }
 }
 
 impl Eval {
     pub fn run(self, context: Context<'_>) -> Result<Answer> {
         let context = self.running.context(context, &[std::slice::from_ref(&self.model), &self.data], &[])?;
-        let found = paceline_jobs::evaluate(
-            &Model::load(&self.model)?,
-            &Source::files(&self.data)?,
-            self.filter.as_deref(),
-            &context,
-        )?;
+        let (model, data, filter) = (Model::load(&self.model)?, Source::files(&self.data)?, self.filter.as_deref());
+        let found = paceline_jobs::evaluate(&model, &data, filter, &context)?;
         let mut answer = self.running.conclude(&found.run)?;
+        self.running.report(|| Report::of_evaluation(&model, (&data, filter), &found, &context))?;
         answer.field("rows", found.rows);
         answer.field("metrics", metrics_object(&found.metrics));
         answer.line("measured on", counted(found.rows, "row"));
@@ -127,15 +134,21 @@ impl Eval {
 impl Explain {
     pub fn run(self, context: Context<'_>, json: bool) -> Result<Answer> {
         if !self.data.is_empty() {
-            return self.rows.write(paceline_jobs::explain_to_file, (self.model, &self.data), context, json);
+            let job: (Writer, Reporter) = (paceline_jobs::explain_to_file, Report::of_explanations);
+            return self.rows.write(job, (self.model, &self.data), context, json);
         }
-        if self.rows.out.is_some() || !self.rows.keep.is_empty() {
+        let running = &self.rows.running;
+        let context = running.context(context, &[std::slice::from_ref(&self.model)], &[])?;
+        let names_card = !matches!(context.device, DeviceChoice::Auto | DeviceChoice::Cpu);
+        if self.rows.out.is_some() || !self.rows.keep.is_empty() || running.trace.is_some() || names_card {
             return Err(Error::new(
                 ErrorKind::Usage,
-                "--out and --keep are for SHAP values; name the data after the model",
+                "without data nothing is computed, so --out, --keep, --trace and --device do not apply; for SHAP values, \
+                 name the data after the model",
             ));
         }
         let (model, mut answer) = (Model::load(&self.model)?, Answer::default());
+        running.report(|| Ok(Report::of_model(&model)))?;
         let target = &model.encoding.recipe.target().name;
         answer.line("model", format_args!("{} for {target}, {} loss", model.learner, model.loss_name()));
         answer.field("learner", model.learner.to_string());

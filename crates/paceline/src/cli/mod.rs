@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use clap::{Args, Parser, Subcommand};
+use paceline_jobs::report::Report;
 use paceline_jobs::{Context, Run};
 use paceline_runtime::Cancel;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -60,16 +61,21 @@ struct Running {
     /// Write what each superstep cost
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Write one self-contained page with plots
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
 }
 
 impl Running {
     /// Also checks, before a long job, that its outputs can be written and would not replace its inputs or each other.
     fn context<'a>(&self, base: Context<'a>, inputs: &[&[PathBuf]], outputs: &[Option<&Path>]) -> Result<Context<'a>> {
-        let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-        let mut taken: Vec<PathBuf> = inputs.iter().copied().flatten().filter_map(|path| place(path)).collect();
-        for &output in outputs.iter().chain([&self.trace.as_deref()]).flatten() {
+        let inputs = || inputs.iter().copied().flatten();
+        let mut taken: Vec<PathBuf> = inputs().filter_map(|path| place(path)).collect();
+        for &output in outputs.iter().chain(&[self.trace.as_deref(), self.report.as_deref()]).flatten() {
             paceline_files::check_writable(output)?;
-            if (output.is_file() || !output.exists()) && place(output).is_some_and(|own| taken.contains(&own)) {
+            let repeated =
+                (output.is_file() || !output.exists()) && place(output).is_some_and(|own| taken.contains(&own));
+            if repeated || inputs().any(|input| takes_in(input, output)) {
                 let message = format!(
                     "{} is named twice, so writing it would lose its other contents; choose another name",
                     output.display()
@@ -86,6 +92,29 @@ impl Running {
         self.trace.as_deref().map_or(Ok(()), |path| run.trace.store(path))?;
         Ok(Answer { warnings: run.warnings.clone(), ..Answer::default() })
     }
+
+    /// Makes and writes the report, if one was asked for.
+    fn report(&self, make: impl FnOnce() -> Result<Report>) -> Result<()> {
+        self.report.as_deref().map_or(Ok(()), |path| make()?.save(path))
+    }
+}
+
+fn place(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().or_else(|_| std::path::absolute(path)).ok()
+}
+
+/// Whether `file` is an existing table that the folder or glob `input` stands for.
+fn takes_in(input: &Path, file: &Path) -> bool {
+    let name = file.to_string_lossy().to_lowercase();
+    let is_table =
+        [".parquet", ".parq", ".pq", ".csv", ".tsv"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end));
+    let Some(file) = place(file).filter(|file| is_table && file.is_file()) else { return false };
+    let matches = glob::glob(&input.to_string_lossy()).into_iter().flatten().flatten();
+    matches.chain([input.to_owned()]).filter_map(|path| place(&path)).any(|path| {
+        // A folder's listing passes over these names.
+        let is_hidden = |part: &std::ffi::OsStr| part.to_string_lossy().starts_with(['.', '_']);
+        file.strip_prefix(path).is_ok_and(|rest| !rest.iter().any(is_hidden))
+    })
 }
 
 /// Runs the command, and returns its exit status. It takes over the process's panic hook and interrupt signals.

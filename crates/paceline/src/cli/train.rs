@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
 use paceline_jobs::options::{DECLARATIONS, Declaration, Learner, Options, Shape};
+use paceline_jobs::report::Report;
 use paceline_jobs::{Context, MeasuredOn, Trained, Training};
 use paceline_table::Source;
 use serde_json::json;
 
-use super::Running;
 use super::answer::{Answer, counted, figure, metrics_line, metrics_object};
 use super::apply::describe_weights;
+use super::{Running, place};
 use crate::Result;
 
 #[derive(Args)]
@@ -86,8 +87,10 @@ impl Train {
         let mut options = Options::default();
         self.declared.0.iter().try_for_each(|(flag, text)| options.set(flag, text))?;
         let outputs = [Some(self.out.as_path()), options.checkpoint.as_deref()];
-        let context =
-            self.running.context(Context { ranks: self.ranks, ..context }, &[&self.data, &self.valid], &outputs)?;
+        // A model may be continued in place, but nothing else may replace it.
+        let earlier = Vec::from_iter(options.continue_from.clone().filter(|path| place(path) != place(&self.out)));
+        let inputs: [&[PathBuf]; 3] = [&self.data, &self.valid, &earlier];
+        let context = self.running.context(Context { ranks: self.ranks, ..context }, &inputs, &outputs)?;
         let valid = (!self.valid.is_empty()).then(|| Source::files(&self.valid)).transpose()?;
         let training = Training { data: Source::files(&self.data)?, valid, target: self.target, options };
         let mut trained = paceline_jobs::train(&training, &context)?;
@@ -96,6 +99,7 @@ impl Train {
         trained.model.save(&self.out)?;
         trained.run.trace.append("save", saving.elapsed().as_secs_f64());
         let mut answer = self.running.conclude(&trained.run)?;
+        self.running.report(|| Report::of_training(&training, &trained, &context))?;
         tabulate(&trained, &mut answer);
         add_fields(&trained, &mut answer);
         answer.timing(&trained.run.trace);
