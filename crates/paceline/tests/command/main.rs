@@ -1,1 +1,17 @@
-//! The command, run as users run it.
+//! The command and the public crate, run as users run them.
+
+mod bad_input;
+mod damage;
+mod desk;
+mod explaining;
+mod faults;
+mod formats;
+mod learning;
+mod library;
+mod outputs;
+mod real_data;
+mod reference;
+mod reports;
+mod resuming;
+mod sameness;
+mod shops;

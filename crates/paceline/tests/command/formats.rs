@@ -1,0 +1,54 @@
+//! Files of version 1, which every later release has to read. Never write them again: add files for a new version.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::desk::{Desk, assert_close};
+
+pub const MODELS: [&str; 3] = ["boost", "forest", "linear"];
+
+/// How `checkpoint-1.json` was made from `rows.csv`, with `--trees 3`.
+pub const CHECKPOINTED: &str = "--target y --features x,z,kind --depth 2 --leaves 4 --min-leaf-rows 2 --l1 0 --l2 1 \
+    --learning-rate 0.3 --row-sample 0.9 --column-sample 1 --bins 16 --loss squared --metric mse --seed 1";
+
+pub fn sample(name: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(name)
+}
+
+pub fn text(name: &str) -> String {
+    std::fs::read_to_string(sample(name)).unwrap()
+}
+
+#[test]
+fn stored_models_predict_what_they_always_did() {
+    let desk = Desk::with(text("rows.csv"));
+    for name in MODELS {
+        desk.write("model.json", text(&format!("{name}-1.json")));
+        assert_eq!(desk.run("predict model.json data.csv"), text(&format!("{name}-1.csv")), "{name}");
+    }
+}
+
+#[test]
+fn a_stored_checkpoint_resumes() {
+    let desk = Desk::with(text("rows.csv"));
+    let resume = |trees: usize| {
+        desk.write("saved.json", text("checkpoint-1.json"));
+        desk.model(&format!("data.csv {CHECKPOINTED} --trees {trees} --checkpoint saved.json --resume"))
+    };
+    resume(3);
+    assert_eq!(desk.run("predict model.json data.csv"), text("checkpoint-1.csv"));
+    let [saved, longer] =
+        [text("checkpoint-1.json"), resume(5)].map(|text| serde_json::from_str::<Value>(&text).unwrap());
+    let trees = longer["trees"].as_array().unwrap();
+    assert_eq!((trees.len(), &trees[..3]), (5, &saved["model"]["trees"].as_array().unwrap()[..]));
+}
+
+#[test]
+fn a_stored_trace_loads() {
+    let trace = paceline_jobs::Trace::load(&sample("trace-1.json")).unwrap();
+    let plain: Value = serde_json::from_str(&text("trace-1.json")).unwrap();
+    assert_eq!((trace.job.as_str(), trace.rows, trace.features, trace.ranks), ("boost", 40, 3, 1));
+    let seconds = plain["supersteps"].as_array().unwrap().iter().map(|step| step["seconds"].as_f64().unwrap());
+    assert_close(&[trace.phases().iter().map(|(_, seconds)| seconds).sum()], &[seconds.sum()], 1e-12);
+}
