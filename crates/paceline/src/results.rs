@@ -86,3 +86,10 @@ impl Run {
         self.0.trace.store(path.as_ref())
     }
 }
+
+impl Model {
+    /// Writes one self-contained HTML page with its importance or coefficients, as `paceline explain --report` does.
+    pub fn save_report(&self, path: impl AsRef<Path>) -> Result<()> {
+        paceline_jobs::report::Report::of_model(&self.0).save(path.as_ref())
+    }
+}

@@ -26,6 +26,9 @@ fn it_gives_what_the_command_gives() {
     runner.predict_to_file(&trained.model, &data, desk.path("out.csv"), &["id"]).unwrap();
     assert_eq!(desk.read("out.csv"), desk.run("predict model.json data.csv --keep id"));
     assert_eq!(runner.explain(&trained.model, &data).unwrap().names, ["base", "shap_x", "shap_z", "shap_kind"]);
+    trained.model.save_report(desk.path("own.html")).unwrap();
+    desk.run("explain model.json --report page.html");
+    assert_eq!(desk.read("own.html"), desk.read("page.html"));
 }
 
 #[test]
