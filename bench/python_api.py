@@ -59,7 +59,7 @@ def compare_one_row(model: paceline.Model, frame: Any, folder: Path) -> None:
     for name, row in (("an array", np.ascontiguousarray(one.to_numpy())), ("a frame", one)):
         np.testing.assert_allclose(predict(row).ravel()[-1], boosters[0].inplace_predict(row).ravel()[-1], rtol=1e-5)
         peers = [partial(booster.inplace_predict, row, validate_features=False) for booster in boosters]
-        own, *theirs = medians([partial(predict, row), *peers], runs=7, calls=500)
+        own, *theirs = medians([partial(predict, row), *peers], runs=7, calls=100)
         print(
             f"one row of {name}: {own * 1e6:.1f} µs, XGBoost {min(theirs) * 1e6:.1f} µs, ratio {own / min(theirs):.3f}"
         )

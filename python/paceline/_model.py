@@ -182,6 +182,8 @@ class Model:
             if is_matrix and 0 < len(rows) <= _FEW_ROWS and rows.shape[1] == len(self._features):
                 # A copy is sure to be aligned and in this processor's byte order.
                 return self._inner.predict_numbers(rows.astype(np.float64))
+        if _tables.is_pandas(data):
+            data = _tables.from_short_frame(data) or data
         with Watch(threads, device, None) as resources:
             return self._inner.predict(_tables.source(data, self._features), resources)
 

@@ -15,6 +15,7 @@ from ._errors import DataError
 from ._native import Table
 
 _BLOCK_VALUES = 1 << 16
+_SHORT_ROWS = 16
 
 
 def is_pandas(data: object, name: str = "DataFrame") -> bool:
@@ -161,6 +162,30 @@ def _from_pandas(frame: Any, names: Sequence[str]) -> Table:
 
     converted = pyarrow.table([convert(name, own) for name, own in zip(names, series, strict=True)], names=list(names))
     return Table.from_stream(converted.__arrow_c_stream__())
+
+
+def from_short_frame(frame: Any) -> Table | None:
+    """A pandas frame of a few rows, cell by cell, which is quicker than making a Series of each column.
+
+    None if it has cells that only Arrow converts faithfully.
+    """
+    import numpy as np
+
+    pandas, names = sys.modules["pandas"], _own_names(frame)
+    columns: list[tuple[str, object]] = []
+    if names is None or not 0 < len(frame) <= _SHORT_ROWS:
+        return None
+    for name, cells in zip(names, frame.to_numpy(object).T.tolist(), strict=True):
+        kinds = set(map(type, cells))
+        if kinds == {float} or kinds == {bool} or (kinds == {int} and max(map(abs, cells)) < 1 << 63):
+            columns.append((name, np.array(cells)))
+        elif kinds == {str} or kinds == {pandas.Timestamp}:
+            columns.append((name, [str(cell) for cell in cells]))
+        elif kinds <= {float, str, type(None)}:
+            columns.append((name, _from_objects(name, cells)))
+        else:
+            return None
+    return Table().with_columns(columns)
 
 
 def _from_array(data: Any, names: Sequence[str] | None) -> Table:

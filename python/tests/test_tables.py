@@ -124,6 +124,33 @@ def test_few_rows_get_the_bits_that_many_do(options, features, target):
         np.testing.assert_array_equal(predict(few), expected[: len(few)])
 
 
+@pytest.mark.filterwarnings("ignore::paceline.PacelineWarning")
+@pytest.mark.parametrize("categorical", [None, ["zone", "narrow", "large"]])
+def test_each_row_of_a_frame_of_every_type_is_predicted_as_among_many(categorical):
+    random = np.random.default_rng(0)
+    codes = random.integers(0, 5, (9, 400))
+    times = pd.Timestamp("2024-03-30") + pd.to_timedelta(random.integers(0, 10**15, 400), unit="ns")
+    frame = pd.DataFrame(
+        {
+            "zone": codes[0],
+            "narrow": np.where(codes[1] == 0, np.nan, codes[1] / 10).astype("f4"),
+            "large": codes[2] + 2**60,
+            "flag": codes[3] > 2,
+            "text": np.array(["a", "007", " b", "2024-01-01", None])[codes[4]],
+            "coded": pd.Categorical(codes[5]),
+            "nullable": pd.array(codes[6], "Int8").take(np.where(codes[7] == 0, -1, np.arange(400)), allow_fill=True),
+            "naive": times.where(codes[8] > 0),
+            "zoned": times.tz_localize("UTC").tz_convert("Europe/Paris"),
+        }
+    )
+    # Every feature of a linear model counts in every prediction.
+    model = paceline.train(
+        frame, random.normal(size=400), learner="elastic-net", alpha=0.01, l1_ratio=0, categorical=categorical
+    )
+    alone = [model.predict(frame[row : row + 1])[0] for row in range(40)]
+    np.testing.assert_array_equal(alone, model.predict(frame)[:40])
+
+
 def test_a_model_tells_what_it_is(tmp_path):
     metrics, rows = need("sklearn.metrics"), trips()
     model = paceline.train(rows, "band", features=["miles", "wait"], trees=5, holdout=0.2, monotone={})
