@@ -122,13 +122,13 @@ KERNEL count_residuals(Paths paths, const u32* __restrict__ leaf_of, const u32* 
         if (owners[place] != NONE) atomicAdd(&counts[owners[place]], (u64)highs[place] << 32 | lows[place]);
 }
 
-// Copies listed rows out as the learner's gathered records, with a row of blocks for each slot.
+// Copies listed rows out field after field, as the learner gathers them, with a row of blocks for each slot.
 KERNEL gather(const u8* __restrict__ bins, const u32* __restrict__ columns, u32 features, const float* __restrict__ gradients,
               const float* __restrict__ hessians, const u32* __restrict__ starts, const u32* __restrict__ counts,
               const u32* __restrict__ lists, u16* __restrict__ records) {
-    const u64 width = 4 + features, start = starts[blockIdx.y];
-    for (u64 index = grid_thread(); index < counts[blockIdx.y] * width; index += grid_threads()) {
-        const u32 row = lists[start + index / width], field = index % width;
+    const u64 width = 4 + features, start = starts[blockIdx.y], count = counts[blockIdx.y];
+    for (u64 index = grid_thread(); index < count * width; index += grid_threads()) {
+        const u32 row = lists[start + index % count], field = index / count;
         const float half_of = field < 2 ? gradients[row] : field < 4 && hessians ? hessians[row] : 1.0f;
         records[start * width + index] =
             field < 4 ? (u16)(__float_as_uint(half_of) >> field % 2 * 16) : (u16)bin_of(bins, columns[field - 4], row);

@@ -52,8 +52,8 @@ pub trait TreeDevice: Send {
     /// Overwrites each histogram with the totals, bin by bin, of its undivided node's sampled rows.
     fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()>;
 
-    /// Each undivided node's sampled rows, in any order. A row is its gradient and its hessian, each as the low and
-    /// high halves of an `f32`, and then its bins.
+    /// Each undivided node's sampled rows, in any order, field after field: the low and the high halves of their `f32`
+    /// gradients, those of their hessians, and then each feature's bins.
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>>;
 
     /// For each leaf, 256 sums of sampled rows' integer weights: see [`ResidualQuery`].
@@ -66,7 +66,7 @@ pub trait TreeDevice: Send {
     fn scores(&mut self, rows: Subset) -> Result<Vec<Vec<f64>>>;
 }
 
-/// The `u16`s that precede a gathered row's bins.
+/// The fields that precede gathered rows' bins.
 pub const GATHERED_HEAD: usize = 4;
 
 /// Which rows train, and which are measured after each round.

@@ -14,6 +14,7 @@ mod quantile;
 pub mod rounds;
 mod split;
 mod start;
+mod subtree;
 pub mod tree;
 
 /// The limits and penalties under which a tree grows.

@@ -138,11 +138,16 @@ impl TreeDevice for Device<'_> {
     }
 
     fn gather(&mut self, _: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
-        let record = |(row, gradient, hessian): (usize, f32, f32)| {
-            let head = [gradient, hessian].into_iter().flat_map(|x| [x.to_bits() as u16, (x.to_bits() >> 16) as u16]);
-            head.chain(self.problem.rows.columns.iter().map(move |column| column.bin(row)))
+        let field = |field: usize, (row, gradient, hessian): (usize, f32, f32)| match field {
+            0..GATHERED_HEAD => ([gradient, hessian][field / 2].to_bits() >> (16 * (field % 2))) as u16,
+            _ => self.problem.rows.columns[field - GATHERED_HEAD].bin(row),
         };
-        Ok(nodes.iter().map(|&node| self.rows_of(node).flat_map(record).collect()).collect())
+        let of_node = |&node| {
+            let rows: Vec<_> = self.rows_of(node).collect();
+            let fields = 0..GATHERED_HEAD + self.problem.rows.columns.len();
+            fields.flat_map(|index| rows.iter().map(move |&row| field(index, row))).collect()
+        };
+        Ok(nodes.iter().map(of_node).collect())
     }
 
     fn count_residuals(&mut self, tree: &Tree, query: ResidualQuery<'_>) -> Result<Vec<i64>> {

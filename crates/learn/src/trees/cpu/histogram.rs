@@ -7,7 +7,7 @@ use paceline_runtime::{prefetch, vectorised};
 use super::block::Block;
 use crate::binning::Column;
 use crate::trees::fixed::{COUNT_BITS, PACKED_ROWS, Scale, Totals};
-use crate::trees::layout::Panel;
+use crate::trees::layout::{Fused, Panel};
 use crate::trees::tree::{NodeId, ROOT};
 
 /// The cells of a column of bytes. They are a little more than 256, so that the commonest codes of different columns do
@@ -22,11 +22,11 @@ const AHEAD: usize = 32;
 
 /// The panels, and how their cells lie in a thread's array.
 pub struct Cells {
-    pub panels: Vec<Panel>,
+    panels: Vec<Panel>,
     /// For each panel and column, its first cell.
     starts: Vec<Vec<usize>>,
     /// For each panel, column and digit, the feature's bin in a row with each code.
-    pub bins: Vec<Vec<Vec<Vec<u16>>>>,
+    bins: Vec<Vec<Vec<Vec<u16>>>>,
     /// Where each feature's bins begin in a histogram.
     offsets: Vec<usize>,
     len: usize,
@@ -65,7 +65,7 @@ impl Cells {
             start
         };
         let starts = panels.iter().map(|p| p.columns.iter().map(|fused| place(p, fused.codes)).collect()).collect();
-        let decode = |fused: &crate::trees::layout::Fused| {
+        let decode = |fused: &Fused| {
             fused.digits.iter().map(|digit| (0..fused.codes).map(|code| digit.bin(code) as u16).collect()).collect()
         };
         let bins = panels.iter().map(|panel| panel.columns.iter().map(decode).collect()).collect();
@@ -75,6 +75,16 @@ impl Cells {
     /// The updates that each row takes.
     pub fn columns(&self) -> usize {
         self.starts.iter().map(Vec::len).sum()
+    }
+
+    /// Writes these rows' bins, feature after feature. In a panel a row is one cache line, not one for each feature.
+    pub fn decode(&self, rows: &[usize], out: &mut [u16]) {
+        for (panel, bins) in self.panels.iter().zip(&self.bins) {
+            match &panel.codes {
+                Column::Narrow(codes) => decode_panel(codes, &panel.columns, bins, rows, out),
+                Column::Wide(codes) => decode_panel(codes, &panel.columns, bins, rows, out),
+            }
+        }
     }
 
     /// Adds the task's rows to its target, in words of `L` lanes.
@@ -147,6 +157,27 @@ impl Cells {
                     (digit.first..).zip(own).for_each(|(bin, totals)| *totals += unpacked(sums[bin % 128]));
                 }
                 cells.fill([0; L]);
+            }
+        }
+    }
+}
+
+fn decode_panel<C: Copy + Into<usize>>(
+    codes: &[C],
+    columns: &[Fused],
+    bins: &[Vec<Vec<u16>>],
+    rows: &[usize],
+    out: &mut [u16],
+) {
+    let (width, mut ahead) = (columns.len(), rows.iter());
+    let mut fetch = |count| ahead.by_ref().take(count).for_each(|&row| prefetch(&raw const codes[row * width]));
+    fetch(2 * AHEAD);
+    for (start, run) in (0..).step_by(2 * AHEAD).zip(rows.chunks(2 * AHEAD)) {
+        for (column, (fused, bins)) in columns.iter().zip(bins).enumerate() {
+            fetch((2 * AHEAD).div_ceil(width));
+            for (digit, bins) in fused.digits.iter().zip(bins) {
+                let own = &mut out[digit.feature * rows.len() + start..][..run.len()];
+                own.iter_mut().zip(run).for_each(|(bin, &row)| *bin = bins[codes[row * width + column].into()]);
             }
         }
     }

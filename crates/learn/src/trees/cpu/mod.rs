@@ -14,7 +14,7 @@ use std::sync::{Mutex, PoisonError};
 pub(crate) use bits::ones;
 use block::{Block, Room};
 use histogram::{Cells, Sums, Target, Task};
-use paceline_runtime::{grain, prefetch};
+use paceline_runtime::grain;
 use rayon::prelude::*;
 
 use super::device::{
@@ -24,7 +24,6 @@ use super::fixed::{Hessians, Magnitudes, Packing, Scale, Totals};
 use super::layout::{Panel, plan};
 use super::tree::{NodeId, Tree};
 use crate::Result;
-use crate::binning::Column;
 
 /// The job's own threads, as a device for trees.
 #[derive(Debug, Clone, Copy)]
@@ -204,7 +203,6 @@ impl TreeDevice for Device<'_> {
 }
 
 impl Device<'_> {
-    /// The bins come from the panels, where a row is a cache line or two and not one for each feature.
     fn gather_node(&self, node: NodeId, room: &mut Room) -> Vec<u16> {
         let mut rows = Vec::new();
         for block in &self.blocks {
@@ -213,31 +211,15 @@ impl Device<'_> {
                 (block.rows.start + row, gradients[row].to_bits(), hessians.get(row).unwrap_or(&1.0).to_bits())
             }));
         }
-        let width = GATHERED_HEAD + self.problem.rows.bins.len();
-        let mut records = vec![0; rows.len() * width];
-        for (record, &(_, gradient, hessian)) in records.chunks_exact_mut(width).zip(&rows) {
-            record[..GATHERED_HEAD]
-                .copy_from_slice(&[gradient, gradient >> 16, hessian, hessian >> 16].map(|half| half as u16));
-        }
-        for (panel, bins) in self.cells.panels.iter().zip(&self.cells.bins) {
-            let columns = panel.columns.len();
-            let digits = panel.columns.iter().zip(bins).enumerate().flat_map(|(column, (fused, bins))| {
-                fused
-                    .digits
-                    .iter()
-                    .zip(bins)
-                    .map(move |(digit, bins)| (column, GATHERED_HEAD + digit.feature, bins.as_slice()))
-            });
-            let digits: Vec<_> = digits.collect();
-            for (index, (record, &(row, ..))) in records.chunks_exact_mut(width).zip(&rows).enumerate() {
-                if let (Column::Narrow(codes), Some(ahead)) = (&panel.codes, rows.get(index + 12)) {
-                    prefetch(&raw const codes[ahead.0 * columns]);
-                }
-                for &(column, place, bins) in &digits {
-                    record[place] = bins[usize::from(panel.codes.bin(row * columns + column))];
-                }
+        let count = rows.len();
+        let mut gathered = vec![0; count * (GATHERED_HEAD + self.problem.rows.bins.len())];
+        for (index, &(_, gradient, hessian)) in rows.iter().enumerate() {
+            for (field, half) in [gradient, gradient >> 16, hessian, hessian >> 16].into_iter().enumerate() {
+                gathered[field * count + index] = half as u16;
             }
         }
-        records
+        let rows: Vec<usize> = rows.into_iter().map(|(row, ..)| row).collect();
+        self.cells.decode(&rows, &mut gathered[GATHERED_HEAD * count..]);
+        gathered
     }
 }
