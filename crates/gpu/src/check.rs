@@ -96,7 +96,7 @@ impl Case {
             let stream = Stream::new(0, index as u64, "check");
             (0..ROWS)
                 .map(|row| {
-                    if stream.bits(row) % 9 == 0 {
+                    if stream.bits(row).is_multiple_of(9) {
                         f64::NAN
                     } else {
                         (stream.uniform(row).powi(2) * size as f64).floor()

@@ -26,6 +26,8 @@ pub struct Checkpoint {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StoredCrossValidation {
+    /// The `--trees` and `--patience` under which it ran.
+    pub limits: [Option<u32>; 2],
     pub rounds: usize,
     pub curve: Vec<Option<f64>>,
     pub metrics: BTreeMap<String, Option<f64>>,

@@ -62,7 +62,7 @@ impl<'a> Checkpoints<'a> {
         if job.training.options.resume {
             let exists = job.worker.all_gather(&[u8::from(path.exists())])?.concat().contains(&1);
             match exists {
-                true => *progression = open.restore(progression.state.ensemble.rounds())?,
+                true => open.restore(progression)?,
                 false => warnings.push(format!(
                     "there is no checkpoint at {} yet, so training starts from the beginning",
                     path.display()
@@ -111,6 +111,7 @@ impl Open<'_> {
             options: self.options.clone(),
             curve: state.curve.iter().map(defined).collect(),
             cross_validation: cross_validation.as_ref().map(|found| StoredCrossValidation {
+                limits: self.limits(),
                 rounds: found.rounds,
                 curve: found.curve.iter().map(defined).collect(),
                 metrics: found
@@ -127,7 +128,14 @@ impl Open<'_> {
         Ok(())
     }
 
-    fn restore(&self, inherited_rounds: usize) -> Result<Progression> {
+    fn limits(&self) -> [Option<u32>; 2] {
+        [self.job.training.options.trees, self.job.training.options.patience]
+    }
+
+    /// Leaves `progression` at its start if the rounds were cross-validated under other limits. That has to be done
+    /// again, from the start, and takes most of such a run's time.
+    fn restore(&self, progression: &mut Progression) -> Result<()> {
+        let inherited_rounds = progression.state.ensemble.rounds();
         let (checkpoint, path) = (Checkpoint::load(self.path)?, self.path.display());
         let refuse = |cause: String| {
             Error::data(format!("{path} was made {cause}; run as before, or start afresh without --resume"))
@@ -168,12 +176,16 @@ impl Open<'_> {
                 ));
             }
         };
+        if checkpoint.cross_validation.as_ref().is_some_and(|found| found.limits != self.limits()) {
+            return Ok(());
+        }
         let cross_validation = checkpoint.cross_validation.map(|found| {
             let value = |name: &str| found.metrics.get(name).copied().flatten().unwrap_or(f64::NAN);
             let metrics = metrics_for(self.loss).into_iter().map(|metric| (metric, value(metric.name()))).collect();
             CrossValidation { rounds: found.rounds, curve: undefined(found.curve), metrics }
         });
-        Ok(Progression { state, cross_validation })
+        *progression = Progression { state, cross_validation };
+        Ok(())
     }
 }
 

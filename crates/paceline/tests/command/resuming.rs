@@ -50,7 +50,6 @@ fn cross_validated_rounds_are_remembered() {
 }
 
 #[test]
-#[ignore = "a resumed run keeps the rounds that cross-validation chose under the earlier --trees and --patience"]
 fn cross_validation_follows_a_new_limit_on_the_rounds() {
     check("--target y --patience 3", "--trees 5", "--trees 10");
     check("--target y --patience 3", "--trees 10", "--trees 5");
