@@ -125,10 +125,19 @@ fn heavy_count(distinct: &[(f64, f64)], bins: usize) -> f64 {
     rest / bins_left
 }
 
-/// A finite cut that is at least `low` and below `high`: halfway, unless they are neighbours or infinite.
+/// A finite cut that is at least `low` and below `high`: about halfway, unless they are neighbours or infinite.
+///
+/// Where it can, it is the last number that rounds to some `f32`. Formats that round their input to 32 bits then send
+/// every value the way that we do.
 fn between(low: f64, high: f64) -> f64 {
     let middle = low / 2.0 + high / 2.0;
-    (if low <= middle && middle < high { middle } else { low }).max(f64::MIN) + 0.0
+    let last_rounding_to = |float: f32| {
+        let tie = (f64::from(float) + f64::from(float.next_up())) / 2.0;
+        if tie as f32 == float { tie } else { tie.next_down() }
+    };
+    let candidates = [last_rounding_to(middle as f32), last_rounding_to((middle as f32).next_down()), middle];
+    let separates = |cut: &f64| cut.is_finite() && (low..high).contains(cut);
+    candidates.into_iter().find(separates).unwrap_or(low).max(f64::MIN) + 0.0
 }
 
 #[cfg(test)]
@@ -149,6 +158,14 @@ mod tests {
         let bins = Bins::of_sample([&values[..], &[0.0; 50]].concat(), 8);
         assert_eq!(bins_of(&bins, &values), [1, 2, 3, 4, 5, 6, 7]);
         assert_eq!(bins_of(&bins, &[f64::NAN, 0.0]), [0, 2]);
+    }
+
+    #[test]
+    fn rounding_to_32_bits_moves_no_value_across_a_cut() {
+        for (low, high) in [(2.3, 2.4), (1.0, 2.0), (-1.0, 1.0), (-7.1, -7.0), (1.0, f64::from(1f32.next_up()))] {
+            let cut = between(low, high);
+            assert!(low <= cut && cut < high && (cut as f32) < cut.next_up() as f32, "{low} and {high}");
+        }
     }
 
     #[test]
