@@ -26,7 +26,7 @@ def features_of(frame: pd.DataFrame, table: Table, peer: str) -> Any:
     frame = frame.drop(columns=table.target)
     if table.target == "y":
         matrix = frame.to_numpy(dtype=np.float32)
-        return np.nan_to_num(matrix, nan=-1.0, copy=False) if peer == "xgboost-filled" else matrix
+        return np.nan_to_num(matrix, nan=-1.0) if peer == "xgboost-filled" else matrix
     times = [frame.pop(f"lpep_{end}_datetime") for end in ("pickup", "dropoff")]
     for index, column in enumerate(times):
         for part in ("hour", "day_of_week", "day", "month", "year"):
