@@ -57,7 +57,7 @@ impl<'a> Booster<'a> {
         let hessians = if unit { Hessians::Unit } else { Hessians::Varying };
         let problem = Problem { rows, roles, outputs: settings.loss.outputs(), hessians };
         let grower = Grower::new(backend, problem, &settings.growth, worker)?;
-        let mut booster = Self { quantiles: Quantiles::new(&grower, worker)?, grower, settings };
+        let mut booster = Self { quantiles: Quantiles::new(&grower), grower, settings };
         if state.ensemble.base.is_empty() {
             state.ensemble.base = booster.start(worker)?;
         }

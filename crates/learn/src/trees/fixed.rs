@@ -164,11 +164,6 @@ impl Scale {
                     .into(),
             ));
         }
-        if hessians == Hessians::Varying && f32::from_bits(magnitudes.largest_hessian) < 1e-30 {
-            return Err(Error::Data(
-                "every row's weight, or hessian, is too close to 0 to learn from; scale them up".into(),
-            ));
-        }
         let room = WIDE_BITS.min(62 - rows.next_power_of_two().ilog2() as i32);
         let largest = i64::from(magnitudes.largest_gradient >> 23);
         let typical = magnitudes.exponents.checked_div(magnitudes.nonzero).map_or(largest, |mean| mean as i64);
@@ -224,10 +219,9 @@ mod tests {
     }
 
     #[test]
-    fn a_tiny_hessian_stays_positive_and_a_nan_or_no_weight_is_an_error() {
+    fn a_tiny_hessian_stays_positive_and_a_nan_is_an_error() {
         let scale = Scale::new(Magnitudes::of(&[1.0], &[1e6]), Hessians::Varying, 10).unwrap();
         assert_eq!(scale.totals(0.0, 1e-30).hessian, 1);
         assert!(Scale::new(Magnitudes::of(&[f32::NAN], &[]), Hessians::Unit, 10).is_err());
-        assert!(Scale::new(Magnitudes::of(&[0.0], &[0.0]), Hessians::Varying, 10).is_err());
     }
 }

@@ -19,6 +19,8 @@ pub struct Grower<'a> {
     pub problem: Problem<'a>,
     /// The rows that train, on all ranks.
     pub rows: u64,
+    /// The largest weight among them.
+    pub heaviest: f64,
     growth: &'a Growth,
     histograms: Histograms,
     finishing_depth: u32,
@@ -41,14 +43,27 @@ impl<'a> Grower<'a> {
         let features = problem.rows.bins.len();
         worker.superstep("load", Cost::of(problem.rows.rows() as u64, features, 2 * features + 16), || {
             let device = backend.load(problem)?;
-            let (mut rows, mut depth) = ([problem.roles.training_rows() as i64], [device.finishing_depth().into()]);
+            let weights =
+                problem.rows.weights.iter().flatten().enumerate().filter(|(row, _)| problem.roles.trains(*row));
+            let heaviest = if problem.rows.weights.is_some() {
+                weights.fold(0.0, |most, (_, &weight)| weight.max(most))
+            } else {
+                1.0
+            };
+            // Numbers that are not negative sort as their bits do.
+            let mut largest = [device.finishing_depth().into(), heaviest.to_bits() as i64];
+            let mut rows = [problem.roles.training_rows() as i64];
             worker.all_reduce(&mut rows, Reduce::Sum)?;
-            worker.all_reduce(&mut depth, Reduce::Max)?;
+            worker.all_reduce(&mut largest, Reduce::Max)?;
+            let (finishing_depth, heaviest) = (largest[0] as u32, f64::from_bits(largest[1] as u64));
             if rows[0] == 0 {
                 return Err(Error::Data("no rows are left to train on: all are held out or have weight 0".into()));
             }
+            if heaviest < 1e-30 {
+                return Err(Error::Data("every weight is below 1e-30, too small to learn from; scale them up".into()));
+            }
             let histograms = Histograms::new(problem.rows.bin_offsets());
-            Ok(Self { device, problem, rows: rows[0] as u64, growth, histograms, finishing_depth: depth[0] as u32 })
+            Ok(Self { device, problem, rows: rows[0] as u64, heaviest, growth, histograms, finishing_depth })
         })
     }
 

@@ -15,14 +15,10 @@ pub struct Quantiles {
 }
 
 impl Quantiles {
-    pub fn new(grower: &Grower<'_>, worker: &Worker) -> Result<Self> {
-        let Some(weights) = &grower.problem.rows.weights else { return Ok(Self { weight_scale: 1.0 }) };
-        let training = weights.iter().enumerate().filter(|(row, _)| grower.problem.roles.trains(*row));
-        let mut exponent = [training.map(|(_, weight)| (weight.to_bits() >> 52) as i64).max().unwrap_or(0)];
-        worker.all_reduce(&mut exponent, Reduce::Max)?;
+    pub fn new(grower: &Grower<'_>) -> Self {
         // Sums stay below 2^52, and so exact as floats.
         let bits = 52 - grower.rows.next_power_of_two().ilog2() as i32;
-        Ok(Self { weight_scale: exp2i((bits + 1022 - exponent[0] as i32).clamp(-1022, 1023)) })
+        Self { weight_scale: exp2i((bits + 1022 - (grower.heaviest.to_bits() >> 52) as i32).max(-1022)) }
     }
 
     /// Sets each leaf to the least residual at or below which lies `level` of its weight.

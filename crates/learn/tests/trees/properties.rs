@@ -122,3 +122,11 @@ fn the_out_of_bag_error_is_that_on_fresh_rows() {
     let (seen, fresh) = (error(&case.rows), error(&mixed(4, 6000).1));
     assert!(seen < 0.8 * fresh && (outcome.error / fresh - 1.0).abs() < 0.08, "{seen} {fresh} {}", outcome.error);
 }
+
+#[test]
+#[should_panic(expected = "every weight is below 1e-30")]
+fn weights_that_32_bits_cannot_hold_are_refused() {
+    let mut case = Case::new(mixed(6, 100), whole_steps(Loss::Squared, Growth::default()), 1);
+    case.rows.weights = Some(vec![1e-50; 100]);
+    case.train();
+}
