@@ -14,7 +14,6 @@ from typing import Any
 from ._errors import DataError
 from ._native import Table
 
-_BLOCK_VALUES = 1 << 16
 _SHORT_ROWS = 16
 
 
@@ -203,13 +202,9 @@ def _from_array(data: Any, names: Sequence[str] | None) -> Table:
         raise DataError(
             f"a table has rows and columns, but this has the shape {array.shape}; one row is reshape(1, -1)"
         )
+    fitting = _fitting(names, array.shape)
     if isinstance(data, np.ma.MaskedArray):
         array = data
-    elif array.dtype.kind in "biuf" and array.strides[0] != array.itemsize:
-        # Arrow's columns are contiguous. A block at a time stays in cache, which a whole transposition would not.
-        by_columns, step = np.empty_like(array, order="F"), max(16, _BLOCK_VALUES // max(1, array.shape[1]))
-        for start in range(0, len(array), step):
-            by_columns[start : start + step] = array[start : start + step]
-        array = by_columns
-    fitting = _fitting(names, array.shape)
+    elif array.dtype.kind in "iuf" and array.size and array.strides[0] != array.itemsize:
+        return Table.from_rows(column("the array", array.reshape(-1)), list(fitting))
     return Table().with_columns([(name, column(name, array[:, index])) for index, name in enumerate(fitting)])

@@ -101,7 +101,7 @@ def test_masked_values_are_missing(xy):
 @pytest.mark.filterwarnings("ignore::paceline.PacelineWarning")
 def test_columns_are_not_copied():
     X = np.asfortranarray(np.random.default_rng(0).normal(size=(100_000, 10)))
-    for data in (X, pd.DataFrame(X, copy=False)):
+    for data in (X, np.ascontiguousarray(X), pd.DataFrame(X, copy=False)):
         paceline.train(data[:100], X[:100, 0], trees=1)
         tracemalloc.start()
         before = pa.total_allocated_bytes()

@@ -1,5 +1,6 @@
 //! Python's tables as Arrow batches that share their memory.
 
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::ptr::NonNull;
@@ -8,11 +9,13 @@ use std::sync::Arc;
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use arrow_array::types::*;
 use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, LargeStringArray, PrimitiveArray, RecordBatch, RecordBatchReader, new_empty_array,
+    ArrayRef, ArrowPrimitiveType, FixedSizeListArray, LargeStringArray, PrimitiveArray, RecordBatch, RecordBatchReader,
+    new_empty_array,
 };
 use arrow_buffer::{Buffer, ScalarBuffer};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use paceline_table::Source;
+use paceline_table::arrow::ELEMENT_KEY;
 use pyo3::buffer::{Element, ElementType, PyUntypedBuffer};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
@@ -65,6 +68,21 @@ impl Table {
         read.map_err(|error: arrow_schema::ArrowError| {
             exception("DataError", &format!("cannot read the Arrow stream as a table: {error}"))
         })
+    }
+
+    /// A row-major matrix, given flat, with a name for each column.
+    #[staticmethod]
+    fn from_rows(values: &Bound<'_, PyAny>, names: Vec<String>) -> PyResult<Self> {
+        let values = array("the array", values)?;
+        let item = Arc::new(Field::new_list_field(values.data_type().clone(), false));
+        let rows = FixedSizeListArray::try_new(item, names.len() as i32, values, None);
+        let rows: ArrayRef = Arc::new(rows.map_err(|error| exception("DataError", &error.to_string()))?);
+        let field = |(index, name): (usize, &String)| {
+            let element = HashMap::from([(ELEMENT_KEY.to_owned(), index.to_string())]);
+            Field::new(name, rows.data_type().clone(), true).with_metadata(element)
+        };
+        let schema = Arc::new(Schema::new(names.iter().enumerate().map(field).collect::<Vec<_>>()));
+        Ok(Self { batches: vec![assemble(&schema, vec![rows; names.len()])?], schema })
     }
 
     /// This table and more columns, each a contiguous array of numbers or a list of texts.

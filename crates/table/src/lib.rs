@@ -39,4 +39,6 @@ pub mod arrow {
     pub use arrow_array::RecordBatch;
     pub use arrow_array::ffi_stream::FFI_ArrowArrayStream;
     pub use arrow_schema::SchemaRef;
+
+    pub use crate::format::ELEMENT_KEY;
 }

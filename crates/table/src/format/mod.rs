@@ -12,6 +12,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 
 use self::csv::{Block, CsvFile};
+pub use self::memory::ELEMENT_KEY;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::parquet::Bookmarks;
 use self::parquet::ParquetFile;
