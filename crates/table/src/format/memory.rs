@@ -9,8 +9,8 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef};
 use super::{IN_MEMORY, Raw, RawSink, Selection, Survey, check_width, survey};
 use crate::Result;
 
-/// In a field's metadata, the index of the element that it stands for in each of its fixed-size lists of numbers. The
-/// columns of a row-major matrix can so share one array, which is never copied whole.
+/// In a field's metadata, the index of the element that it stands for in each of its fixed-size lists of numbers, none
+/// of them null. The columns of a row-major matrix can so share one array, which is never copied whole.
 pub const ELEMENT_KEY: &str = "paceline:element";
 
 pub(crate) struct Memory {
@@ -64,7 +64,7 @@ impl Memory {
 fn resolve(field: &FieldRef) -> (FieldRef, Option<usize>) {
     match (field.data_type(), field.metadata().get(ELEMENT_KEY).and_then(|index| index.parse::<u32>().ok())) {
         (DataType::FixedSizeList(item, width), Some(index))
-            if item.data_type().is_primitive() && i64::from(index) < i64::from(*width) =>
+            if item.data_type().is_primitive() && !item.is_nullable() && i64::from(index) < i64::from(*width) =>
         {
             (Arc::new(Field::new(field.name(), item.data_type().clone(), true)), Some(index as usize))
         }
