@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import os
 import re
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -62,9 +63,9 @@ class Estimator(BaseEstimator):
             options["seed"] = seed if is_number else check_random_state(seed).randint(2**31 - 1)
         return options
 
+    @abstractmethod
     def _targets(self, y: ArrayLike, *, is_first: bool) -> NDArray[Any]:
         """`y` as numbers."""
-        raise NotImplementedError
 
     def _fit(self, X: object, y: Any, sample_weight: ArrayLike | None, eval_set: Any = None, **more: Any) -> None:
         self.__dict__.pop("model_", None)

@@ -45,13 +45,12 @@ impl<'a> Checkpoints<'a> {
     ) -> Result<Self> {
         let Some(path) = job.training.options.checkpoint.as_deref() else { return Ok(Self(None)) };
         let mut options = shaping_options(job, plan);
-        let earlier = Body::Trees(progression.state.ensemble.clone());
         if job.training.options.continue_from.is_some() {
             let earlier = Model {
                 encoding: job.data.encoding.clone(),
                 learner: job.training.learner(),
                 loss: plan.0,
-                body: earlier,
+                body: Body::Trees(progression.state.ensemble.clone()),
             };
             options.insert(
                 "continue-from".into(),
