@@ -6,8 +6,8 @@ use paceline_runtime::{Alone, Cancel, Collective, Cost, Progress, Worker, availa
 use paceline_table::{Source, Table};
 
 use crate::devices::{Device, DeviceChoice, Workload};
-use crate::stored::trace::Trace;
-use crate::{Error, Result};
+use crate::stored::trace::gather_trace;
+use crate::{Error, Result, Trace};
 
 /// The most threads, and the most in-process ranks.
 const MOST_THREADS: usize = 1024;
@@ -96,7 +96,7 @@ impl Rank<'_> {
         };
         Ok(Run {
             warnings,
-            trace: Trace::gather(job, device, shape, self.started.elapsed().as_secs_f64(), &self.worker)?,
+            trace: gather_trace(job, device, shape, self.started.elapsed().as_secs_f64(), &self.worker)?,
         })
     }
 }

@@ -23,6 +23,7 @@ pub mod report;
 mod resident;
 mod rows;
 mod stored;
+pub mod timings;
 mod train;
 pub mod trial;
 
@@ -34,8 +35,9 @@ pub use explain::{Coefficients, explain, explain_to_file};
 pub use export::{ExportFormat, Exported, inputs_beside};
 pub use model::{Body, Model};
 pub use origin::Origin;
+pub use paceline_forecast::Trace;
 pub use predict::{Predictions, Written, predict, predict_to_file};
 pub use resident::Resident;
-pub use stored::trace::Trace;
+pub use stored::trace::{load_trace, store_trace};
 pub use train::hooks::{Hooks, Round};
 pub use train::{Measured, MeasuredOn, Summary, Trained, Training, train, train_with};

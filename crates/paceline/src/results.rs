@@ -83,7 +83,7 @@ impl Run {
 
     /// Writes its trace, as `--trace` does.
     pub fn save_trace(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.trace.store(path.as_ref())
+        paceline_jobs::store_trace(&self.0.trace, path.as_ref())
     }
 }
 

@@ -21,6 +21,7 @@ mod output;
 mod recipe;
 mod scan;
 mod schema;
+mod sheet;
 mod source;
 mod table;
 mod values;
@@ -31,6 +32,7 @@ pub use expression::check_predicate;
 pub use output::{Chunk, Encoder, Output, OutputColumn, OutputKind, write_table};
 pub use recipe::{Feature, Recipe, RecipeOptions, StoredRecipe};
 pub use scan::{Purpose, Scan, ScanOptions};
+pub use sheet::Sheet;
 pub use source::{OwnedColumn, Source};
 pub use table::{Part, Table};
 

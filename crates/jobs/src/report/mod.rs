@@ -3,12 +3,14 @@
 //! Jobs keep nothing for it. A report reads its rows again and draws a bounded sample of them, so only a run that asks
 //! for one pays for it.
 
+pub mod comparison;
 mod curves;
 mod figures;
 mod fit;
 mod page;
 mod plot;
 mod sample;
+pub mod scaling;
 mod weights;
 
 use std::path::Path;
@@ -16,7 +18,7 @@ use std::path::Path;
 use paceline_learn::metric::Metric;
 use paceline_table::Source;
 
-pub use self::figures::{counted, figure};
+pub use self::figures::{Grid, counted, figure, percent};
 use self::page::{Bar, Page, Scores, Section};
 use self::sample::{Sample, Selection};
 use crate::options::Learner;

@@ -11,12 +11,12 @@ use crate::{Error, ErrorKind, Result};
 
 #[derive(Args)]
 pub struct Export {
-    /// A file that `paceline train` wrote
+    /// A file that `paceline train` wrote, or a trace
     model: PathBuf,
-    /// xgboost, which SHAP and Treelite read too, or onnx
+    /// xgboost, which SHAP and Treelite read too, or onnx; perfetto for a trace
     #[arg(long, value_name = "NAME")]
     format: String,
-    /// The exported model. FILE.inputs.json describes its input
+    /// The exported file. FILE.inputs.json describes a model's input
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     #[command(flatten)]
@@ -25,6 +25,9 @@ pub struct Export {
 
 impl Export {
     pub fn run(self) -> Result<Answer> {
+        if self.format.eq_ignore_ascii_case("perfetto") {
+            return self.trace();
+        }
         let (format, model): (ExportFormat, _) = (self.format.parse()?, Model::load(&self.model)?);
         let is_model =
             |path: &PathBuf| path.canonicalize().is_ok_and(|own| self.model.canonicalize().ok() == Some(own));
@@ -41,6 +44,20 @@ impl Export {
         answer.field("features", model.encoding.names());
         answer.field("inputs", exported.inputs.to_string_lossy());
         answer.field("instructions", exported.instructions);
+        Ok(answer)
+    }
+
+    fn trace(self) -> Result<Answer> {
+        if super::place(&self.out) == super::place(&self.model) {
+            let message =
+                format!("{} is the trace itself, which would be lost; choose another --out", self.out.display());
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+        let (trace, mut answer) = (paceline_jobs::load_trace(&self.model)?, Answer::default());
+        paceline_files::replace(&self.out, |out| trace.write_perfetto(out))?;
+        answer.line("saved", format_args!("{}, for Perfetto to open", self.out.display()));
+        answer.field("format", "perfetto");
+        answer.field("supersteps", trace.supersteps.len());
         Ok(answer)
     }
 }

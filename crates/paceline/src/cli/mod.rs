@@ -3,8 +3,11 @@
 mod answer;
 mod apply;
 mod bar;
+mod compare;
 mod devices;
 mod export;
+mod measuring;
+mod scale;
 mod train;
 
 use std::ffi::OsString;
@@ -45,10 +48,14 @@ enum Command {
     Eval(apply::Eval),
     /// Show what a model has learned or, given data, each row's SHAP values
     Explain(apply::Explain),
-    /// Write a model in XGBoost's format or as ONNX
+    /// Write a model in XGBoost's format or as ONNX, or a trace for Perfetto
     Export(export::Export),
     /// List the CPU and the GPUs, and check or time them
     Devices(devices::Devices),
+    /// Measure or read how a program scales, say what limits it, and predict larger runs
+    Scale(Box<scale::Scale>),
+    /// Put traces or kernel tables from several devices side by side
+    Compare(compare::Compare),
 }
 
 /// The arguments of every command that computes.
@@ -89,7 +96,7 @@ impl Running {
 
     /// Writes the trace, and starts the answer with the warnings.
     fn conclude(&self, run: &Run) -> Result<Answer> {
-        self.trace.as_deref().map_or(Ok(()), |path| run.trace.store(path))?;
+        self.trace.as_deref().map_or(Ok(()), |path| paceline_jobs::store_trace(&run.trace, path))?;
         Ok(Answer { warnings: run.warnings.clone(), ..Answer::default() })
     }
 
@@ -159,6 +166,8 @@ fn execute(Arguments { command, json, threads }: Arguments) -> Result<()> {
         Command::Explain(command) => command.run(context, json),
         Command::Export(command) => command.run(),
         Command::Devices(command) => command.run(context),
+        Command::Scale(command) => command.run(context),
+        Command::Compare(command) => command.run(),
     };
     bar.clear();
     answer?.print(json)

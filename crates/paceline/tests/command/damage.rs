@@ -1,7 +1,7 @@
 //! Seeded damage to the stored files. Each must be refused or work, and never panic or hang.
 
 use paceline::{Data, Model, Runner};
-use paceline_jobs::{Context, Trace, Training, options::Options};
+use paceline_jobs::{Context, Training, options::Options};
 use paceline_runtime::random::Stream;
 use serde_json::{Value, json};
 
@@ -97,7 +97,7 @@ fn damaged_traces() {
     let desk = Desk::new();
     for bytes in mutants("trace-1.json", 400) {
         desk.write("trace.json", bytes);
-        if let Ok(mut trace) = Trace::load(&desk.path("trace.json")) {
+        if let Ok(mut trace) = paceline_jobs::load_trace(&desk.path("trace.json")) {
             trace.append("save", 1.0);
             let _ = (trace.phases(), trace.overhead());
         }

@@ -1,0 +1,17 @@
+//! What runs cost, and what other runs would. Internal; the public crate is `paceline`.
+//!
+//! It knows nothing of how a workload computes: all that it sees of one is a [`Trace`], or a list of timings.
+
+mod communication;
+pub mod compare;
+mod error;
+mod imb;
+mod perfetto;
+mod regression;
+pub mod scale;
+mod trace;
+
+pub use communication::{Communication, Exchange};
+pub use error::{Error, Result};
+pub use imb::read_imb;
+pub use trace::{Peaks, Step, Trace};
