@@ -185,7 +185,7 @@ impl Trace {
         let (mut totals, mut places) = (Vec::<Step>::new(), HashMap::new());
         for step in self.first_rank() {
             let place = *places.entry(&step.phase).or_insert(totals.len());
- let Some(total) = totals.get_mut(place) else {
+            let Some(total) = totals.get_mut(place) else {
                 totals.push(step.clone());
                 continue;
             };

@@ -26,46 +26,56 @@ pub enum Term {
     Root,
     /// Exchanges with every other worker, or contention. In weak scaling, serial work that grows with the problem.
     Linear,
+    /// Exchanges between all pairs, through one place.
+    Square,
 }
 
 use Term::*;
 
 pub const AMDAHL: &[Term] = &[Divided, Constant];
-const STRONG: &[&[Term]] = &[
+const FALLING: &[&[Term]] = &[
     &[Divided],
     AMDAHL,
-    &[Constant],
     &[Divided, Surface],
     &[Divided, Logarithmic],
     &[Divided, Linear],
     &[Divided, Constant, Logarithmic],
     &[Divided, Constant, Linear],
-    &[Constant, Logarithmic],
-    &[Constant, Linear],
 ];
-const WEAK: &[&[Term]] =
-    &[&[Constant], &[Constant, Linear], &[Constant, Logarithmic], &[Constant, Root], &[Logarithmic]];
+/// For weak scaling, and for any time that does not fall.
+const LEVEL_OR_RISING: &[&[Term]] = &[
+    &[Constant],
+    &[Constant, Linear],
+    &[Constant, Logarithmic],
+    &[Constant, Root],
+    &[Constant, Square],
+    &[Constant, Linear, Square],
+];
 
 impl Term {
-    fn at(self, workers: f64) -> f64 {
+    /// One that grows is 0 at `origin`.
+    fn at(self, workers: f64, origin: f64) -> f64 {
         match self {
             Divided => workers.recip(),
             Constant => 1.0,
             Surface => workers.sqrt().recip(),
-            Logarithmic => workers.log2(),
-            Root => workers.sqrt() - 1.0,
-            Linear => workers - 1.0,
+            Logarithmic => (workers / origin).log2(),
+            Root => workers.sqrt() - origin.sqrt(),
+            Linear => workers - origin,
+            Square => workers * workers - origin * origin,
         }
     }
 
-    pub fn spelling(self) -> &'static str {
+    pub fn spelling(self, origin: f64) -> String {
         match self {
-            Divided => "/p",
-            Constant => "",
-            Surface => "/sqrt(p)",
-            Logarithmic => "*log2(p)",
-            Root => "*(sqrt(p)-1)",
-            Linear => "*(p-1)",
+            Divided => "/p".into(),
+            Constant => String::new(),
+            Surface => "/sqrt(p)".into(),
+            Logarithmic if origin == 1.0 => "*log2(p)".into(),
+            Logarithmic => format!("*log2(p/{origin})"),
+            Root => format!("*(sqrt(p)-sqrt({origin}))"),
+            Linear => format!("*(p-{origin})"),
+            Square => format!("*(p^2-{origin}^2)"),
         }
     }
 
@@ -84,6 +94,7 @@ pub struct Observed<'a> {
 #[derive(Debug, Clone)]
 pub struct Law {
     pub terms: &'static [Term],
+    pub origin: f64,
     pub fit: Fit,
     /// The half-width of one observation's 90% interval, as a share of it.
     pub spread: f64,
@@ -94,7 +105,9 @@ pub struct Law {
 impl Law {
     /// Its coefficients may have any sign.
     pub fn fit(terms: &'static [Term], Observed { points, noise }: Observed<'_>) -> Option<Self> {
-        let row = |&(workers, seconds): &(f64, f64)| terms.iter().map(|term| term.at(workers) / seconds).collect();
+        let origin = if terms.contains(&Divided) { 1.0 } else { points.first()?.0 };
+        let row =
+            |&(workers, seconds): &(f64, f64)| terms.iter().map(|term| term.at(workers, origin) / seconds).collect();
         let fit = Fit::new(&points.iter().map(row).collect::<Vec<_>>(), &vec![1.0; points.len()])?;
         let (count, freedom) = (points.len() as f64, points.len().checked_sub(terms.len())?);
         let misfit = (freedom > 0).then(|| ((fit.residual / freedom as f64).sqrt(), freedom));
@@ -107,24 +120,20 @@ impl Law {
         // Amdahl's law is what people expect, so it wins a near tie.
         let price = PRICE_OF_A_TERM * terms.len() as f64 + f64::from(terms.iter().any(|term| term.is_overhead()));
         let score = count * (fit.residual / count + floor * floor).ln() + price;
-        Some(Self { terms, fit, spread, score })
+        Some(Self { terms, origin, fit, spread, score })
     }
 
     /// The laws that the timings allow, from the best. There is at least one.
     pub fn ranked(observed: Observed<'_>, is_weak: bool) -> Vec<Self> {
         let points = observed.points;
         let has_slowed = points.iter().any(|(_, seconds)| *seconds < points[points.len() - 1].1);
-        let is_supported = |terms: &[Term]| {
-            let grows = terms.contains(&Logarithmic) || terms.contains(&Linear);
-            match (is_weak, grows) {
-                (true, _) if terms == [Logarithmic] => points[0].0 > 1.0,
-                (true, _) => true,
-                // Three falling times cannot show that a fourth would rise.
-                (false, true) => has_slowed || points.len() > terms.len().max(3),
-                (false, false) => points.len() > terms.len() || !terms.contains(&Surface),
-            }
+        let is_supported = |terms: &[Term]| match terms {
+            [Divided] | [Constant] | [Divided, Constant] => true,
+            [.., Surface | Root | Square] => points.len() > terms.len(),
+            // Three falling times cannot show that a fourth would rise.
+            _ => is_weak || has_slowed || points.len() > terms.len().max(3),
         };
-        let candidates = if is_weak { WEAK } else { STRONG }.iter().filter(|terms| is_supported(terms));
+        let candidates = FALLING.iter().filter(|_| !is_weak).chain(LEVEL_OR_RISING).filter(|terms| is_supported(terms));
         let mut laws: Vec<Self> = candidates.filter_map(|terms| Self::fit(terms, observed)).collect();
         laws.retain(|law| law.fit.coefficients.iter().all(|coefficient| *coefficient > 0.0));
         laws.sort_by(|a, b| a.score.total_cmp(&b.score));
@@ -138,7 +147,8 @@ impl Law {
     /// The share of the time that the chosen terms take.
     pub fn share(&self, workers: f64, chosen: impl Fn(Term) -> bool) -> f64 {
         let parts = self.terms.iter().zip(&self.fit.coefficients).filter(|(term, _)| chosen(**term));
-        parts.fold(0.0, |sum, (term, coefficient)| sum + coefficient * term.at(workers)) / self.seconds(workers)
+        parts.fold(0.0, |sum, (term, coefficient)| sum + coefficient * term.at(workers, self.origin))
+            / self.seconds(workers)
     }
 
     /// The half-width of a new measurement's interval, in logarithms.
@@ -152,6 +162,6 @@ impl Law {
     }
 
     fn row(&self, workers: f64) -> Vec<f64> {
-        self.terms.iter().map(|term| term.at(workers)).collect()
+        self.terms.iter().map(|term| term.at(workers, self.origin)).collect()
     }
 }

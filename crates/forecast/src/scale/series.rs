@@ -126,9 +126,14 @@ impl Series {
         let law = laws.first()?.clone();
         laws.retain(|other| other.rivals(&law));
 
-        let (last, amdahl) = (&points[points.len() - 1], amdahl(&times, noise, question.weak)?);
+        let last = &points[points.len() - 1];
+        // Times that span many orders of magnitude leave one point with all the weight.
+        let serial_fraction = last.karp_flatt.unwrap_or(1.0).clamp(0.0, 1.0);
+        let unfitted = Amdahl { serial_fraction, low: 0.0, high: 1.0, most_speedup: None };
+        let amdahl = amdahl(&times, noise, question.weak).unwrap_or(unfitted);
         let terms = law.terms.iter().zip(&law.fit.coefficients);
-        let terms: Vec<String> = terms.map(|(term, value)| verdict::short(*value) + term.spelling()).collect();
+        let terms: Vec<String> =
+            terms.map(|(term, value)| verdict::short(*value) + &term.spelling(law.origin)).collect();
         let fitted = law.share(last.workers as f64, Term::is_overhead);
         let model = Model {
             formula: terms.join(" + "),
@@ -264,7 +269,7 @@ fn gustafson(points: &[Point]) -> Gustafson {
 /// Where a growing overhead overtakes the gain.
 fn fastest(law: &Law) -> Option<u64> {
     let coefficient = |wanted| law.terms.iter().position(|term| *term == wanted).map(|at| law.fit.coefficients[at]);
-    let divided = coefficient(Term::Divided).unwrap_or(0.0);
+    let Some(divided) = coefficient(Term::Divided) else { return Some(law.origin as u64) };
     let turn = coefficient(Term::Linear).map(|linear| (divided / linear).sqrt());
     let turn = turn.or(coefficient(Term::Logarithmic).map(|logarithmic| divided * 2f64.ln() / logarithmic))?.max(1.0);
     Some(if law.seconds(turn.floor()) <= law.seconds(turn.ceil()) { turn.floor() } else { turn.ceil() } as u64)

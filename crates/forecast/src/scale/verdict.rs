@@ -10,7 +10,9 @@ const EFFICIENT: f64 = 0.9;
 pub(super) fn short(value: f64) -> String {
     match value.abs() {
         0.0 => "0".into(),
-        size if (1e-3..1e9).contains(&size) => format!("{value:.*}", (2.0 - size.log10().floor()).max(0.0) as usize),
+        size if (1e-3..1e9).contains(&size) => {
+            format!("{value:.*}", (2.0 - (size * 1.0005).log10().floor()).max(0.0) as usize)
+        }
         _ => format!("{value:.2e}"),
     }
 }
@@ -96,6 +98,9 @@ pub(super) fn warnings(series: &Series, noise: Option<f64>, cores: Option<u64>) 
         warnings.push(format!(
             "the speed-up is superlinear, which Amdahl's law cannot describe; predictions use only the timings from {from} workers on, and may be too hopeful"
         ));
+    }
+    if !model.weak && points.len() > 2 && points.windows(2).all(|pair| pair[1].seconds > pair[0].seconds) {
+        warnings.push("the time rises with the workers; if the work grew with them too, add --weak".into());
     }
     if let Some(noise) = noise.filter(|noise| *noise > 0.1) {
         warnings.push(format!(

@@ -1,7 +1,7 @@
 //! The page of `compare`, and the tables that it shares with the terminal.
 
 use paceline_forecast::compare::{Kernel, Roofline, Side};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::page::{Bar, Page, Section};
 use super::{Grid, Report, figure, percent};
@@ -13,12 +13,9 @@ const LEAST_SHARE: f64 = 0.005;
 /// A table under its title and a sentence.
 pub type Titled = (&'static str, String, Grid);
 
-/// Such as `tile=4 threads=64`.
-pub fn spelled(setting: &Map<String, Value>) -> String {
-    let word = |(name, value): (&String, &Value)| {
-        format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), String::from))
-    };
-    setting.iter().map(word).collect::<Vec<_>>().join(" ")
+/// A parameter's value as people type it.
+pub fn spelled(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 /// All that there is to show.
@@ -70,7 +67,12 @@ fn of_runs(sides: &[Side]) -> Vec<Titled> {
 fn of_kernel(Kernel { cards, fastest_tuned, fastest_untuned, portable }: &Kernel) -> Vec<Titled> {
     let times = |ratio: f64| format!("{ratio:.2}x");
     let mut tuning = Grid::new(["", "tuned ms", "untuned ms", "gain", "within 10%", "ran", "failed", "roofline"]);
-    let mut best = Grid::new(["", "setting"]);
+    let together = portable.iter().map(|portable| ("all together", &portable.parameters));
+    let settings: Vec<_> = cards.iter().map(|card| (card.name.as_str(), &card.best)).chain(together).collect();
+    let mut best = Grid::new([""].into_iter().chain(settings.iter().map(|(name, _)| *name)));
+    for name in cards[0].best.keys() {
+        best.push([name.clone()].into_iter().chain(settings.iter().map(|(_, setting)| spelled(&setting[name]))));
+    }
     let mut carried = Grid::new(["best of"].into_iter().chain(cards.iter().map(|card| card.name.as_str())));
     for card in cards {
         tuning.push([
@@ -83,12 +85,10 @@ fn of_kernel(Kernel { cards, fastest_tuned, fastest_untuned, portable }: &Kernel
             card.failed.to_string(),
             roofline(card.roofline),
         ]);
-        best.push([card.name.clone(), spelled(&card.best)]);
         let there = card.carried.iter().map(|ratio| ratio.map_or_else(|| "did not run".into(), times));
         carried.push([card.name.clone()].into_iter().chain(there));
     }
     if let Some(portable) = portable {
-        best.push(["all together".into(), spelled(&portable.parameters)]);
         carried.push(["all together".to_owned()].into_iter().chain(portable.slowdowns.iter().copied().map(times)));
     }
     let winner = match fastest_tuned == fastest_untuned {

@@ -1,6 +1,7 @@
 //! The command and the public crate, run as users run them.
 
 mod bad_input;
+mod comparing;
 mod damage;
 mod desk;
 mod explaining;
@@ -14,4 +15,5 @@ mod reference;
 mod reports;
 mod resuming;
 mod sameness;
+mod scaling;
 mod shops;

@@ -3,7 +3,7 @@
 use crate::desk::{Desk, assert_close, number, repository};
 
 /// The quoted path of something under `../shared/data`.
-fn shared(name: &str) -> Option<String> {
+pub fn shared(name: &str) -> Option<String> {
     let path = repository().join("../shared/data").join(name);
     if !path.exists() {
         assert!(std::env::var_os("CI").is_none(), "{} is absent", path.display());
