@@ -4,7 +4,8 @@ model = paceline.train("trips/*.parquet", target="fare_amount")
 model.predict(frame)
 """
 
-from typing import TYPE_CHECKING
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from ._errors import DataError, DeviceError, Error, FileError, FormatError, PacelineWarning, UsageError
 from ._model import Model, Summary, load
@@ -35,6 +36,7 @@ __all__ = [
     "train",
 ]
 
+_MODULES = ("dask",)
 _ESTIMATORS = ("BoostClassifier", "BoostRegressor", "ElasticNet", "ElasticNetCV", "ForestClassifier", "ForestRegressor")
 
 # Pickles name a class by its module, so they must not hold the private ones.
@@ -42,8 +44,10 @@ for _name in __all__:
     globals()[_name].__module__ = __name__
 
 
-def __getattr__(name: str) -> type:
-    """Imports scikit-learn, which takes a second, only for those who use an estimator."""
+def __getattr__(name: str) -> Any:
+    """Imports scikit-learn or Dask, which take a second, only for those who use them."""
+    if name in _MODULES:
+        return importlib.import_module(f".{name}", __name__)
     if name not in _ESTIMATORS:
         raise AttributeError(f"module 'paceline' has no attribute {name!r}")
     try:
@@ -53,8 +57,7 @@ def __getattr__(name: str) -> type:
     for own in _ESTIMATORS:
         globals()[own] = getattr(_estimators, own)
         globals()[own].__module__ = __name__
-    found: type = globals()[name]
-    return found
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

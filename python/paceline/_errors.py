@@ -3,6 +3,8 @@
 import os
 import sys
 import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
 from types import FrameType
 
 
@@ -34,11 +36,18 @@ class PacelineWarning(UserWarning):
     """What the command would print as a warning."""
 
 
+# Hears the warnings of a task that runs far from its caller.
+relay: ContextVar[Callable[[str], object] | None] = ContextVar("relay", default=None)
+
+
 def warn(message: str) -> None:
     """Warns at the line that called into the package."""
+    if (listener := relay.get()) is not None:
+        listener(message)
+        return
     package = os.path.dirname(__file__)
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and os.path.dirname(frame.f_code.co_filename) == package:
+    while frame is not None and frame.f_code.co_filename.startswith(package + os.sep):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, PacelineWarning, stacklevel=level)

@@ -41,6 +41,10 @@ class Summary:
     device: str
     seconds: dict[str, float] = field(repr=False)
     """The `total`, and each phase."""
+    ranks: int
+    """The workers, or cards, that shared the rows."""
+    communication: dict[str, float]
+    """The shares of their time that went on `exchanging`, and on `waiting` for the slowest."""
 
 
 class Model:
@@ -124,9 +128,12 @@ class Model:
 
     def predict(self, data: object, *, threads: int | None = None, device: str = "auto") -> NDArray[Any]:
         """Each row's value, or its likeliest class."""
+        return self._labelled(self._predictions(data, threads, device))
+
+    def _labelled(self, predictions: bytearray) -> NDArray[Any]:
         import numpy as np
 
-        values = np.frombuffer(self._predictions(data, threads, device))
+        values = np.frombuffer(predictions)
         if self._classes is None:
             return values
         labels: NDArray[Any] = np.array(self._classes)[values.reshape(-1, len(self._classes)).argmax(axis=1)]

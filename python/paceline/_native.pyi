@@ -3,11 +3,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, final
 
-__all__ = ["Model", "Table", "__version__", "command", "declarations", "train"]
+__all__ = ["Model", "Table", "__version__", "command", "declarations", "replace", "train"]
 __version__: str
 
 _Path: TypeAlias = str | PathLike[str]
-_Data: TypeAlias = Table | list[str]
+_Data: TypeAlias = Table | list[str] | dict[str, Any]
+_Place: TypeAlias = tuple[int, int, int, Callable[[list[bytes]], list[bytes]]]
 _Watcher: TypeAlias = Callable[[str, int, int, tuple[str, float] | None], None]
 _Resources: TypeAlias = tuple[int | None, str, _Watcher | None]
 _Callback: TypeAlias = Callable[[int, str, float], object]
@@ -46,16 +47,18 @@ class Model:
     def takes_numbers(self) -> bool: ...
     def predict_numbers(self, rows: object) -> bytearray: ...
     def predict(self, data: _Data, resources: _Resources) -> bytearray: ...
+    def predict_share(self, data: _Data, share: tuple[int, int], resources: _Resources) -> bytearray: ...
     def explain(self, data: _Data, resources: _Resources) -> tuple[bytearray, int]: ...
     def evaluate(self, data: _Data, filter: str | None, resources: _Resources) -> dict[str, float]: ...
 
 def command(arguments: list[str]) -> int: ...
 def declarations() -> list[tuple[str, str, str]]: ...
+def replace(path: _Path, contents: bytes) -> None: ...
 def train(
-    data: _Data,
-    valid: _Data | None,
+    rows: tuple[_Data, _Data | None],
     target: str,
     settings: list[tuple[str, str]],
     functions: tuple[_Callback | None, _Objective | None],
     resources: _Resources,
+    surroundings: tuple[_Path | None, _Place | None],
 ) -> tuple[Model, dict[str, Any]]: ...

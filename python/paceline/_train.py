@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -39,6 +40,7 @@ def train(
     threads: int | None = None,
     device: str = "auto",
     progress: bool | None = None,
+    trace: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Model:
     """Trains a model. The options are the flags of `paceline train`, with `_` for `-`.
@@ -53,6 +55,7 @@ def train(
         threads: By default, the CPUs that the process may use.
         device: `auto`, `cpu`, `cuda` or `rocm`.
         progress: Whether to draw a bar. By default, long jobs do in a terminal or a notebook.
+        trace: A file for what each superstep cost.
     """
     given: dict[str, Any] = {"target": target, **options}
     if target is None:
@@ -80,11 +83,16 @@ def train(
             raise TypeError(f"`{name}` must be a function, not {function!r}")
     functions = (None if callback is None else _told(callback), None if objective is None else _checked(objective))
     target_name = given.pop("target")
-    chosen = list(settings(given))
-    chosen += [("categorical", name) for name in _tables.coded_columns(data) if _is_feature(name, target_name, chosen)]
+    chosen = settings_for(data, target_name, given)
     with Watch(threads, device, progress) as resources:
-        model, summary = _native.train(rows, valid_rows, target_name, chosen, functions, resources)
+        model, summary = _native.train((rows, valid_rows), target_name, chosen, functions, resources, (trace, None))
     return Model._of(model, Summary(**summary))
+
+
+def settings_for(data: object, target: str, options: Mapping[str, object]) -> list[tuple[str, str]]:
+    """The options as the native half takes them, with the categories that only a frame's types reveal."""
+    chosen = list(settings(options))
+    return chosen + [("categorical", name) for name in _tables.coded_columns(data) if _is_feature(name, target, chosen)]
 
 
 def _is_feature(column: str, target: str, chosen: list[tuple[str, str]]) -> bool:

@@ -5,9 +5,19 @@ enum Kind { SQUARED, ABSOLUTE, HUBER, QUANTILE, POISSON, GAMMA, TWEEDIE, LOGISTI
 struct Objective {
     u32 kind, outputs;
     double parameter;  // the loss's own, or the centre of a mean
-    u64 stream, first_row;
+    u64 stream, runs;
     u64 poisson[8];
 };
+
+// As `RowNumbers::at`. A run is its first row here, and that row's number among all ranks'.
+DEVICE u64 row_number(u64 count, const u64* __restrict__ runs, u64 row) {
+    u64 low = 0;
+    for (u64 high = count; high - low > 1;) {
+        const u64 middle = (low + high) / 2;
+        if (runs[2 * middle] <= row) low = middle; else high = middle;
+    }
+    return runs[2 * low + 1] + (row - runs[2 * low]);
+}
 
 DEVICE double at_least(double hessian) { return hessian > 1e-16 ? hessian : 1e-16; }
 
@@ -43,7 +53,8 @@ DEVICE double2 derivatives(u32 kind, double parameter, double score, double targ
 }
 
 // Scores, gradients and hessians lie output after output. Weights, hessians and `trains` may be null.
-KERNEL derive(Objective objective, u64 rows, const double* __restrict__ scores, const double* __restrict__ targets,
+KERNEL derive(Objective objective, u64 rows, const u64* __restrict__ runs,
+              const double* __restrict__ scores, const double* __restrict__ targets,
               const double* __restrict__ weights, const u32* __restrict__ trains, float* __restrict__ gradients,
               float* __restrict__ hessians) {
     const u32 kind = objective.kind, outputs = objective.outputs;
@@ -56,7 +67,7 @@ KERNEL derive(Objective objective, u64 rows, const double* __restrict__ scores, 
             for (u32 k = 1; k < outputs; k++) largest = scores[k * rows + row] > largest ? scores[k * rows + row] : largest;
             for (u32 k = 0; k < outputs; k++) sum += same_exp(scores[k * rows + row] - largest);
         } else if (kind == BOOTSTRAPPED_MEAN) {
-            const u64 bits = random_bits(objective.stream, objective.first_row + row);
+            const u64 bits = random_bits(objective.stream, row_number(objective.runs, runs, row));
             u32 count = 0;
 #pragma unroll
             for (u32 k = 0; k < 8; k++) count += bits >= objective.poisson[k];
@@ -112,10 +123,12 @@ KERNEL measure(u64 rows, const float* __restrict__ gradients, const float* __res
     }
 }
 
-KERNEL sample(u64 words, u64 stream, u64 least, u64 first_row, const u32* __restrict__ trains, u32* __restrict__ sampled) {
+KERNEL sample(u64 words, u64 stream, u64 least, u64 count, const u64* __restrict__ runs,
+              const u32* __restrict__ trains, u32* __restrict__ sampled) {
     for (u64 word = grid_thread(); word < words; word += grid_threads()) {
         u32 bits = 0;
-        for (u32 bit = 0; bit < 32; bit++) bits |= (u32)(random_bits(stream, first_row + 32 * word + bit) >= least) << bit;
+        for (u32 bit = 0; bit < 32; bit++)
+            bits |= (u32)(random_bits(stream, row_number(count, runs, 32 * word + bit)) >= least) << bit;
         sampled[word] = trains ? bits & trains[word] : bits;
     }
 }

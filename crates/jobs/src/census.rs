@@ -64,7 +64,7 @@ impl Census {
     ) -> Result<Self> {
         let purpose = if names.is_empty() { Purpose::Count } else { Purpose::Categories };
         let scan = Scan::new(&table, recipe, ScanOptions { filter: filter.clone(), purpose, keep: Vec::new() })?;
-        let parts = table.parts(worker.rank(), worker.ranks());
+        let parts = table.own_parts();
         let empty = Findings { levels: vec![BTreeSet::new(); names.len()], ..Findings::default() };
         let input_rows = parts.iter().map(|part| part.rows() as u64).sum();
         worker.superstep("count", Cost::of(input_rows, names.len() + 1, 8 * (names.len() + 1)), || {
@@ -80,20 +80,28 @@ impl Census {
                 own.check_levels(names).map(|()| rows)
             };
             let counts: Vec<u64> = parts.par_iter().map(count).collect::<Result<_>>()?;
-            let (mut found, mut next) = (empty.clone(), 0);
-            let by_rank = gather(&own.into_inner().unwrap_or_else(PoisonError::into_inner), worker)?;
-            for (rank, theirs) in by_rank.into_iter().enumerate() {
-                next += if rank < worker.rank() { theirs.rows } else { 0 };
-                found.merge(theirs);
-            }
+            let mut found = empty.clone();
+            gather(&own.into_inner().unwrap_or_else(PoisonError::into_inner), worker)?
+                .into_iter()
+                .for_each(|theirs| found.merge(theirs));
             found.check_levels(names)?;
-            let numbers = counts.into_iter().map(|count| {
-                next += count;
-                next - count..next
-            });
+            let numbers = number(&parts, &counts, worker)?;
             Ok(Self { table, filter, parts: parts.into_iter().zip(numbers).collect(), found })
         })
     }
+}
+
+/// The numbers of the kept rows in each of this rank's parts, which may lie between other ranks'.
+fn number(parts: &[Part], counts: &[u64], worker: &Worker) -> Result<Vec<Range<u64>>> {
+    let own: Vec<[u64; 2]> = parts.iter().zip(counts).map(|(part, &count)| [part.first_row(), count]).collect();
+    let mut all = worker.all_gather(&own)?.concat();
+    all.sort_unstable();
+    all.iter_mut().fold(0, |before, [_, count]| before + std::mem::replace(count, before));
+    let numbers = own.into_iter().map(|[position, count]| {
+        let [_, first] = all[all.partition_point(|[other, _]| *other < position)];
+        first..first + count
+    });
+    Ok(numbers.collect())
 }
 
 /// Every rank's value, in rank order.

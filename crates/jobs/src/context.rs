@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use paceline_runtime::{Alone, Cancel, Collective, Cost, Progress, Worker, available_threads, run_ranks, with_threads};
-use paceline_table::{Source, Table};
+use paceline_table::{Opening, Source, Table};
 
+use crate::census::gather;
 use crate::devices::{Device, DeviceChoice, Workload};
 use crate::stored::trace::gather_trace;
-use crate::{Error, Result, Trace};
+use crate::{Error, Model, Result, Trace};
 
 /// The most threads, and the most in-process ranks.
 const MOST_THREADS: usize = 1024;
@@ -64,10 +65,23 @@ impl Context<'_> {
             with_threads(threads, || job(&Rank { worker, choice: &self.device, started: Instant::now() }))?
         };
         match self.cluster {
+            Some(_) if self.ranks.is_some() => Err(Error::usage(
+                "--ranks starts ranks within one process; on a cluster the launcher sets their number",
+            )),
             Some(cluster) => on_rank(cluster, threads).inspect_err(|error| cluster.abort(&error.to_string())),
             None if ranks == 1 => on_rank(&Alone, threads),
             None => Ok(run_ranks(ranks, |collective| on_rank(collective, threads.div_ceil(ranks)))?.swap_remove(0)),
         }
+    }
+
+    /// Whether this process prints and writes the results: it does unless it is a later rank of a cluster.
+    pub fn leads(&self) -> bool {
+        self.cluster.is_none_or(|cluster| cluster.rank() == 0)
+    }
+
+    /// The same resources as one rank of a cluster, or else as the only one.
+    pub(crate) fn one_in_each_process(&self) -> Self {
+        if self.cluster.is_some() { self.clone() } else { self.alone() }
     }
 
     /// The same resources as one rank, on the first card if several are named.
@@ -78,15 +92,37 @@ impl Context<'_> {
 
 impl Rank<'_> {
     pub fn open(&self, source: &Source) -> Result<Table> {
-        self.worker.superstep("open", Cost::default(), || Ok(Table::open(source)?))
+        self.worker.superstep("open", Cost::default(), || {
+            let opening = Opening::begin(source, self.worker.rank(), self.worker.ranks())?;
+            let findings = gather(&opening.findings(), &self.worker)?;
+            Ok(opening.finish(findings)?)
+        })
+    }
+
+    /// Fails unless every rank has read the same model.
+    pub fn check_same(&self, model: &Model) -> Result<()> {
+        if self.worker.ranks() == 1 {
+            return Ok(());
+        }
+        let hashes = self.worker.all_gather(&[model.hash()])?.concat();
+        match hashes.iter().position(|hash| *hash != hashes[0]) {
+            Some(rank) => {
+                Err(Error::data(format!("rank {rank} has read another model than rank 0; give all the same file")))
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn device(&self, workload: Workload, warnings: &mut Vec<String>) -> Result<Device> {
-        self.worker.superstep("device", Cost::default(), || self.choice.open(self.worker.rank(), workload, warnings))
+        self.worker
+            .superstep("device", Cost::default(), || self.choice.open(self.worker.local_rank(), workload, warnings))
     }
 
     /// Ends the job's record. `shape` is its rows and features.
-    pub fn finish(&self, job: &str, device: &Device, shape: (u64, usize), mut warnings: Vec<String>) -> Result<Run> {
+    pub fn finish(&self, job: &str, device: &Device, shape: (u64, usize), warnings: Vec<String>) -> Result<Run> {
+        self.worker.separate_waiting()?;
+        // A card that one rank could not use is known to that rank alone.
+        let mut warnings = gather(&warnings, &self.worker)?.concat();
         let mut seen = std::collections::HashSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
         let device = if self.worker.ranks() > 1 && self.choice.cards() > 1 {

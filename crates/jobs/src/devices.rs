@@ -20,7 +20,7 @@ pub enum DeviceChoice {
     Auto,
     /// The job's threads.
     Cpu,
-    /// These cards of one back end. Ranks take them in turn.
+    /// These cards of one back end, or all if none is listed. The ranks of a host take them in turn.
     Cards(Backend, Vec<usize>),
     /// A card that is open already, with its own launch shapes.
     Opened(Gpu),
@@ -47,12 +47,16 @@ pub(crate) enum Device {
 impl DeviceChoice {
     /// How many cards it names.
     pub(crate) fn cards(&self) -> usize {
-        if let Self::Cards(_, cards) = self { cards.len() } else { 0 }
+        if let Self::Cards(_, cards) = self { cards.len().max(1) } else { 0 }
     }
 
     pub(crate) fn open(&self, rank: usize, workload: Workload, warnings: &mut Vec<String>) -> Result<Device> {
         match self {
             Self::Cpu => Ok(Device::Cpu),
+            Self::Cards(backend, cards) if cards.is_empty() => {
+                let present = if rank == 0 { 1 } else { Survey::of(*backend).cards.map_or(1, |cards| cards.len()) };
+                Device::card(*backend, rank % present.max(1))
+            }
             Self::Cards(backend, cards) => Device::card(*backend, cards[rank % cards.len()]),
             Self::Opened(gpu) => Ok(Device::Gpu { gpu: gpu.clone(), name: self.to_string() }),
             Self::Auto if workload.thread_seconds < LEAST_GPU_SECONDS * rayon::current_num_threads() as f64 => {
@@ -80,16 +84,21 @@ impl FromStr for DeviceChoice {
         let wrong =
             || Error::usage(format!("--device takes auto, cpu, cuda or rocm, or cards as in cuda:0,1, not `{text}`"));
         let lowered = text.trim().to_lowercase();
-        let (backend, cards) = match lowered.split_once(':').unwrap_or((&lowered, "0")) {
-            _ if lowered == "auto" => return Ok(Self::Auto),
-            _ if lowered == "cpu" => return Ok(Self::Cpu),
-            ("cuda", cards) => (Backend::Cuda, cards),
-            ("rocm", cards) => (Backend::Rocm, cards),
-            _ => return Err(wrong()),
-        };
+        let (backend, cards) =
+            match lowered.split_once(':').map_or((&*lowered, None), |(name, cards)| (name, Some(cards))) {
+                _ if lowered == "auto" => return Ok(Self::Auto),
+                _ if lowered == "cpu" => return Ok(Self::Cpu),
+                ("cuda", cards) => (Backend::Cuda, cards),
+                ("rocm", cards) => (Backend::Rocm, cards),
+                _ => return Err(wrong()),
+            };
         Ok(Self::Cards(
             backend,
-            cards.split(',').map(|card| card.trim().parse().map_err(|_| wrong())).collect::<Result<_>>()?,
+            cards
+                .iter()
+                .flat_map(|cards| cards.split(','))
+                .map(|card| card.trim().parse().map_err(|_| wrong()))
+                .collect::<Result<_>>()?,
         ))
     }
 }
@@ -99,6 +108,7 @@ impl fmt::Display for DeviceChoice {
         match self {
             Self::Auto => out.write_str("auto"),
             Self::Cpu => out.write_str("cpu"),
+            Self::Cards(backend, cards) if cards.is_empty() => write!(out, "{backend}"),
             Self::Cards(backend, cards) => {
                 write!(out, "{backend}:{}", cards.iter().map(usize::to_string).collect::<Vec<_>>().join(","))
             }

@@ -28,6 +28,7 @@ pub fn evaluate(model: &Model, data: &Source, filter: Option<&str>, context: &Co
     filter.map(check_predicate).transpose()?;
     context.run(|rank| {
         let (recipe, worker) = (&model.encoding.recipe, &rank.worker);
+        rank.check_same(model)?;
         let census = Census::rows_only(rank.open(data)?, recipe, filter.map(str::to_owned), worker)?;
         census.found.require_rows("evaluate on", &recipe.target().name)?;
         model.check_targets(&census.found)?;

@@ -86,7 +86,7 @@ pub fn explain_to_file(
 ) -> Result<Written> {
     let attribution = Attribution::new(model, context)?;
     let columns: Vec<_> = model.explanation_columns().into_iter().map(|name| (name, OutputKind::Number)).collect();
-    context.alone().run(|rank| {
+    context.one_in_each_process().run(|rank| {
         let mut pass = Pass::new(model, data, keep, "explain", rank)?;
         pass.write(out, &columns, |batch| {
             rank.worker.check_cancelled()?;

@@ -35,6 +35,11 @@ pub enum Body {
 }
 
 impl Model {
+    /// Equal models have equal hashes.
+    pub(crate) fn hash(&self) -> u64 {
+        self.to_bytes().iter().fold(0, |hash, &byte| paceline_runtime::random::Stream::new(hash, byte.into(), "").key())
+    }
+
     /// How its scores become predictions.
     pub fn link(&self) -> Link {
         if self.learner == Learner::Forest && self.encoding.labels.is_some() { Link::Shares } else { self.loss.link() }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use paceline_learn::metric::likeliest;
 use paceline_learn::rows::Batch;
 use paceline_runtime::{Cost, Progress};
-use paceline_table::{Kept, Output, OutputColumn, OutputKind, Part, Purpose, Scan, ScanOptions, Source, Table};
+use paceline_table::{Kept, OutputColumn, OutputKind, Part, Purpose, Scan, ScanOptions, Source, Table};
 use rayon::prelude::*;
 
 use crate::context::Rank;
+use crate::ordered::Ordered;
 use crate::rows::{Encoder, read_part};
 use crate::{Context, Labels, Model, Result, Run};
 
@@ -43,9 +44,20 @@ impl Model {
 
 /// Predicts every row of `data`.
 pub fn predict(model: &Model, data: &Source, context: &Context<'_>) -> Result<Predictions> {
+    predict_share(model, data, (0, 1), context)
+}
+
+/// Predicts one of some even, contiguous shares of the rows, with no word to whoever predicts the others.
+pub fn predict_share(
+    model: &Model,
+    data: &Source,
+    (share, shares): (usize, usize),
+    context: &Context<'_>,
+) -> Result<Predictions> {
     context.alone().run(|rank| {
         let mut pass = Pass::new(model, data, &[], "predict", rank)?;
-        let device = rank.device(model.workload(pass.table.rows()), &mut pass.warnings)?;
+        pass.parts = pass.table.parts(share, shares);
+        let device = rank.device(model.workload(pass.own_rows()), &mut pass.warnings)?;
         let scorer = model.scorer(&device)?;
         let columns = pass.collect(model.prediction_columns().len(), |batch| scorer.predictions(batch))?;
         Ok(Predictions { columns, run: rank.finish("predict", &device, pass.shape(), pass.warnings)? })
@@ -63,9 +75,9 @@ pub fn predict_to_file(
     let labels = model.encoding.labels.as_ref();
     let mut columns = Vec::from_iter(labels.map(|labels| ("prediction".to_owned(), label_kind(labels))));
     columns.extend(model.prediction_columns().into_iter().map(|name| (name, OutputKind::Number)));
-    context.alone().run(|rank| {
+    context.one_in_each_process().run(|rank| {
         let mut pass = Pass::new(model, data, keep, "predict", rank)?;
-        let device = rank.device(model.workload(pass.table.rows()), &mut pass.warnings)?;
+        let device = rank.device(model.workload(pass.own_rows()), &mut pass.warnings)?;
         let scorer = model.scorer(&device)?;
         pass.write(out, &columns, |batch| {
             let predictions = scorer.predictions(batch)?;
@@ -101,6 +113,7 @@ fn label_column(labels: &Labels, classes: impl Iterator<Item = usize>) -> Output
 pub(crate) struct Pass<'a> {
     pub table: Table,
     pub warnings: Vec<String>,
+    parts: Vec<Part>,
     model: &'a Model,
     scan: Scan,
     phase: &'static str,
@@ -115,10 +128,15 @@ impl<'a> Pass<'a> {
         phase: &'static str,
         rank: &'a Rank<'a>,
     ) -> Result<Self> {
+        rank.check_same(model)?;
         let table = rank.open(data)?;
         let options = ScanOptions { filter: None, purpose: Purpose::Predict, keep: keep.to_vec() };
         let scan = Scan::new(&table, &model.encoding.recipe, options)?;
-        Ok(Self { table, warnings: scan.warnings().to_vec(), model, scan, phase, rank })
+        Ok(Self { parts: table.own_parts(), table, warnings: scan.warnings().to_vec(), model, scan, phase, rank })
+    }
+
+    fn own_rows(&self) -> u64 {
+        self.parts.iter().map(|part| part.rows() as u64).sum()
     }
 
     /// Its rows and features.
@@ -131,7 +149,7 @@ impl<'a> Pass<'a> {
         width: usize,
         results: impl Fn(&Batch) -> Result<Vec<Vec<f64>>> + Sync,
     ) -> Result<Vec<Vec<f64>>> {
-        let mut columns: Vec<Vec<f64>> = (0..width).map(|_| Vec::with_capacity(self.table.rows() as usize)).collect();
+        let mut columns: Vec<Vec<f64>> = (0..width).map(|_| Vec::with_capacity(self.own_rows() as usize)).collect();
         self.stream(&|batch, _| results(batch), &mut |own| {
             columns.iter_mut().zip(own).for_each(|(column, own)| column.extend(own));
             Ok(())
@@ -145,10 +163,11 @@ impl<'a> Pass<'a> {
         columns: &[(String, OutputKind)],
         results: impl Fn(&Batch) -> Result<Vec<OutputColumn>> + Sync,
     ) -> Result<()> {
-        let mut output = Output::create(out, columns, self.scan.kept_columns())?;
+        let worker = &self.rank.worker;
+        let mut output = Ordered::create(out, columns, self.scan.kept_columns(), worker)?;
         let encoder = output.encoder();
-        self.stream(&|batch, kept| Ok(encoder.encode(results(batch)?, kept)?), &mut |chunk| Ok(output.write(chunk)?))?;
-        self.rank.worker.superstep("save", Cost::default(), || Ok(output.finish()?))
+        self.stream(&|batch, kept| Ok(encoder.encode(results(batch)?, kept)?), &mut |chunk| output.write(chunk))?;
+        worker.superstep("save", Cost::default(), || output.finish(worker))
     }
 
     /// Parts are read a wave at a time, which bounds the results in memory. Batches are handed to other threads too, so
@@ -159,7 +178,7 @@ impl<'a> Pass<'a> {
         take: &mut dyn FnMut(T) -> Result<()>,
     ) -> Result<()> {
         let (worker, encoder) = (&self.rank.worker, Encoder::new(&self.model.encoding));
-        let ((total, features), threads) = (self.shape(), rayon::current_num_threads());
+        let (total, features, threads) = (self.own_rows(), self.shape().1, rayon::current_num_threads());
         let of_part = |part: &Part, together: usize| {
             let (mut results, mut waiting, mut translations) = (Vec::new(), Vec::new(), encoder.translations());
             let mut flush = |waiting: Vec<(Batch, Kept)>| {
@@ -176,7 +195,7 @@ impl<'a> Pass<'a> {
             flush(waiting).map(|()| results)
         };
         let mut done = 0;
-        for wave in self.table.parts(0, 1).chunks(2 * threads) {
+        for wave in self.parts.chunks(2 * threads) {
             worker.report(Progress { stage: self.phase, done, total, metric: None });
             let rows = wave.iter().map(|part| part.rows() as u64).sum();
             let results: Vec<Vec<T>> = worker.superstep(self.phase, Cost::of(rows, features, 8 * features), || {

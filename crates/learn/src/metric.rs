@@ -3,7 +3,6 @@
 
 use paceline_runtime::math::{exp, ln};
 use paceline_runtime::{ExactSum, Worker};
-use rayon::prelude::*;
 
 use crate::Result;
 
@@ -155,7 +154,11 @@ impl Tally {
     /// Each metric over every rank's rows; NaN where it is undefined, as AUC is for one class.
     pub fn finish(mut self, worker: &Worker) -> Result<Vec<(Metric, f64)>> {
         worker.all_reduce_exact(&mut self.sums)?;
-        let auc = if self.metrics.contains(&Metric::Auc) { mean_auc(self.ranked, worker)? } else { f64::NAN };
+        let auc = if self.metrics.contains(&Metric::Auc) {
+            crate::auc::mean(self.ranked, self.sums[0].value(), worker)?
+        } else {
+            f64::NAN
+        };
         let means: Vec<f64> = self.sums.iter().map(|sum| sum.value() / self.sums[0].value()).collect();
         let variance = means[2] - means[1] * means[1];
         let value = |metric: Metric, mean: f64| match metric {
@@ -167,26 +170,6 @@ impl Tally {
         };
         Ok(self.metrics.iter().zip(&means[MOMENTS..]).map(|(&metric, &mean)| (metric, value(metric, mean))).collect())
     }
-}
-
-/// The mean AUC of the classes that occur.
-fn mean_auc(mut ranked: Vec<Vec<[f64; 2]>>, worker: &Worker) -> Result<f64> {
-    let classes = worker.all_gather(&[ranked.len()])?.concat().into_iter().max().unwrap_or(0);
-    ranked.resize(classes, Vec::new());
-    let mut areas = Vec::new();
-    for own in ranked {
-        let mut rows = if worker.ranks() == 1 { own } else { worker.all_gather(&own)?.concat() };
-        rows.par_sort_unstable_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
-        let (mut area, mut positives, mut negatives) = (0.0, 0.0, 0.0);
-        for tied in rows.chunk_by(|a, b| a[0] == b[0]) {
-            let positive: f64 = tied.iter().map(|row| row[1].max(0.0)).sum();
-            let negative: f64 = tied.iter().map(|row| (-row[1]).max(0.0)).sum();
-            area += positive * (negatives + negative / 2.0);
-            (positives, negatives) = (positives + positive, negatives + negative);
-        }
-        areas.extend((positives * negatives > 0.0).then(|| area / (positives * negatives)));
-    }
-    Ok(areas.iter().sum::<f64>() / areas.len() as f64)
 }
 
 #[cfg(test)]

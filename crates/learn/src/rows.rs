@@ -50,7 +50,50 @@ impl Batch {
     }
 }
 
-/// This rank's contiguous share of the rows, which can be streamed any number of times.
+/// The numbers of a rank's rows among all ranks'. They come in runs: one for a contiguous share, and one for each
+/// partition where the rows stay wherever a cluster happened to put them.
+#[derive(Debug, Clone)]
+pub struct RowNumbers(Vec<[u64; 2]>);
+
+impl RowNumbers {
+    /// Those of the rows in these parts. Rows past the last part carry on from it.
+    pub fn of(parts: &[Range<u64>]) -> Self {
+        let (mut runs, mut row) = (Vec::<[u64; 2]>::new(), 0);
+        for part in parts.iter().filter(|part| !part.is_empty()) {
+            if runs.last().is_none_or(|[start, number]| number + (row - start) != part.start) {
+                runs.push([row, part.start]);
+            }
+            row += part.end - part.start;
+        }
+        Self(if runs.is_empty() { vec![[0, 0]] } else { runs })
+    }
+
+    /// Each run's first row on this rank, and that row's number. The first run starts at row 0.
+    pub fn runs(&self) -> &[[u64; 2]] {
+        &self.0
+    }
+
+    /// One row's number.
+    #[inline]
+    pub fn at(&self, row: usize) -> u64 {
+        let [start, number] = self.0[self.0.partition_point(|[start, _]| *start <= row as u64) - 1];
+        number + (row as u64 - start)
+    }
+
+    /// The numbers of some consecutive rows.
+    pub fn within(&self, rows: Range<usize>) -> Vec<u64> {
+        let (mut numbers, end) = (Vec::with_capacity(rows.len()), rows.end as u64);
+        while numbers.len() < rows.len() {
+            let row = (rows.start + numbers.len()) as u64;
+            let next = self.0.partition_point(|[start, _]| *start <= row);
+            let ([start, number], stop) = (self.0[next - 1], self.0.get(next).map_or(end, |run| run[0].min(end)));
+            numbers.extend(number + (row - start)..number + (stop - start));
+        }
+        numbers
+    }
+}
+
+/// This rank's share of the rows, which can be streamed any number of times.
 ///
 /// It comes in parts that threads read side by side. Where parts and batches end depends on the files and the ranks,
 /// but never on the number of threads.
@@ -61,7 +104,7 @@ pub trait RowSource: Sync {
     /// Whether its batches have weights.
     fn is_weighted(&self) -> bool;
 
-    /// The row numbers in each part. Each range starts where the one before ends, and may be empty.
+    /// The row numbers in each part. The ranges ascend, and may be empty.
     fn parts(&self) -> Vec<Range<u64>>;
 
     /// Hands `sink` the part's rows, in order.

@@ -5,6 +5,7 @@
 //! thread that called it.
 #![cfg(feature = "bindings")]
 
+mod cluster;
 mod error;
 mod job;
 mod matrix;
@@ -13,6 +14,7 @@ mod table;
 mod train;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use paceline_jobs::options::{DECLARATIONS, Shape};
 use pyo3::prelude::*;
@@ -35,12 +37,19 @@ fn declarations() -> Vec<(String, &'static str, &'static str)> {
     DECLARATIONS.iter().map(|own| (own.flag.replace('-', "_"), shape(own.shape), own.help)).collect()
 }
 
+/// Writes a file beside its place, and renames it there.
+#[pyfunction]
+fn replace(path: PathBuf, contents: &[u8]) -> PyResult<()> {
+    paceline_files::replace(&path, |out| out.write_all(contents)).map_err(|error| error::raise(error.into()))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<model::Model>()?;
     module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
+    module.add_function(wrap_pyfunction!(replace, module)?)?;
     module.add_function(wrap_pyfunction!(declarations, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)
 }

@@ -111,6 +111,20 @@ impl Model {
         deliver(py, job::run(py, &resources, |context, _| paceline_jobs::predict(self.0.model(), &source, context))?)
     }
 
+    fn predict_share<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        share: (usize, usize),
+        resources: Resources,
+    ) -> PyResult<Doubles<'py>> {
+        let (model, source) = (self.0.model(), data.source(py)?);
+        deliver(
+            py,
+            job::run(py, &resources, |context, _| paceline_jobs::predict_share(model, &source, share, context))?,
+        )
+    }
+
     fn explain<'py>(&self, py: Python<'py>, data: Data<'py>, resources: Resources) -> PyResult<(Doubles<'py>, usize)> {
         let source = data.source(py)?;
         let mut found =

@@ -34,15 +34,32 @@ pub struct Table {
 pub enum Data<'py> {
     Memory(Bound<'py, Table>),
     Files(Vec<PathBuf>),
+    /// One rank's partitions, and the position of each among all.
+    Partitions {
+        #[pyo3(item)]
+        positions: Vec<usize>,
+        #[pyo3(item)]
+        tables: Vec<Bound<'py, Table>>,
+    },
 }
 
 impl Data<'_> {
     pub fn source(&self, py: Python<'_>) -> PyResult<Source> {
         let source = match self {
-            Self::Memory(table) => Source::arrow(table.get().schema.clone(), table.get().batches.clone()),
+            Self::Memory(table) => table.get().source(),
+            Self::Partitions { positions, tables } => {
+                let own = positions.iter().zip(tables).map(|(&position, table)| Ok((position, table.get().source()?)));
+                own.collect::<Result<_, _>>().and_then(Source::partitions)
+            }
             Self::Files(paths) => py.detach(|| Source::files(paths)),
         };
         source.map_err(|error| raise(error.into()))
+    }
+}
+
+impl Table {
+    fn source(&self) -> paceline_table::Result<Source> {
+        Source::arrow(self.schema.clone(), self.batches.clone())
     }
 }
 

@@ -1,13 +1,15 @@
 //! Training.
 
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 
 use paceline_jobs::options::Options;
-use paceline_jobs::{Hooks, Round, Trained, Training};
+use paceline_jobs::{Context, Hooks, Round, Trained, Training};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::cluster::{Cluster, Place};
 use crate::error::{raise, warn};
 use crate::job::{self, Resources};
 use crate::matrix;
@@ -18,17 +20,27 @@ use crate::table::Data;
 #[derive(FromPyObject)]
 pub struct Functions(Option<Py<PyAny>>, Option<Py<PyAny>>);
 
+/// The training rows, and any to validate on.
+#[derive(FromPyObject)]
+pub struct Rows<'py>(Data<'py>, Option<Data<'py>>);
+
+/// Where to write the trace, and this process's place in a cluster.
+#[derive(FromPyObject)]
+pub struct Surroundings(Option<PathBuf>, Option<Place>);
+
 /// Trains a model, and gives it with its summary. `settings` are keywords and their values as text.
 #[pyfunction]
 pub fn train<'py>(
     py: Python<'py>,
-    data: Data<'py>,
-    valid: Option<Data<'py>>,
+    rows: Rows<'py>,
     target: String,
     settings: Vec<(String, String)>,
     functions: Functions,
     resources: Resources,
+    surroundings: Surroundings,
 ) -> PyResult<(Model, Bound<'py, PyDict>)> {
+    let (Rows(data, valid), Surroundings(trace, place)) = (rows, surroundings);
+    trace.as_deref().map_or(Ok(()), paceline_files::check_writable).map_err(|error| raise(error.into()))?;
     let mut options = Options::default();
     for (keyword, text) in &settings {
         options.set(&keyword.replace('_', "-"), text).map_err(raise)?;
@@ -53,8 +65,11 @@ pub fn train<'py>(
             after_round: after_round.as_ref().map(|own| own as _),
             derivatives: derivatives.as_ref().map(|own| own as _),
         };
-        paceline_jobs::train_with(&training, hooks, context)
+        let cluster = place.as_ref().map(|place| Cluster { place, caller });
+        let context = Context { cluster: cluster.as_ref().map(|own| own as _), ..context.clone() };
+        paceline_jobs::train_with(&training, hooks, &context)
     })?;
+    trace.map_or(Ok(()), |path| paceline_jobs::store_trace(&run.trace, &path)).map_err(raise)?;
     warn(py, &run.warnings)?;
 
     let (found, measured) = (PyDict::new(py), summary.measured.first());
@@ -68,6 +83,9 @@ pub fn train<'py>(
     found.set_item("path", summary.path.iter().map(|own| (own.alpha, own.validation_loss)).collect::<Vec<_>>())?;
     found.set_item("device", &run.trace.device)?;
     found.set_item("seconds", by_name(py, [("total", run.trace.seconds)].into_iter().chain(run.trace.phases()))?)?;
+    let (exchanging, waiting) = run.trace.overhead();
+    found.set_item("ranks", run.trace.ranks)?;
+    found.set_item("communication", by_name(py, [("exchanging", exchanging), ("waiting", waiting)])?)?;
     Ok((Model::from(model), found))
 }
 

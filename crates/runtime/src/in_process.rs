@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::{Collective, Error, Reduce, Result};
+use crate::{Collective, Error, Result};
 
 /// One rank of [`run_ranks`].
 pub struct InProcess<'a> {
@@ -69,28 +69,6 @@ impl Collective for InProcess<'_> {
         self.ranks
     }
 
-    fn barrier(&self) -> Result<()> {
-        self.all_gather(&[]).map(drop)
-    }
-
-    fn all_reduce(&self, values: &mut [i64], how: Reduce) -> Result<()> {
-        for (rank, theirs) in self.all_gather(bytemuck::cast_slice(values))?.iter().enumerate() {
-            if theirs.len() != size_of_val(values) {
-                return Err(Error::Exchange(format!("rank {rank} reduced another number of values")));
-            }
-            if rank != self.rank {
-                for (value, other) in values.iter_mut().zip(theirs.chunks_exact(8).map(bytemuck::pod_read_unaligned)) {
-                    *value = if how == Reduce::Sum { *value + other } else { i64::max(*value, other) };
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn all_gather(&self, message: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.all_to_all(vec![message.to_vec(); self.ranks])
-    }
-
     fn all_to_all(&self, messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
         assert_eq!(messages.len(), self.ranks, "one message for each rank");
         let mut mail = self.mail();
@@ -123,6 +101,7 @@ impl Collective for InProcess<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Reduce;
 
     #[test]
     fn exchanges_reach_every_rank() {
@@ -143,10 +122,19 @@ mod tests {
     }
 
     #[test]
+    fn a_long_message_is_reduced_in_shares() {
+        let results = run_ranks(3, |ranks| {
+            let mut values: Vec<i64> = (0..10_001).map(|at| at * (ranks.rank() as i64 + 1)).collect();
+            ranks.all_reduce(&mut values, Reduce::Sum).map(|()| values)
+        });
+        assert!(results.unwrap().iter().all(|values| values.iter().copied().eq((0..10_001).map(|at| 6 * at))));
+    }
+
+    #[test]
     fn a_failing_rank_stops_the_others_with_its_own_message() {
         let result = run_ranks(3, |ranks| match ranks.rank() {
             2 => Err("trips.parquet is truncated".to_owned()),
-            _ => ranks.barrier().map_err(|error| {
+            _ => ranks.all_gather(&[]).map(drop).map_err(|error| {
                 assert_eq!(error.to_string(), "rank 2: trips.parquet is truncated");
                 error.to_string()
             }),
@@ -156,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_rank_that_leaves_early_is_named() {
-        let result = run_ranks(2, |ranks| if ranks.rank() == 1 { Ok(()) } else { ranks.barrier() });
+        let result = run_ranks(2, |ranks| if ranks.rank() == 1 { Ok(()) } else { ranks.all_gather(&[]).map(drop) });
         assert!(result.unwrap_err().to_string().contains("rank 1 left"));
     }
 }

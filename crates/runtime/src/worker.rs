@@ -59,6 +59,8 @@ struct Log {
     round: u64,
     /// The exchanges and work of the superstep that is running.
     open: Superstep,
+    /// The seconds in each exchange whose waiting has not been told apart yet, and the index of its step.
+    exchanges: Vec<(f32, Option<u32>)>,
 }
 
 impl<'a> Worker<'a> {
@@ -88,6 +90,11 @@ impl<'a> Worker<'a> {
         self.collective.ranks()
     }
 
+    /// This rank's number among those that share its host's cards.
+    pub fn local_rank(&self) -> usize {
+        self.collective.local_rank()
+    }
+
     /// Tells whoever is watching how far the job has come.
     pub fn report(&self, progress: Progress<'_>) {
         if let Some(watcher) = self.progress {
@@ -115,13 +122,17 @@ impl<'a> Worker<'a> {
     ) -> std::result::Result<T, E> {
         self.check_cancelled()?;
         self.log().open = Superstep { phase, calls: 1, cost, ..Superstep::default() };
+        let first_exchange = self.log().exchanges.len();
         let start = self.started.elapsed().as_secs_f64();
         let result = work();
         let seconds = self.started.elapsed().as_secs_f64() - start;
         let log = &mut *self.log();
         let step = Superstep { round: log.round, start, seconds, ..std::mem::take(&mut log.open) };
-        match log.steps[log.round_start..].iter_mut().find(|earlier| earlier.phase == phase) {
-            Some(earlier) => earlier.absorb(&step),
+        let index = (log.round_start..log.steps.len()).find(|&index| log.steps[index].phase == phase);
+        let own = index.unwrap_or(log.steps.len()) as u32;
+        log.exchanges[first_exchange..].iter_mut().for_each(|(_, step)| *step = Some(own));
+        match index {
+            Some(earlier) => log.steps[earlier].absorb(&step),
             None => log.steps.push(step),
         }
         result
@@ -130,6 +141,24 @@ impl<'a> Worker<'a> {
     /// Adds work to the running superstep, for one whose cost shows only as it runs.
     pub fn charge(&self, cost: Cost) {
         self.log().open.absorb(&Superstep { cost, ..Superstep::default() });
+    }
+
+    /// Tells waiting from exchanging in the supersteps so far. Every rank calls it, between supersteps.
+    ///
+    /// The last rank to reach an exchange waits for nobody, so the shortest stay in it is the exchange's own time. That
+    /// takes one reduction at the end, where a barrier before each exchange would double their latency.
+    pub fn separate_waiting(&self) -> Result<()> {
+        let exchanges = std::mem::take(&mut self.log().exchanges);
+        let mut negated: Vec<i64> = exchanges.iter().map(|(seconds, _)| -i64::from(seconds.to_bits())).collect();
+        self.collective.all_reduce(&mut negated, Reduce::Max)?;
+        let mut log = self.log();
+        for ((seconds, step), shortest) in exchanges.into_iter().zip(negated) {
+            let Some(step) = step.map(|step| &mut log.steps[step as usize]) else { continue };
+            let waited = f64::from(seconds - f32::from_bits(-shortest as u32)).min(step.seconds_exchanging);
+            step.seconds_waiting += waited;
+            step.seconds_exchanging -= waited;
+        }
+        Ok(())
     }
 
     /// The supersteps so far.
@@ -183,16 +212,11 @@ impl<'a> Worker<'a> {
             return call();
         }
         let arrived = Instant::now();
-        self.collective.barrier()?;
-        let seconds_waiting = arrived.elapsed().as_secs_f64();
         let result = call()?;
-        self.log().open.absorb(&Superstep {
-            bytes_exchanged: bytes as u64,
-            exchanges: 1,
-            seconds_exchanging: arrived.elapsed().as_secs_f64() - seconds_waiting,
-            seconds_waiting,
-            ..Superstep::default()
-        });
+        let (seconds_exchanging, mut log) = (arrived.elapsed().as_secs_f64(), self.log());
+        log.exchanges.push((seconds_exchanging as f32, None));
+        let bytes_exchanged = bytes as u64;
+        log.open.absorb(&Superstep { bytes_exchanged, exchanges: 1, seconds_exchanging, ..Superstep::default() });
         Ok(result)
     }
 
@@ -226,6 +250,28 @@ mod tests {
             let rows: Vec<_> = trace.iter().map(|s| (s.round, s.calls, s.cost.operations, s.bytes_exchanged)).collect();
             assert_eq!(rows, [(0, 3, 60, 48), (1, 3, 60, 48)]);
         }
+    }
+
+    #[test]
+    fn only_the_rank_that_came_first_has_waited() {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let receiver = Mutex::new(receiver);
+        let traces = run_ranks(2, |collective| {
+            let worker = Worker::new(collective, Cancel::default());
+            worker.all_gather(&[0u8])?;
+            if worker.rank() == 1 {
+                receiver.lock().unwrap().recv().unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(500));
+            }
+            worker.superstep("sum", Cost::default(), || {
+                sender.send(()).unwrap();
+                worker.all_reduce(&mut [1], Reduce::Sum)
+            })?;
+            worker.separate_waiting().map(|()| worker.trace().remove(0))
+        });
+        let [early, late] = <[Superstep; 2]>::try_from(traces.unwrap()).unwrap();
+        assert!(early.seconds_waiting > 0.0 && late.seconds_waiting == 0.0);
+        assert!((early.seconds_exchanging - late.seconds_exchanging).abs() < 1e-6);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! A summary, of fixed size, of every cell in one column of one file. Types are settled from it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::cell::number::{self, Decimal, Shape};
 use crate::cell::{self, time};
 use crate::values::Kind;
@@ -30,18 +32,18 @@ pub(crate) enum Clue {
 }
 
 /// What the file's format says of the column's type.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Declared {
     #[default]
     Nothing,
     Text,
     Typed(Kind),
     /// Lists, maps and the like, described for a message.
-    Unsupported(&'static str),
+    Unsupported(String),
 }
 
 /// How numbers or times can be copied to an output unharmed. Each later form can also carry the earlier ones.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Carrier {
     /// Times count microseconds, and so belong here.
     #[default]
@@ -50,13 +52,13 @@ pub(crate) enum Carrier {
     Text,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Example {
     pub(crate) row: u64,
     pub(crate) cell: String,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Census {
     pub(crate) declared: Declared,
     pub(crate) carrier: Carrier,

@@ -17,12 +17,14 @@ pub(crate) struct Listing {
     pub(crate) warnings: Vec<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct ListedFile {
     pub(crate) input: Input,
     pub(crate) partitions: Vec<Partition>,
 }
 
 /// A folder named `name=value` on the way to a file.
+#[derive(Clone)]
 pub(crate) struct Partition {
     pub(crate) name: String,
     pub(crate) value: Option<String>,

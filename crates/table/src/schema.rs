@@ -100,7 +100,7 @@ fn structural_flaw(members: &[Member]) -> Option<Flaw> {
     let flaw = |shard, problem| Flaw { shard, row: None, problem, readable_as_text: false };
     let repeated = members.windows(2).find(|pair| pair[0].shard == pair[1].shard);
     repeated.map(|pair| flaw(pair[0].shard, "two columns have this name; rename one".into())).or_else(|| {
-        members.iter().find_map(|member| match member.census.declared {
+        members.iter().find_map(|member| match &member.census.declared {
             Declared::Unsupported(what) => Some(flaw(member.shard, format!("{what} cannot be used; flatten them"))),
             _ => None,
         })

@@ -21,6 +21,8 @@ pub struct Source(pub(crate) Contents);
 pub(crate) enum Contents {
     Files(Arc<Listing>),
     Memory(Arc<Memory>),
+    /// This rank's partitions of a table, each with its position among all.
+    Partitions(Arc<[(usize, Arc<Memory>)]>),
 }
 
 /// A column for [`Source::columns`].
@@ -59,6 +61,15 @@ impl Source {
         Self::arrow(schema, reader.collect::<Result<_, _>>().map_err(failed)?)
     }
 
+    /// One rank's partitions of a table that is spread over a cluster's memory, each with its position among all.
+    pub fn partitions(partitions: Vec<(usize, Self)>) -> Result<Self> {
+        let own = partitions.into_iter().map(|(position, source)| match source.0 {
+            Contents::Memory(memory) => Ok((position, memory)),
+            _ => Err(Error::Options(format!("partition {position} is not a table in memory"))),
+        });
+        Ok(Self(Contents::Partitions(own.collect::<Result<_>>()?)))
+    }
+
     /// Plain vectors of one length.
     pub fn columns(columns: Vec<(String, OwnedColumn)>) -> Result<Self> {
         let (mut fields, mut arrays) = (Vec::new(), Vec::<ArrayRef>::new());
@@ -85,7 +96,7 @@ impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Contents::Files(listing) => f.debug_list().entries(listing.files.iter().map(|f| f.input.path())).finish(),
-            Contents::Memory(_) => f.write_str(IN_MEMORY),
+            Contents::Memory(_) | Contents::Partitions(_) => f.write_str(IN_MEMORY),
         }
     }
 }

@@ -4,12 +4,10 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use crate::format::Shard;
+use crate::opening::even_share;
 use crate::schema::{Flaw, Schema};
-use crate::source::Contents;
-use crate::{Error, Result, Source};
+use crate::{Error, Opening, Result, Source};
 
 /// The most columns in a file.
 pub(crate) const MAX_COLUMNS: usize = 100_000;
@@ -20,6 +18,8 @@ pub struct Table(Arc<Opened>);
 
 struct Opened {
     shards: Vec<Shard>,
+    /// This rank's rows of each shard.
+    own: Vec<Range<u64>>,
     schema: Schema,
     warnings: Vec<String>,
 }
@@ -48,17 +48,15 @@ impl Part {
 impl Table {
     /// Reads footers, and all of any text that may be numbers or dates, on the current rayon pool.
     pub fn open(source: &Source) -> Result<Self> {
-        let (shards, mut warnings) = match &source.0 {
-            Contents::Memory(memory) => (vec![Shard::in_memory(memory)?], Vec::new()),
-            Contents::Files(listing) => {
-                // Collected first, so that the error reported is the first file's whichever thread finishes first.
-                let opened: Vec<Result<Shard>> = listing.files.par_iter().map(Shard::open).collect();
-                (opened.into_iter().collect::<Result<_>>()?, listing.warnings.clone())
-            }
-        };
+        let opening = Opening::begin(source, 0, 1)?;
+        let findings = opening.findings();
+        opening.finish(vec![findings])
+    }
+
+    pub(crate) fn new(shards: Vec<Shard>, own: Vec<Range<u64>>, mut warnings: Vec<String>) -> Self {
         warnings.extend(shards.iter().find_map(Shard::warning));
         let schema = Schema::over(&shards);
-        Ok(Self(Arc::new(Opened { shards, schema, warnings })))
+        Self(Arc::new(Opened { shards, own, schema, warnings }))
     }
 
     /// The number of input rows.
@@ -71,18 +69,25 @@ impl Table {
         self.0.schema.names.all()
     }
 
-    /// One rank's share of the rows, in order. Shares are contiguous and differ by at most one row.
+    /// The parts that this rank reads, in order.
+    pub fn own_parts(&self) -> Vec<Part> {
+        self.cut(&self.0.own)
+    }
+
+    /// One of some even shares of a table that one rank has opened alone.
     ///
     /// # Panics
-    /// Unless `rank < ranks`.
-    pub fn parts(&self, rank: usize, ranks: usize) -> Vec<Part> {
-        assert!(rank < ranks, "rank {rank} of {ranks}");
-        let [from, to] = [rank, rank + 1].map(|rank| (u128::from(self.rows()) * rank as u128 / ranks as u128) as u64);
+    /// Unless `share < shares`.
+    pub fn parts(&self, share: usize, shares: usize) -> Vec<Part> {
+        self.cut(&even_share(&self.shards().iter().map(|shard| shard.rows).collect::<Vec<_>>(), share, shares))
+    }
+
+    fn cut(&self, ranges: &[Range<u64>]) -> Vec<Part> {
         let (mut parts, mut base) = (Vec::new(), 0);
-        for (index, shard) in self.shards().iter().enumerate() {
-            let [mut start, end] = [from, to].map(|row| row.saturating_sub(base).min(shard.rows));
-            while start < end {
-                let cut = shard.part_end(start).min(end);
+        for (index, (shard, range)) in self.shards().iter().zip(ranges).enumerate() {
+            let mut start = range.start;
+            while start < range.end {
+                let cut = shard.part_end(start).min(range.end);
                 parts.push(Part { shard: index, range: start..cut, first_row: base + start });
                 start = cut;
             }

@@ -15,7 +15,7 @@ pub(crate) const DAY: i64 = 86_400 * SECOND;
 pub(crate) const STORED_NAN: u64 = 0x7ff8_0000_0000_0bad;
 
 /// The type of a column or an expression.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Kind {
     Number,
     Boolean,

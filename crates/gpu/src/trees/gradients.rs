@@ -16,7 +16,7 @@ struct KernelObjective {
     outputs: u32,
     parameter: f64,
     stream: u64,
-    first_row: u64,
+    runs: u64,
     poisson: [u64; 8],
 }
 
@@ -32,6 +32,8 @@ pub struct Gradients<'a> {
     /// A bit for each row that trains, unless all do; and for each that is sampled, once a sample has been drawn.
     trains: Option<Buffer<u32>>,
     sampled: Option<Buffer<u32>>,
+    /// The runs of the rows' numbers.
+    runs: Buffer<[u64; 2]>,
     watched: Buffer<u32>,
     picked: Mirror<f64>,
     magnitudes: Mirror<Magnitudes>,
@@ -69,6 +71,7 @@ impl<'a> Gradients<'a> {
             scores,
             trains: (!all_train).then(|| gpu.upload(bytemuck::cast_slice(&roles.trains))).transpose()?,
             sampled: None,
+            runs: gpu.upload(rows.numbers.runs())?,
             watched: gpu.upload(&roles.watched)?,
             picked: Mirror::new(gpu, outputs * roles.watched.len())?,
             magnitudes: Mirror::new(gpu, outputs)?,
@@ -89,11 +92,11 @@ impl<'a> Gradients<'a> {
         if self.sampled.is_none() {
             self.sampled = Some(self.gpu.alloc(words)?);
         }
-        let numbers = [words as u64, sampling.stream.key(), sampling.least, self.problem.rows.first_row];
-        let [words_arg, stream, least, first_row] = numbers.each_ref().map(Arg::value);
+        let numbers = [words as u64, sampling.stream.key(), sampling.least, self.runs.len() as u64];
+        let [words_arg, stream, least, runs] = numbers.each_ref().map(Arg::value);
         self.sample.launch(
             self.gpu.elementwise(words),
-            &[words_arg, stream, least, first_row, optional(&self.trains, 0), optional(&self.sampled, 0)],
+            &[words_arg, stream, least, runs, self.runs.arg(), optional(&self.trains, 0), optional(&self.sampled, 0)],
         )
     }
 
@@ -119,18 +122,13 @@ impl<'a> Gradients<'a> {
     }
 
     fn derive(&self, (kind, parameter): (u32, f64), stream: u64) -> Result<()> {
-        let (rows, first_row) = (self.targets.len() as u64, self.problem.rows.first_row);
-        let objective = KernelObjective {
-            kind,
-            outputs: self.problem.outputs as u32,
-            parameter,
-            stream,
-            first_row,
-            poisson: POISSON,
-        };
+        let (rows, runs) = (self.targets.len() as u64, self.runs.len() as u64);
+        let objective =
+            KernelObjective { kind, outputs: self.problem.outputs as u32, parameter, stream, runs, poisson: POISSON };
         let arguments = [
             Arg::value(&objective),
             Arg::value(&rows),
+            self.runs.arg(),
             self.scores.arg(),
             self.targets.arg(),
             optional(&self.weights, 0),

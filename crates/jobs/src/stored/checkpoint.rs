@@ -39,8 +39,8 @@ impl Format for Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(&paceline_files::read(path)?, &path.display())
+    pub fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self> {
+        Self::parse(bytes, &path.display())
     }
 
     pub fn store(&self, path: &Path) -> Result<()> {

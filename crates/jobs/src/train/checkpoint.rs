@@ -52,16 +52,15 @@ impl<'a> Checkpoints<'a> {
                 loss: plan.0,
                 body: Body::Trees(progression.state.ensemble.clone()),
             };
-            options.insert(
-                "continue-from".into(),
-                format!("a model with the hash {:016x}", hash_bytes(&earlier.to_bytes())),
-            );
+            options.insert("continue-from".into(), format!("a model with the hash {:016x}", earlier.hash()));
         }
         let open = Open { job, path, loss: plan.0, data: fingerprint(job)?, options, due: Instant::now() };
         if job.training.options.resume {
-            let exists = job.worker.all_gather(&[u8::from(path.exists())])?.concat().contains(&1);
+            // Only the first rank needs the file, so it may lie on that host's own disk.
+            let read = (job.worker.rank() == 0 && path.exists()).then(|| paceline_files::read(path)).transpose()?;
+            let exists = job.worker.all_gather(&[u8::from(read.is_some())])?[0][0] == 1;
             match exists {
-                true => open.restore(progression)?,
+                true => open.restore(&job.worker.all_gather(&read.unwrap_or_default())?[0], progression)?,
                 false => warnings.push(format!(
                     "there is no checkpoint at {} yet, so training starts from the beginning",
                     path.display()
@@ -133,9 +132,9 @@ impl Open<'_> {
 
     /// Leaves `progression` at its start if the rounds were cross-validated under other limits. That has to be done
     /// again, from the start, and takes most of such a run's time.
-    fn restore(&self, progression: &mut Progression) -> Result<()> {
+    fn restore(&self, bytes: &[u8], progression: &mut Progression) -> Result<()> {
         let inherited_rounds = progression.state.ensemble.rounds();
-        let (checkpoint, path) = (Checkpoint::load(self.path)?, self.path.display());
+        let (checkpoint, path) = (Checkpoint::from_bytes(bytes, self.path)?, self.path.display());
         let refuse = |cause: String| {
             Error::data(format!("{path} was made {cause}; run as before, or start afresh without --resume"))
         };
@@ -255,8 +254,4 @@ fn fingerprint(job: &Job<'_>) -> Result<String> {
         })?;
     }
     Ok(format!("{:016x}", worker.all_gather(&[total.into_inner()])?.concat().into_iter().fold(0, u64::wrapping_add)))
-}
-
-fn hash_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |hash, &byte| Stream::new(hash, byte.into(), "").key())
 }

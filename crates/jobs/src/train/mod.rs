@@ -52,6 +52,12 @@ pub fn train(training: &Training, context: &Context<'_>) -> Result<Trained> {
 /// Trains a model, with the caller's own code in its rounds.
 pub fn train_with(training: &Training, hooks: Hooks<'_>, context: &Context<'_>) -> Result<Trained> {
     training.check()?;
+    training
+        .options
+        .checkpoint
+        .as_deref()
+        .filter(|_| context.leads())
+        .map_or(Ok(()), paceline_files::check_writable)?;
     let learner = training.learner();
     if hooks.derivatives.is_some() && learner != Learner::Boost {
         return Err(Error::usage(format!("a custom loss does not apply to --learner {learner}, only to boost")));
@@ -67,6 +73,7 @@ pub fn train_with(training: &Training, hooks: Hooks<'_>, context: &Context<'_>) 
 fn train_rank(training: &Training, hooks: Hooks<'_>, earlier: Option<&Model>, rank: &Rank<'_>) -> Result<Trained> {
     let (options, worker) = (&training.options, &rank.worker);
     let (learner, mut warnings) = (training.learner(), Vec::new());
+    earlier.map_or(Ok(()), |model| rank.check_same(model))?;
     let data = Data::survey(training, earlier, &mut warnings, rank)?;
     let rows = data.training.found.rows;
     let fraction = options.holdout.or_else(|| defaults::holdout(training, rows)).filter(|&fraction| fraction > 0.0);
@@ -143,6 +150,6 @@ impl Training {
             .into_iter()
             .flatten()
             .try_for_each(|text| paceline_table::check_predicate(text))?;
-        Ok(options.checkpoint.as_deref().map_or(Ok(()), paceline_files::check_writable)?)
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use paceline_runtime::{Cost, Worker};
 use rayon::prelude::*;
 
 use super::Bins;
-use crate::rows::{Batch, RowSource};
+use crate::rows::{Batch, RowNumbers, RowSource};
 use crate::{Error, Result};
 
 /// One feature's bins, padded with zeros to a multiple of 64 rows so that vector loads need no tail.
@@ -52,8 +52,8 @@ pub struct Binned {
     pub weights: Option<Vec<f64>>,
     /// Each output's starting scores; empty if they are all zero.
     pub starts: Vec<Vec<f64>>,
-    /// The number, among all ranks' rows, of the first.
-    pub first_row: u64,
+    /// The training rows' numbers among all ranks'.
+    pub numbers: RowNumbers,
     /// How many come from the training source.
     pub training: usize,
 }
@@ -127,8 +127,8 @@ impl Binned {
 
         let targets = floats.remove(0);
         let weights = weighted.then(|| floats.remove(0));
-        let first_row = training.parts().first().map_or(0, |part| part.start);
-        Ok(Self { bins, columns, targets, weights, starts: floats, first_row, training: training.rows() as usize })
+        let numbers = RowNumbers::of(&training.parts());
+        Ok(Self { bins, columns, targets, weights, starts: floats, numbers, training: training.rows() as usize })
     }
 
     /// The number of rows, from both sources.

@@ -120,8 +120,8 @@ impl Matrix {
         (loss, groups): (Loss, Groups),
     ) -> Result<(Self, Vec<Range<usize>>)> {
         let parts = source.parts();
-        let first_row = parts.first().map_or(0, |part| part.start);
-        let (places, ranges) = arrange(first_row..first_row + source.rows(), groups);
+
+        let (places, ranges) = arrange(&parts, groups);
         let (numbers, categories, tiles) = (layout.numbers.len(), layout.categories.len(), places.len().div_ceil(TILE));
         let (mut values, mut codes) = (zeros(tiles * numbers)?, zeros(tiles * categories)?);
         let (mut targets, mut weights, mut offsets) = (zeros(tiles)?, zeros(tiles)?, zeros(tiles)?);
@@ -136,9 +136,14 @@ impl Matrix {
             weighted: AtomicBool::new(false),
             offset: AtomicBool::new(false),
         };
-        let write =
-            |batch: &Batch| writer.write(batch, &places[(batch.first_row - first_row) as usize..][..batch.rows()]);
-        let each_part = (0..parts.len()).into_par_iter().map(|part| layout::read(worker, source, part, write));
+        let lengths = parts.iter().map(|part| (part.end - part.start) as usize);
+        let starts: Vec<usize> = lengths.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows))).collect();
+        let each_part = (0..parts.len()).into_par_iter().map(|part| {
+            let first = |batch: &Batch| starts[part] + (batch.first_row - parts[part].start) as usize;
+            layout::read(worker, source, part, |batch: &Batch| {
+                writer.write(batch, &places[first(batch)..][..batch.rows()])
+            })
+        });
         // Collecting first makes the error that of the earliest part, whatever the threads.
         each_part.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
         let (weighted, offset) = (writer.weighted.into_inner(), writer.offset.into_inner());
@@ -149,8 +154,8 @@ impl Matrix {
 }
 
 /// Each row's place once the rows are sorted by group, and each group's places.
-fn arrange(rows: Range<u64>, groups: Groups) -> (Vec<usize>, Vec<Range<usize>>) {
-    let mut places: Vec<usize> = rows.map(|row| groups.of(row)).collect();
+fn arrange(parts: &[Range<u64>], groups: Groups) -> (Vec<usize>, Vec<Range<usize>>) {
+    let mut places: Vec<usize> = parts.iter().cloned().flatten().map(|row| groups.of(row)).collect();
     let mut ranges = vec![0..0; groups.count];
     places.iter().for_each(|&group| ranges[group].end += 1);
     let mut start = 0;

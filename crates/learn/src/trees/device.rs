@@ -81,7 +81,7 @@ pub struct Roles {
 impl Roles {
     /// Holds out, and watches, the validation source's rows and the training source's whose number is `held`.
     pub fn new(rows: &Binned, held: impl Fn(u64) -> bool + Sync) -> Self {
-        let is_held = |row: usize| row >= rows.training || held(rows.first_row + row as u64);
+        let is_held = |row: usize| row >= rows.training || held(rows.numbers.at(row));
         let word = |word: usize| {
             let training =
                 (64 * word..rows.rows().min(64 * word + 64)).filter(|&r| !is_held(r) && rows.weight(r) > 0.0);
@@ -97,7 +97,7 @@ impl Roles {
     pub fn all_training(rows: &Binned, total: u64) -> Self {
         let sampling = Sampling::fraction(Stream::new(0, 0, "watch"), 4096.0 / total as f64);
         let watched =
-            (0..rows.training as u32).into_par_iter().filter(|&row| sampling.takes(rows.first_row + u64::from(row)));
+            (0..rows.training as u32).into_par_iter().filter(|&row| sampling.takes(rows.numbers.at(row as usize)));
         Self { watched: watched.collect(), ..Self::new(rows, |_| false) }
     }
 

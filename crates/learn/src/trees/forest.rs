@@ -104,7 +104,7 @@ impl<'a> Forester<'a> {
         let Problem { rows: binned, roles, .. } = self.grower.problem;
         let samplings: Vec<Sampling> = rounds.map(|round| self.settings.sampling(round)).collect();
         counts.par_iter_mut().zip(rows).with_min_len(1 << 14).for_each(|(count, &row)| {
-            let seen = samplings.iter().filter(|sampling| sampling.takes(binned.first_row + u64::from(row))).count();
+            let seen = samplings.iter().filter(|sampling| sampling.takes(binned.numbers.at(row as usize))).count();
             *count += (samplings.len() - if roles.trains(row as usize) { seen } else { 0 }) as u32;
         });
     }

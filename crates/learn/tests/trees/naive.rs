@@ -72,8 +72,7 @@ impl Device<'_> {
             }
             Objective::Loss(loss) => loss.derivatives(self.scores[0][row], target),
             Objective::Mean { centre, bootstrap } => {
-                let count =
-                    bootstrap.map_or(1, |stream| bootstrap_count(stream, self.problem.rows.first_row + row as u64));
+                let count = bootstrap.map_or(1, |stream| bootstrap_count(stream, self.problem.rows.numbers.at(row)));
                 ((centre - target) * f64::from(count), count.into())
             }
             Objective::Given { gradients, hessians } => (gradients[output][row], hessians[output][row]),
@@ -89,7 +88,7 @@ impl TreeDevice for Device<'_> {
     fn sample(&mut self, sampling: Sampling) -> Result<()> {
         let Problem { rows, roles, .. } = self.problem;
         self.sampled =
-            (0..rows.rows()).filter(|&row| roles.trains(row) && sampling.takes(rows.first_row + row as u64)).collect();
+            (0..rows.rows()).filter(|&row| roles.trains(row) && sampling.takes(rows.numbers.at(row))).collect();
         Ok(())
     }
 

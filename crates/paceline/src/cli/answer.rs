@@ -59,6 +59,8 @@ impl Answer {
         }
         if trace.ranks > 1 {
             let (exchanging, waiting) = trace.overhead();
+            self.field("ranks", trace.ranks);
+            self.field("communication", object([("exchanging", exchanging), ("waiting", waiting)]));
             self.line(
                 "communication",
                 format_args!("{:.1}% exchanging, {:.1}% waiting", 100.0 * exchanging, 100.0 * waiting),

@@ -92,6 +92,9 @@ impl RowOutput {
         let context = self.running.context(context, &[std::slice::from_ref(&model), data], &[self.out.as_deref()])?;
         let (model, data) = (Model::load(&model)?, Source::files(data)?);
         let written = writer(&model, &data, self.out.as_deref(), &self.keep, &context)?;
+        if !context.leads() {
+            return Ok(Answer::default());
+        }
         let mut answer = self.running.conclude(&written.run)?;
         self.running.report(|| reporter(&model, &data, &written, &context))?;
         // Rows that went to a pipe or a device, which may be standard output, are followed by nothing.
@@ -120,6 +123,9 @@ impl Eval {
         let context = self.running.context(context, &[std::slice::from_ref(&self.model), &self.data], &[])?;
         let (model, data, filter) = (Model::load(&self.model)?, Source::files(&self.data)?, self.filter.as_deref());
         let found = paceline_jobs::evaluate(&model, &data, filter, &context)?;
+        if !context.leads() {
+            return Ok(Answer::default());
+        }
         let mut answer = self.running.conclude(&found.run)?;
         self.running.report(|| Report::of_evaluation(&model, (&data, filter), &found, &context))?;
         answer.field("rows", found.rows);
@@ -132,8 +138,12 @@ impl Eval {
 }
 
 impl Explain {
+    pub fn has_data(&self) -> bool {
+        !self.data.is_empty()
+    }
+
     pub fn run(self, context: Context<'_>, json: bool) -> Result<Answer> {
-        if !self.data.is_empty() {
+        if self.has_data() {
             let job: (Writer, Reporter) = (paceline_jobs::explain_to_file, Report::of_explanations);
             return self.rows.write(job, (self.model, &self.data), context, json);
         }

@@ -36,8 +36,8 @@ impl Devices {
     pub fn run(self, context: Context<'_>) -> Result<Answer> {
         let named = match (self.device.as_deref().map(str::parse).transpose()?, self.shapes) {
             (named, None) => named,
-            (Some(DeviceChoice::Cards(backend, cards)), Some(shapes)) if cards.len() == 1 => {
-                Some(DeviceChoice::Opened(Gpu::open(backend, cards[0])?.with_shapes(shapes)))
+            (Some(DeviceChoice::Cards(backend, cards)), Some(shapes)) if cards.len() <= 1 => {
+                Some(DeviceChoice::Opened(Gpu::open(backend, cards.first().copied().unwrap_or(0))?.with_shapes(shapes)))
             }
             _ => return Err(Error::new(ErrorKind::Usage, "--shapes needs --device to name one card")),
         };

@@ -3,6 +3,7 @@
 mod answer;
 mod apply;
 mod bar;
+mod cluster;
 mod compare;
 mod devices;
 mod export;
@@ -18,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 use clap::{Args, Parser, Subcommand};
 use paceline_jobs::report::Report;
 use paceline_jobs::{Context, Run};
+use paceline_mpi::Cluster;
 use paceline_runtime::Cancel;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -79,7 +81,7 @@ impl Running {
         let inputs = || inputs.iter().copied().flatten();
         let mut taken: Vec<PathBuf> = inputs().filter_map(|path| place(path)).collect();
         for &output in outputs.iter().chain(&[self.trace.as_deref(), self.report.as_deref()]).flatten() {
-            paceline_files::check_writable(output)?;
+            base.leads().then(|| paceline_files::check_writable(output)).transpose()?;
             let repeated =
                 (output.is_file() || !output.exists()) && place(output).is_some_and(|own| taken.contains(&own));
             if repeated || inputs().any(|input| takes_in(input, output)) {
@@ -126,39 +128,72 @@ fn takes_in(input: &Path, file: &Path) -> bool {
 
 /// Runs the command, and returns its exit status. It takes over the process's panic hook and interrupt signals.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = match Arguments::try_parse_from(arguments) {
-        Ok(arguments) => arguments,
-        Err(error) => {
-            let _ = error.print();
-            return error.exit_code() as u8;
+    let (words, cancel): (Vec<OsString>, _) = (arguments.into_iter().collect(), Cancel::default());
+    let announce = |message: &str| drop(writeln!(std::io::stderr(), "error: {message}"));
+    let cluster = match Cluster::join(cancel.clone()) {
+        Ok(cluster) => cluster,
+        Err(refusal) => {
+            announce(&refusal);
+            return 2;
         }
     };
-    let panic = Arc::new(OnceLock::new());
-    let first_panic = Arc::clone(&panic);
-    std::panic::set_hook(Box::new(move |info| drop(first_panic.set(info.to_string().replace('\n', " ")))));
-    let (status, message) = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| execute(arguments))) {
-        Ok(Ok(())) => return 0,
-        Ok(Err(error)) if error.kind() == ErrorKind::ClosedPipe => return 0,
-        Ok(Err(error)) => (if error.kind() == ErrorKind::Usage { 2 } else { 1 }, error.to_string()),
-        Err(_) => {
-            (1, format!("a fault in Paceline itself; please report it: {}", panic.get().map_or("", String::as_str)))
-        }
-    };
-    let _ = writeln!(std::io::stderr(), "error: {message}");
-    status
-}
-
-fn execute(Arguments { command, json, threads }: Arguments) -> Result<()> {
-    let cancel = Cancel::default();
     for signal in [SIGINT, SIGTERM] {
         // The first signal asks the job to stop in good order, and a second ends the process. Without the handlers, the
         // first would end it, which is safe too.
         let _ = signal_hook::flag::register_conditional_shutdown(signal, 1, cancel.flag());
         let _ = signal_hook::flag::register(signal, cancel.flag());
     }
+    let panic = Arc::new(OnceLock::new());
+    let first_panic = Arc::clone(&panic);
+    std::panic::set_hook(Box::new(move |info| drop(first_panic.set(info.to_string().replace('\n', " ")))));
+    let attempt = || {
+        let (collective, threads) = cluster.as_ref().map(|own| (own.collective(), own.threads())).unzip();
+        collective.map_or(Ok(()), |collective| cluster::check_agreement(collective, &words))?;
+        let context = Context { cluster: collective, threads, cancel, ..Context::default() };
+        match Arguments::try_parse_from(&words) {
+            Ok(arguments) => execute(arguments, context).map(|()| 0),
+            Err(_) if !context.leads() => Ok(0),
+            Err(error) => Ok(error.print().map_or(2, |()| error.exit_code() as u8)),
+        }
+    };
+    let (status, failure) = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)) {
+        Ok(Ok(status)) => (status, None),
+        Ok(Err(error)) if error.kind() == ErrorKind::ClosedPipe => (0, None),
+        Ok(Err(error)) => (if error.kind() == ErrorKind::Usage { 2 } else { 1 }, Some(error.to_string())),
+        Err(_) => {
+            let cause = panic.get().map_or("", String::as_str);
+            (1, Some(format!("a fault in Paceline itself; please report it: {cause}")))
+        }
+    };
+    let Some(cluster) = cluster else {
+        failure.as_deref().into_iter().for_each(announce);
+        return status;
+    };
+    match cluster.leave(failure.as_deref(), announce) {
+        true => status.max(1),
+        false => failure.map_or(status, |_| 0),
+    }
+}
+
+impl Command {
+    /// Whether the ranks of a cluster share its work. Any other command is run by the first rank alone.
+    fn is_shared(&self) -> bool {
+        match self {
+            Self::Train(_) | Self::Predict(_) | Self::Eval(_) => true,
+            Self::Explain(explain) => explain.has_data(),
+            _ => false,
+        }
+    }
+}
+
+fn execute(Arguments { command, json, threads }: Arguments, context: Context<'_>) -> Result<()> {
+    let (leads, cluster) = (context.leads(), context.cluster.filter(|_| command.is_shared()));
+    if !leads && cluster.is_none() {
+        return Ok(());
+    }
     let bar = bar::Bar::new();
     let progress = |progress: paceline_runtime::Progress<'_>| bar.show(progress);
-    let context = Context { threads, cancel, progress: Some(&progress), ..Context::default() };
+    let context = Context { threads: threads.or(context.threads), cluster, progress: Some(&progress), ..context };
     let answer = match command {
         Command::Train(command) => command.run(context),
         Command::Predict(command) => command.run(context, json),
@@ -170,5 +205,5 @@ fn execute(Arguments { command, json, threads }: Arguments) -> Result<()> {
         Command::Compare(command) => command.run(),
     };
     bar.clear();
-    answer?.print(json)
+    if leads { answer?.print(json) } else { answer.map(drop) }
 }

@@ -94,6 +94,9 @@ impl Train {
         let valid = (!self.valid.is_empty()).then(|| Source::files(&self.valid)).transpose()?;
         let training = Training { data: Source::files(&self.data)?, valid, target: self.target, options };
         let mut trained = paceline_jobs::train(&training, &context)?;
+        if !context.leads() {
+            return Ok(Answer::default());
+        }
 
         let saving = Instant::now();
         trained.model.save(&self.out)?;

@@ -9,6 +9,7 @@ mod faults;
 mod formats;
 mod learning;
 mod library;
+mod mpi;
 mod outputs;
 mod real_data;
 mod reference;

@@ -10,6 +10,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use serde::{Deserialize, Serialize};
 
 use self::csv::{Block, CsvFile};
 pub use self::memory::ELEMENT_KEY;
@@ -42,6 +43,17 @@ pub(crate) struct Shard {
     body: Body,
 }
 
+/// All that other ranks need to know of a shard to settle the same schema.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Outline {
+    label: String,
+    pub(crate) rows: u64,
+    columns: Vec<ShardColumn>,
+    separator: Option<u8>,
+    warning: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ShardColumn {
     pub(crate) name: String,
     pub(crate) census: Census,
@@ -49,6 +61,7 @@ pub(crate) struct ShardColumn {
     origin: Origin,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 enum Origin {
     Stored(usize),
     Partition(Option<String>),
@@ -58,6 +71,12 @@ enum Body {
     Csv(CsvFile),
     Parquet(ParquetFile),
     Memory(Arc<Memory>),
+    /// Other ranks read its rows.
+    Elsewhere {
+        file: Option<ListedFile>,
+        separator: Option<u8>,
+        warning: Option<String>,
+    },
 }
 
 /// What a format learns on opening: the row count, and each stored column's name and census.
@@ -112,6 +131,19 @@ impl Shard {
         Ok(Self::new(IN_MEMORY.into(), Body::Memory(memory.clone()), memory.survey()?))
     }
 
+    /// A shard that another rank has surveyed, and its file if it is one.
+    pub(crate) fn elsewhere(
+        Outline { label, rows, columns, separator, warning }: Outline,
+        file: Option<ListedFile>,
+    ) -> Self {
+        Self { label, rows, columns, body: Body::Elsewhere { file, separator, warning } }
+    }
+
+    pub(crate) fn outline(&self) -> Outline {
+        let (label, columns) = (self.label.clone(), self.columns.clone());
+        Outline { label, rows: self.rows, columns, separator: self.separator(), warning: self.warning() }
+    }
+
     fn new(label: String, body: Body, survey: Survey) -> Self {
         let column = |(index, (name, census)): (usize, (String, Census))| {
             let is_unnamed = name.trim().is_empty();
@@ -140,11 +172,19 @@ impl Shard {
     }
 
     pub(crate) fn separator(&self) -> Option<u8> {
-        if let Body::Csv(file) = &self.body { Some(file.text.separator()) } else { None }
+        match &self.body {
+            Body::Csv(file) => Some(file.text.separator()),
+            Body::Elsewhere { separator, .. } => *separator,
+            _ => None,
+        }
     }
 
     pub(crate) fn warning(&self) -> Option<String> {
-        let Body::Csv(file) = &self.body else { return None };
+        let file = match &self.body {
+            Body::Csv(file) => file,
+            Body::Elsewhere { warning, .. } => return warning.clone(),
+            _ => return None,
+        };
         match file.text.skipped_lines() {
             0 => None,
             1 => Some(format!("{}: passed over 1 line above the header", self.label)),
@@ -154,6 +194,11 @@ impl Shard {
 
     /// A row as a message names it: by its line in text, and otherwise by its number from 1.
     pub(crate) fn place(&self, row: u64) -> String {
+        if let Body::Elsewhere { file: Some(file), separator: Some(_), .. } = &self.body
+            && let Ok(opened) = Self::open(file)
+        {
+            return opened.place(row);
+        }
         let line = if let Body::Csv(file) = &self.body { file.line_of(row) } else { None };
         match line {
             Some(line) => format!("{}, line {line}", self.label),
@@ -166,7 +211,7 @@ impl Shard {
         match &self.body {
             Body::Csv(_) => start + CSV_PART_ROWS,
             Body::Parquet(file) => file.last_boundary(start + 1..start + PART_ROWS + 1).unwrap_or(start + PART_ROWS),
-            Body::Memory(_) => start + PART_ROWS,
+            Body::Memory(_) | Body::Elsewhere { .. } => start + PART_ROWS,
         }
     }
 
@@ -215,6 +260,7 @@ impl Shard {
             Body::Csv(file) => file.read(&selection, &mut decode),
             Body::Parquet(file) => file.read(&selection, Some(bookmarks), &mut decode),
             Body::Memory(memory) => memory.read(&selection, &mut decode),
+            Body::Elsewhere { .. } => unreachable!("a rank reads only its own parts"),
         }
     }
 }

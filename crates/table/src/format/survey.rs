@@ -26,7 +26,7 @@ pub(super) fn declared_columns(
     for (index, field) in fields.iter().enumerate() {
         let census = match storage(field.data_type()) {
             Storage::Null => Census::default(),
-            Storage::Unsupported(what) => Census::declared(Declared::Unsupported(what)),
+            Storage::Unsupported(what) => Census::declared(Declared::Unsupported(what.into())),
             Storage::Typed(kind, carrier) => Census::typed(kind, carrier, rows.saturating_sub(nulls(index))),
             Storage::Text => {
                 texts.push(index);

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
 use arrow_schema::SchemaRef;
 use paceline_files::Replacement;
 
@@ -96,13 +98,8 @@ impl Output {
         results: &[(String, OutputKind)],
         kept: &[(String, OutputKind)],
     ) -> Result<Self> {
-        let columns = [kept, results].concat();
-        let mut seen = HashSet::new();
-        if let Some((name, _)) = columns.iter().find(|(name, _)| !seen.insert(name)) {
-            let problem = format!("the output would have two columns named {}; take one out of --keep", Quoted(name));
-            return Err(Error::Options(problem));
-        }
-        let format = Format::of(path.unwrap_or(Path::new("")), &columns)?;
+        let (encoder, columns) = (Encoder::new(path, results, kept)?, [kept, results].concat());
+        let format = encoder.format.clone();
         let file = path.map(Replacement::begin).transpose()?;
         let path = PathBuf::from(path.unwrap_or(Path::new("standard output")));
         let sink = match (file, &format) {
@@ -112,7 +109,7 @@ impl Output {
                 Sink::Parquet(Box::new(parquet::Writer::new(file, schema).map_err(|cause| unwritable(&path, cause))?))
             }
         };
-        let encoder = Encoder { kinds: columns.iter().map(|(_, kind)| *kind).collect(), format: format.clone() };
+
         let mut output = Self { path, encoder, sink };
         if let Format::Text(dialect) = format {
             output.write(Chunk(Encoded::Bytes(dialect.header(columns.iter().map(|(name, _)| name.as_str())))))?;
@@ -148,6 +145,26 @@ impl Output {
 }
 
 impl Encoder {
+    /// The encoder of the output that [`Output::create`] would start, for a rank that does not write it.
+    pub fn new(path: Option<&Path>, results: &[(String, OutputKind)], kept: &[(String, OutputKind)]) -> Result<Self> {
+        let columns = [kept, results].concat();
+        let mut seen = HashSet::new();
+        if let Some((name, _)) = columns.iter().find(|(name, _)| !seen.insert(name)) {
+            let problem = format!("the output would have two columns named {}; take one out of --keep", Quoted(name));
+            return Err(Error::Options(problem));
+        }
+        let format = Format::of(path.unwrap_or(Path::new("")), &columns)?;
+        Ok(Self { kinds: columns.iter().map(|(_, kind)| *kind).collect(), format })
+    }
+
+    /// A chunk from [`Chunk::into_bytes`] on another rank.
+    pub fn receive(&self, bytes: Vec<u8>) -> Result<Chunk> {
+        let Format::Parquet(_) = self.format else { return Ok(Chunk(Encoded::Bytes(bytes))) };
+        let batch = StreamReader::try_new(&bytes[..], None).and_then(|mut reader| reader.next().transpose());
+        let batch = batch.ok().flatten().ok_or_else(|| Error::input("another rank", "its rows arrived damaged"))?;
+        Ok(Chunk(Encoded::Batch(batch)))
+    }
+
     /// One column for each of the output's results, and the batch's kept columns, all of one length.
     pub fn encode(&self, results: Vec<OutputColumn>, Kept(mut columns): Kept) -> Result<Chunk> {
         columns.extend(results.into_iter().map(Values::from));
@@ -162,6 +179,18 @@ impl Encoder {
             Format::Text(dialect) => Encoded::Bytes(dialect.rows(&columns, &self.kinds)),
             Format::Parquet(schema) => Encoded::Batch(parquet::batch(schema, columns, &self.kinds)?),
         }))
+    }
+}
+
+impl Chunk {
+    /// The chunk as it travels to the rank that writes.
+    pub fn into_bytes(self) -> Vec<u8> {
+        match self.0 {
+            Encoded::Bytes(bytes) => bytes,
+            Encoded::Batch(batch) => StreamWriter::try_new(Vec::new(), batch.schema_ref())
+                .and_then(|mut writer| writer.write(&batch).and_then(|()| writer.into_inner()))
+                .expect("writing to memory cannot fail"),
+        }
     }
 }
 

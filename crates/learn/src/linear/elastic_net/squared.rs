@@ -133,11 +133,12 @@ impl Problem for Squared<'_> {
 
 /// Runs of consecutive parts, each with enough rows to be worth sums of its own.
 fn shares(parts: &[Range<u64>]) -> Vec<Range<usize>> {
-    let (mut shares, mut first) = (Vec::new(), 0);
+    let (mut shares, mut first, mut rows) = (Vec::new(), 0, 0);
     for (index, part) in parts.iter().enumerate() {
-        if part.end - parts[first].start >= SHARE_ROWS as u64 || index + 1 == parts.len() {
+        rows += part.end - part.start;
+        if rows >= SHARE_ROWS as u64 || index + 1 == parts.len() {
             shares.push(first..index + 1);
-            first = index + 1;
+            (first, rows) = (index + 1, 0);
         }
     }
     shares

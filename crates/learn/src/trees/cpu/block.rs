@@ -64,10 +64,11 @@ impl Block {
     }
 
     pub fn sample(&mut self, problem: Problem<'_>, sampling: Sampling) {
-        let first = problem.rows.first_row + self.rows.start as u64;
+        let numbers = problem.rows.numbers.within(self.rows.clone());
         let taken =
-            |word: u64| (0..64).fold(0, |bits, bit| bits | u64::from(sampling.takes(first + 64 * word + bit)) << bit);
-        let words = (0..).zip(training_words(problem, &self.rows)).map(|(word, trains)| trains & taken(word));
+            |numbers: &[u64]| numbers.iter().rev().fold(0, |bits, &row| bits << 1 | u64::from(sampling.takes(row)));
+        let words =
+            numbers.chunks(64).zip(training_words(problem, &self.rows)).map(|(own, trains)| trains & taken(own));
         self.sampled = Some(words.collect());
     }
 
@@ -133,10 +134,13 @@ impl Block {
                 }
             }
             Objective::Mean { centre, bootstrap } => {
-                let first = problem.rows.first_row + self.rows.start as u64;
                 let mut counts = vec![1.0; all.len()];
                 if let Some(stream) = bootstrap {
-                    (first..).zip(&mut counts).for_each(|(row, count)| *count = bootstrap_count(stream, row).into());
+                    let numbers = problem.rows.numbers.within(self.rows.clone());
+                    numbers
+                        .into_iter()
+                        .zip(&mut counts)
+                        .for_each(|(row, count)| *count = bootstrap_count(stream, row).into());
                 }
                 for class in 0..problem.outputs {
                     let target = |y: f64| if problem.outputs == 1 { y } else { f64::from(y == class as f64) };

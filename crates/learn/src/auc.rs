@@ -1,0 +1,117 @@
+//! The exact area under the ROC curve of rows that lie on several ranks.
+//!
+//! The ranks sort together: each takes one range of the probabilities, so that none ever holds all the rows. Weights
+//! become integers, and so the area does not depend on where those ranges end.
+
+use bytemuck::{Pod, Zeroable};
+use paceline_runtime::Worker;
+use rayon::prelude::*;
+
+use crate::Result;
+
+/// How many probabilities each rank offers as ends of ranges.
+const SAMPLES: usize = 64;
+
+/// The rows that have one probability, and the weights of those in the class and outside it.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Tie {
+    probability: f64,
+    positive: u64,
+    negative: u64,
+}
+
+/// The mean area of the classes that occur. `ranked` has, for each class, every row's probability and its weight, negated
+/// if the row is of another class. `total` is the weight of all ranks' rows.
+pub(crate) fn mean(mut ranked: Vec<Vec<[f64; 2]>>, total: f64, worker: &Worker) -> Result<f64> {
+    let classes = worker.all_gather(&[ranked.len() as u64])?.concat().into_iter().max().unwrap_or(0);
+    ranked.resize(classes as usize, Vec::new());
+    // The total becomes less than 2^62, so that twice a product of two sums fits in 128 bits.
+    let power = f64::from_bits(total.max(f64::MIN_POSITIVE).to_bits() & (0x7ff << 52));
+    let whole = |weight: f64| (weight.max(0.0) / power * (1u64 << 61) as f64) as u64;
+    let mut areas = Vec::new();
+    for rows in ranked {
+        let tie =
+            |[probability, weight]: [f64; 2]| Tie { probability, positive: whole(weight), negative: whole(-weight) };
+        let ties = own_range(sorted(rows.into_iter().map(tie).collect()), worker)?;
+        let own =
+            ties.iter().map(|tie| (u128::from(tie.positive) * u128::from(tie.negative), tie.positive, tie.negative));
+        let (area, positive, negative) = own.fold((0, 0, 0), followed_by);
+        let by_rank = worker.all_gather(&[(area >> 64) as u64, area as u64, positive, negative])?;
+        let ranges = by_rank.iter().map(|own| (u128::from(own[0]) << 64 | u128::from(own[1]), own[2], own[3]));
+        let (area, positive, negative) = ranges.fold((0, 0, 0), followed_by);
+        areas.extend((positive.min(negative) > 0).then(|| area as f64 / (2.0 * positive as f64 * negative as f64)));
+    }
+    Ok(areas.iter().sum::<f64>() / areas.len() as f64)
+}
+
+/// Twice the area of some rows, and their positive and negative weights.
+type Stretch = (u128, u64, u64);
+
+fn followed_by(lower: Stretch, higher: Stretch) -> Stretch {
+    (lower.0 + higher.0 + 2 * u128::from(higher.1) * u128::from(lower.2), lower.1 + higher.1, lower.2 + higher.2)
+}
+
+fn sorted(mut ties: Vec<Tie>) -> Vec<Tie> {
+    ties.par_sort_unstable_by(|a, b| a.probability.total_cmp(&b.probability));
+    ties.dedup_by(|next, kept| {
+        let is_same = next.probability == kept.probability;
+        if is_same {
+            (kept.positive, kept.negative) = (kept.positive + next.positive, kept.negative + next.negative);
+        }
+        is_same
+    });
+    ties
+}
+
+/// Deals this rank's sorted ties to the ranks whose ranges hold them, and returns those of its own range.
+fn own_range(ties: Vec<Tie>, worker: &Worker) -> Result<Vec<Tie>> {
+    if worker.ranks() == 1 {
+        return Ok(ties);
+    }
+    let offered: Vec<f64> =
+        ties.iter().step_by(ties.len().div_ceil(SAMPLES).max(1)).map(|tie| tie.probability).collect();
+    let mut samples = worker.all_gather(&offered)?.concat();
+    samples.sort_unstable_by(f64::total_cmp);
+    let start = |rank: usize| match samples.get(rank * samples.len() / worker.ranks()) {
+        Some(least) => ties.partition_point(|tie| tie.probability.total_cmp(least).is_lt()),
+        None => ties.len(),
+    };
+    let dealt = (0..worker.ranks()).map(|rank| ties[start(rank)..start(rank + 1)].to_vec()).collect();
+    Ok(sorted(worker.all_to_all(dealt)?.concat()))
+}
+
+#[cfg(test)]
+mod tests {
+    use paceline_runtime::random::Stream;
+    use paceline_runtime::{Cancel, run_ranks, with_threads};
+
+    use super::*;
+
+    #[test]
+    fn any_ranks_give_the_same_bits_and_the_weighted_share_of_ordered_pairs() {
+        let stream = Stream::new(1, 0, "auc");
+        let row = |row: u64| {
+            let (probability, weight) = (stream.below(row, 300) as f64 / 300.0, 0.1 + (row % 7) as f64 / 3.0);
+            [probability, if (stream.below(row + 5000, 100) as f64) < 100.0 * probability { weight } else { -weight }]
+        };
+        let rows: Vec<[f64; 2]> = (0..900).map(row).collect();
+        let (mut ordered, mut pairs) = (0.0, 0.0);
+        for [high, positive] in rows.iter().filter(|row| row[1] > 0.0) {
+            for [low, negative] in rows.iter().filter(|row| row[1] < 0.0) {
+                pairs -= positive * negative;
+                ordered -= positive * negative * if high == low { 0.5 } else { f64::from(high > low) };
+            }
+        }
+        let total = rows.iter().map(|row| row[1].abs()).sum();
+        let areas = [&[0, 900][..], &[0, 10, 900], &[0, 0, 300, 301, 700, 900]].map(|cuts| {
+            let found = run_ranks(cuts.len() - 1, |ranks| {
+                let own = rows[cuts[ranks.rank()]..cuts[ranks.rank() + 1]].to_vec();
+                let own = Vec::from_iter((!own.is_empty()).then_some(own));
+                with_threads(1, || mean(own, total, &Worker::new(ranks, Cancel::default())))?
+            });
+            found.unwrap()[0]
+        });
+        assert!((areas[0] - ordered / pairs).abs() < 1e-10 && areas == [areas[0]; 3], "{areas:?}");
+    }
+}

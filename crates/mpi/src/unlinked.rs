@@ -1,0 +1,33 @@
+//! What stands in for MPI where it is not linked.
+
+use paceline_runtime::{Cancel, Collective};
+
+/// Without MPI there is none.
+pub enum Cluster {}
+
+impl Cluster {
+    /// Fails if a launcher has started several ranks.
+    pub fn join(_: Cancel) -> Result<Option<Self>, String> {
+        let Some(ranks) = crate::launched() else { return Ok(None) };
+        Err(format!(
+            "this is one of {ranks} ranks, but Paceline was built without MPI, so each would do the whole job; build it \
+             with `--features mpi`. {}",
+            crate::INDEPENDENT
+        ))
+    }
+
+    /// The exchanges.
+    pub fn collective(&self) -> &dyn Collective {
+        match *self {}
+    }
+
+    /// This rank's share of its host's CPUs.
+    pub fn threads(&self) -> usize {
+        match *self {}
+    }
+
+    /// Ends this rank's part.
+    pub fn leave(self, _: Option<&str>, _: impl FnOnce(&str)) -> bool {
+        match self {}
+    }
+}

@@ -1,0 +1,67 @@
+"""Rows on a cluster: paths that every worker can read, or partitions that stay where they are."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from typing import Any
+
+import dask.dataframe as dd
+from distributed import Client, futures_of, wait
+
+from .. import _tables
+from .._errors import DataError
+
+
+def paths_of(data: object) -> list[str] | None:
+    """They are made absolute, since a worker's folder is not the client's."""
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        return [str(path) if "://" in str(path) else os.path.abspath(path) for path in paths]
+    return None
+
+
+def frame_of(data: Any) -> Any:
+    if _tables.is_pandas(data):
+        return dd.from_pandas(data, npartitions=1, sort=False)
+    if not isinstance(data, dd.DataFrame):
+        raise TypeError(f"give a Dask data frame or paths, not a {type(data).__name__}")
+    return data
+
+
+class Rows:
+    def __init__(self, client: Client, data: object) -> None:
+        self._client, self.paths = client, paths_of(data)
+        self.types: Any = None
+        self._partitions: list[Any] = []
+        if self.paths is None:
+            frame = client.persist(frame_of(data))
+            by_key = {future.key: future for future in futures_of(frame)}
+            # Their order is the order of the rows, which `futures_of` does not promise.
+            self._partitions, self.types = [by_key[key] for key in frame.__dask_keys__()], frame._meta
+
+    def locate(self, gone: set[str]) -> dict[str, dict[int, Any]]:
+        """Each worker's partitions by position, once those that were lost have been computed again."""
+        while self._partitions:
+            if any(future.cancelled() for future in self._partitions):
+                raise DataError("a partition of the data frame is lost, and Dask cannot compute it again")
+            try:
+                wait(self._partitions, timeout=1)
+            except TimeoutError:
+                continue
+            for future in self._partitions:
+                if future.status == "error":
+                    future.result()
+            found = self._client.who_has(self._partitions)
+            holders = [sorted(set(found.get(future.key, ())) - gone) for future in self._partitions]
+            if all(holders):
+                load: Counter[str] = Counter()
+                placed: dict[str, dict[int, Any]] = {}
+                for position, (future, own) in enumerate(zip(self._partitions, holders, strict=True)):
+                    worker = min(own, key=load.__getitem__)
+                    load[worker] += 1
+                    placed.setdefault(worker, {})[position] = future
+                return placed
+            time.sleep(0.1)
+        return {}
