@@ -20,7 +20,7 @@ LONG = dict(target="fare", features=FEATURES, trees=400, depth=3, learning_rate=
 
 def start(workers):
     cluster = distributed.LocalCluster(
-        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_port=0
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_port=0
     )
     return distributed.Client(cluster, set_as_default=False)
 
@@ -47,7 +47,7 @@ def spread(client, frame, ranks):
     placed = [
         client.submit(lambda x: x, own, workers=[workers[at % ranks]], pure=False) for at, own in enumerate(pieces)
     ]
-    distributed.wait(placed)
+    client.gather(placed)
     return dd.from_delayed(placed, meta=frame.iloc[:0], verify_meta=False)
 
 

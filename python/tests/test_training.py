@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import paceline
 import pytest
-from conftest import script
+from conftest import command, script
 
 PREAMBLE = """
 import os, signal, sys, threading, numpy as np, paceline
@@ -111,3 +111,11 @@ sys.exit(os.wait()[1] != 0)
 def test_importing_loads_no_heavy_package():
     ran = script("import sys, paceline; print(*{'numpy', 'sklearn', 'pandas', 'pyarrow', 'tqdm'} & set(sys.modules))")
     assert (ran.returncode, ran.stdout.strip()) == (0, "")
+
+
+def test_a_build_without_mpi_refuses_to_be_one_of_several_ranks(monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
+    refused = command("devices")
+    assert refused.returncode == 2 and "one of 4 ranks" in refused.stderr and "--features mpi" in refused.stderr
+    monkeypatch.setenv("PACELINE_MPI", "off")
+    assert command("devices").returncode == 0

@@ -148,7 +148,7 @@ impl Ranks {
         world.all_reduce_into(&[lowest_failed, code, -code, size as i64][..], &mut most[..], SystemOperation::max());
         let error = if most[0] > 0 {
             let rank = self.count - most[0] as usize;
-            let (teller, mut message) = (world.process_at_rank(rank as i32), failure.unwrap_or("").as_bytes().to_vec());
+            let (teller, mut message) = (world.process_at_rank(rank as i32), allocated(failure.unwrap_or("").into()));
             let mut length = message.len();
             teller.broadcast_into(&mut length);
             message.resize(length, 0);
@@ -195,7 +195,7 @@ impl Ranks {
         for start in (0..longest).step_by(step) {
             let piece = |length: usize| start.min(length)..length.min(start + step);
             let (counts, offsets) = layout(lengths.iter().map(|&length| piece(length).len()));
-            let mut buffer = vec![0; counts.iter().sum::<i32>() as usize];
+            let mut buffer = allocated(vec![0; counts.iter().sum::<i32>() as usize]);
             exchange(
                 &|message| &message[piece(message.len())],
                 &mut PartitionMut::new(&mut buffer[..], &counts[..], &offsets[..]),
@@ -206,6 +206,12 @@ impl Ranks {
         }
         received
     }
+}
+
+/// An empty vector's address is 1, which Open MPI takes for `MPI_IN_PLACE`.
+fn allocated(mut buffer: Vec<u8>) -> Vec<u8> {
+    buffer.reserve(usize::from(buffer.is_empty()));
+    buffer
 }
 
 /// The counts and offsets of pieces laid end to end.
@@ -240,7 +246,9 @@ impl Collective for Ranks {
         let (_turn, longest) = self.roll_call(Errand::Gather, message.len())?;
         let (world, mut lengths) = (SimpleCommunicator::world(), vec![0usize; self.count]);
         world.all_gather_into(&message.len(), &mut lengths[..]);
-        Ok(self.in_pieces((&lengths, longest), |piece, into| world.all_gather_varcount_into(piece(message), into)))
+        Ok(self.in_pieces((&lengths, longest), |piece, into| {
+            world.all_gather_varcount_into(&allocated(piece(message).to_vec())[..], into)
+        }))
     }
 
     fn all_to_all(&self, messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
@@ -251,7 +259,7 @@ impl Collective for Ranks {
         Ok(self.in_pieces((&lengths, longest), |piece, into| {
             let pieces: Vec<&[u8]> = messages.iter().map(|message| piece(message)).collect();
             let (counts, offsets) = layout(pieces.iter().map(|piece| piece.len()));
-            world.all_to_all_varcount_into(&Partition::new(&pieces.concat()[..], counts, offsets), into);
+            world.all_to_all_varcount_into(&Partition::new(&allocated(pieces.concat())[..], counts, offsets), into);
         }))
     }
 

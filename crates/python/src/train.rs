@@ -85,7 +85,7 @@ pub fn train<'py>(
     found.set_item("seconds", by_name(py, [("total", run.trace.seconds)].into_iter().chain(run.trace.phases()))?)?;
     let (exchanging, waiting) = run.trace.overhead();
     found.set_item("ranks", run.trace.ranks)?;
-    found.set_item("communication", by_name(py, [("exchanging", exchanging), ("waiting", waiting)])?)?;
+    found.set_item("communication", by_name(py, [("exchanging", exchanging), ("waiting", waiting)].into_iter())?)?;
     Ok((Model::from(model), found))
 }
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.delayed import delayed
 from distributed import Client, get_worker
 
 from .. import _errors
@@ -35,13 +35,13 @@ def predict_proba(client: Client, model: Model, data: object, *, device: str = "
 def _apply(client: Client, model: Model, data: object, device: str, columns: list[str] | None) -> Any:
     paths, types = paths_of(data), _shaped(model, bytearray(), columns, None)
     # As a node of the graph, the model travels to a worker once, and not with each partition.
-    shared = dask.delayed(model, traverse=False)
+    shared = delayed(model, traverse=False)
     if paths is None:
         frame = frame_of(data)
         types.index = frame._meta.index
         return frame.map_partitions(_of_partition, shared, device, columns, meta=types, enforce_metadata=False)
     shares = max(1, sum(client.nthreads().values()))
-    tasks = [dask.delayed(_of_share)(paths, (share, shares), shared, device, columns) for share in range(shares)]
+    tasks = [delayed(_of_share)(paths, (share, shares), shared, device, columns) for share in range(shares)]
     return dd.from_delayed(tasks, meta=types, verify_meta=False)
 
 

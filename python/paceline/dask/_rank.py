@@ -101,7 +101,7 @@ def run(job: str, local_rank: int, orders: Orders, data: Any, valid: Any) -> Out
         return Outcome(Stopped(f"{worker.address} was not told of the job"))
     # A rank waits for the others, so it must not hold a thread that one of another job needs in order to start.
     secede()
-    rank.is_wanted = lambda: task.state != "cancelled"
+    rank.is_wanted = lambda: task is None or task.state != "cancelled"
     listening = _errors.relay.set(outcome.warnings.append)
     try:
         _train(rank, local_rank, orders, (_rows(data), None if valid is None else _rows(valid)), worker, outcome)

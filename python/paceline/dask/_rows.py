@@ -37,9 +37,8 @@ class Rows:
         self._partitions: list[Any] = []
         if self.paths is None:
             frame = client.persist(frame_of(data))
-            by_key = {future.key: future for future in futures_of(frame)}
-            # Their order is the order of the rows, which `futures_of` does not promise.
-            self._partitions, self.types = [by_key[key] for key in frame.__dask_keys__()], frame._meta
+            # A key ends in its partition's position. `futures_of` does not promise their order.
+            self._partitions, self.types = sorted(futures_of(frame), key=lambda future: future.key[-1]), frame._meta
 
     def locate(self, gone: set[str]) -> dict[str, dict[int, Any]]:
         """Each worker's partitions by position, once those that were lost have been computed again."""

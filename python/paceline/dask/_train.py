@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -65,7 +66,7 @@ def train(
             raise UsageError(f"on Dask, `{role}` must name a column; add its values to the frame with .assign()")
     del given["target"]
     job = _Job(client, given, threads=threads, device=device, keeps_trace=trace is not None)
-    with Watch(threads, device, progress) as (_, _, show):
+    with client.as_current(), Watch(threads, device, progress) as (_, _, show):
         rows = Rows(client, data), None if valid is None else Rows(client, valid)
         outcome = job.finish(rows, target, settings_for(rows[0].types, target, given), show)
     for warning in outcome.warnings:
@@ -118,14 +119,14 @@ class _Job:
 
     def _place(self, rows: tuple[Rows, Rows | None], gone: set[str]) -> dict[str, list[Any]]:
         """The rows of each worker that takes part."""
-        if not set(self._client.nthreads()) - gone:
-            try:
-                self._client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-            except TimeoutError:
+        deadline = time.monotonic() + _WORKER_WAIT_SECONDS
+        while not (alive := set(self._client.nthreads()) - gone):
+            if time.monotonic() > deadline:
                 kept = "" if self._path is None else f"; `resume` goes on from {self._path}"
-                raise Error(f"the cluster has had no worker for {_WORKER_WAIT_SECONDS} s{kept}") from None
+                raise Error(f"the cluster has had no worker for {_WORKER_WAIT_SECONDS} s{kept}")
+            time.sleep(_POLL_SECONDS)
         located = [{} if own is None else own.locate(gone) for own in rows]
-        workers = {*located[0], *located[1]} | (set(self._client.nthreads()) - gone if rows[0].paths else set())
+        workers = {*located[0], *located[1]} | (alive if rows[0].paths else set())
         return {
             worker: [own and (own.paths or placed.get(worker, {})) for own, placed in zip(rows, located, strict=True)]
             for worker in sorted(workers)
@@ -166,7 +167,8 @@ class _Job:
                 raise Error(f"the worker {worker} cannot run Paceline: {answer}; install it on every worker")
             if answer[0] != _native.__version__:
                 raise Error(
-                    f"the worker {worker} has Paceline {answer[0]} and the client {_native.__version__}; install one version everywhere"
+                    f"the worker {worker} has Paceline {answer[0]} and the client {_native.__version__}; "
+                    "install one version everywhere"
                 )
         return answers
 

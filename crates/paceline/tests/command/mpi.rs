@@ -251,14 +251,3 @@ fn ranks_on_two_hosts_give_the_local_model() {
     let sent: u64 = printed(Command::new("sh").args(["-c", &sent]).output().unwrap()).trim().parse().unwrap();
     assert!(sent > 200_000, "the histograms did not cross the cable: {sent} bytes");
 }
-
-#[cfg(not(feature = "mpi"))]
-#[test]
-fn without_mpi_a_rank_refuses_to_train() {
-    let desk = shops::desk(50);
-    let mut command = desk.command("train data.csv --target y --trees 1 --out model.json");
-    let refused = command.env("OMPI_COMM_WORLD_SIZE", "4").output().unwrap();
-    assert!(refused.status.code() == Some(2) && String::from_utf8_lossy(&refused.stderr).contains("--features mpi"));
-    assert!(!desk.path("model.json").exists());
-    printed(command.env("PACELINE_MPI", "off").output().unwrap());
-}
