@@ -24,6 +24,11 @@ pub fn quick(gpu: &Gpu) -> Result<()> {
     }
 }
 
+/// Fails unless belief propagation on a small graph comes out as on the CPU.
+pub fn quick_beliefs(gpu: &Gpu) -> paceline_belief::Result<()> {
+    crate::belief::check_quickly(gpu)
+}
+
 /// Runs every kernel. Gives each check's name, and whether the card agreed: exactly, but for linear models' sums.
 pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
     let plain = |loss| Case::new(Some(loss));
@@ -51,6 +56,7 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
     }
     let linear = crate::linear::check(&crate::linear::GpuLinear::new(gpu))?;
     checks.extend(linear.into_iter().map(|check| (check.name, check.passed)));
+    checks.extend(crate::belief::check(gpu).map_err(|error| Error::Device(error.to_string()))?);
     Ok(checks)
 }
 

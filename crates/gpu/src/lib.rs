@@ -7,6 +7,7 @@
 //!
 //! It does not know how a split or a step is chosen.
 
+mod belief;
 mod cache;
 pub mod check;
 mod compiler;

@@ -45,7 +45,10 @@ pub const TREES: KernelSource = KernelSource {
 pub const PREDICT: KernelSource =
     KernelSource { name: "predict", parts: &[MATH, include_str!("../kernels/predict.cu")] };
 
+/// Belief propagation on pairwise graphs.
+pub const BELIEF: KernelSource = KernelSource { name: "belief", parts: &[MATH, include_str!("../kernels/belief.cu")] };
+
 const MATH: &str = include_str!("../kernels/math.cu");
 
 /// Every source. A test compiles each for NVIDIA and AMD cards.
-pub const ALL: &[KernelSource] = &[FILL, TREES, PREDICT, GRAM, DESCENT, LINEAR_SCORE];
+pub const ALL: &[KernelSource] = &[FILL, TREES, PREDICT, GRAM, DESCENT, LINEAR_SCORE, BELIEF];

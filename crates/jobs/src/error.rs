@@ -105,6 +105,19 @@ impl From<paceline_learn::Error> for Error {
     }
 }
 
+impl From<paceline_belief::Error> for Error {
+    fn from(error: paceline_belief::Error) -> Self {
+        use paceline_belief::Error as Belief;
+        match error {
+            Belief::File(error) => error.into(),
+            Belief::Usage(message) => Self::usage(message),
+            Belief::Model(_) | Belief::Impossible(_) => Self::data(error),
+            Belief::Device(message) => Self::new(ErrorKind::Device, message),
+            Belief::Runtime(error) => error.into(),
+        }
+    }
+}
+
 impl From<Error> for paceline_learn::Error {
     fn from(error: Error) -> Self {
         Self::Caller(Box::new(error))

@@ -15,6 +15,7 @@ mod error;
 mod evaluate;
 mod explain;
 mod export;
+pub mod infer;
 mod model;
 pub mod options;
 mod ordered;

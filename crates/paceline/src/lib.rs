@@ -20,6 +20,7 @@
 //! [`Data::files`] takes files, folders and globs. The same rows, options and seed give the same tree model, to the
 //! byte, whatever the [`Runner`].
 
+mod belief;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -29,8 +30,10 @@ mod results;
 mod runner;
 mod train;
 
+pub use belief::{Graph, GraphFiles, Infer, Inferred};
 pub use data::{Column, Data};
 pub use model::Model;
+pub use paceline_jobs::infer::{Method, Task};
 pub use paceline_jobs::options::{Learner, Loss, Metric};
 pub use paceline_jobs::{Error, ErrorKind, ExportFormat, Exported, Result};
 pub use results::{Coefficients, Evaluation, Predictions, Run, Trained};

@@ -118,7 +118,7 @@ impl Runner {
         Ok(Predictions { names: model.0.explanation_columns(), columns: found.columns, run: Run(found.run) })
     }
 
-    fn within<T>(&self, job: impl FnOnce(&Context<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn within<T>(&self, job: impl FnOnce(&Context<'_>) -> Result<T>) -> Result<T> {
         let progress = |paceline_runtime::Progress { stage, done, total, metric }: paceline_runtime::Progress<'_>| {
             self.watcher.iter().for_each(|watcher| watcher(&Progress { stage, done, total, metric }));
         };

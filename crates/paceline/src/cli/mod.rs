@@ -3,10 +3,12 @@
 mod answer;
 mod apply;
 mod bar;
+mod chooser;
 mod cluster;
 mod compare;
 mod devices;
 mod export;
+mod infer;
 mod measuring;
 mod scale;
 mod train;
@@ -52,6 +54,10 @@ enum Command {
     Explain(apply::Explain),
     /// Write a model in XGBoost's format or as ONNX, or a trace for Perfetto
     Export(export::Export),
+    /// Find marginals, the most probable assignment or log Z in a graphical model
+    Infer(Box<infer::Infer>),
+    /// Time the methods of `infer` on this machine, and train the forest that picks among them
+    Chooser(chooser::Retrain),
     /// List the CPU and the GPUs, and check or time them
     Devices(devices::Devices),
     /// Measure or read how a program scales, say what limits it, and predict larger runs
@@ -179,7 +185,7 @@ impl Command {
     /// Whether the ranks of a cluster share its work. Any other command is run by the first rank alone.
     fn is_shared(&self) -> bool {
         match self {
-            Self::Train(_) | Self::Predict(_) | Self::Eval(_) => true,
+            Self::Train(_) | Self::Predict(_) | Self::Eval(_) | Self::Infer(_) => true,
             Self::Explain(explain) => explain.has_data(),
             _ => false,
         }
@@ -200,6 +206,8 @@ fn execute(Arguments { command, json, threads }: Arguments, context: Context<'_>
         Command::Eval(command) => command.run(context),
         Command::Explain(command) => command.run(context, json),
         Command::Export(command) => command.run(),
+        Command::Infer(command) => command.run(context),
+        Command::Chooser(command) => command.run(context),
         Command::Devices(command) => command.run(context),
         Command::Scale(command) => command.run(context),
         Command::Compare(command) => command.run(),

@@ -1,0 +1,193 @@
+//! The arithmetic of one clique, in logarithms, so that no range of weights or number of factors can underflow.
+//!
+//! A clique is never stored. It is visited in tiles, each a run of entries of its separator for every state of the variable
+//! that it eliminates. Every table lists its variables in the order of elimination, so the largest ones line up with the
+//! tiles and are read straight through.
+
+use paceline_runtime::vectorised;
+
+use crate::factors::{log_of, weight_of};
+
+const TILE: usize = 512;
+
+/// Logarithms of weights. The last variable varies fastest.
+#[derive(Default)]
+pub struct Table {
+    pub scope: Vec<u32>,
+    pub logs: Vec<f64>,
+}
+
+/// How a table's entries are found from a clique's.
+struct Access {
+    /// For the eliminated variable, and then for each that is constant within a tile.
+    strides: Vec<usize>,
+    within: Within,
+}
+
+enum Within {
+    Constant,
+    Consecutive,
+    Scattered(Vec<u32>),
+}
+
+pub struct Clique {
+    /// The states of the eliminated variable, and of each that is constant within a tile.
+    outer: Vec<usize>,
+    tile: usize,
+    accesses: Vec<Access>,
+}
+
+impl Clique {
+    /// Each table's scope is `variable` and then some of `separator`, in order.
+    pub fn new(variable: u32, separator: &[u32], tables: &[Table], states: &[u32]) -> Self {
+        let count = |own: &u32| states[*own as usize] as usize;
+        let (mut split, mut tile) = (separator.len(), 1);
+        while split > 0 && (tile == 1 || tile * count(&separator[split - 1]) <= TILE) {
+            (split, tile) = (split - 1, tile * count(&separator[split - 1]));
+        }
+        let outer = || [&variable].into_iter().chain(&separator[..split]);
+        let access = |table: &Table| {
+            let stride = |own: &u32| {
+                table
+                    .scope
+                    .iter()
+                    .position(|other| other == own)
+                    .map_or(0, |at| table.scope[at + 1..].iter().map(count).product())
+            };
+            let inner = &separator[split..];
+            let within = match inner.iter().filter(|own| table.scope.contains(own)).count() {
+                0 => Within::Constant,
+                shared if shared == inner.len() => Within::Consecutive,
+                _ => Within::Scattered(inner.iter().fold(vec![0], |offsets, own| {
+                    let (states, stride) = (count(own) as u32, stride(own) as u32);
+                    offsets.iter().flat_map(|offset| (0..states).map(move |state| offset + state * stride)).collect()
+                })),
+            };
+            Access { strides: outer().map(stride).collect(), within }
+        };
+        Self { outer: outer().map(count).collect(), tile, accesses: tables.iter().map(access).collect() }
+    }
+
+    pub fn separator_size(&self) -> usize {
+        self.tile * self.outer[1..].iter().product::<usize>()
+    }
+
+    pub fn tile(&self) -> usize {
+        self.tile
+    }
+
+    /// Where a tile begins in each table.
+    fn locate(&self, mut index: usize, starts: &mut Vec<usize>) {
+        starts.clear();
+        starts.resize(self.accesses.len(), 0);
+        for (axis, &states) in self.outer.iter().enumerate().skip(1).rev() {
+            let state = index % states;
+            starts.iter_mut().zip(&self.accesses).for_each(|(start, access)| *start += state * access.strides[axis]);
+            index /= states;
+        }
+    }
+
+    /// The sum of the tables over a tile, for one state.
+    #[inline(always)]
+    fn add_up(&self, tables: &[Table], starts: &[usize], state: usize, row: &mut [f64]) {
+        let parts = || {
+            tables
+                .iter()
+                .zip(&self.accesses)
+                .zip(starts)
+                .map(|((table, access), start)| (&table.logs[start + state * access.strides[0]..], &access.within))
+        };
+        row.fill(parts().filter(|(_, within)| matches!(within, Within::Constant)).map(|(logs, _)| logs[0]).sum());
+        for (logs, within) in parts() {
+            match within {
+                Within::Constant => {}
+                Within::Consecutive => row.iter_mut().zip(logs).for_each(|(sum, log)| *sum += log),
+                Within::Scattered(offsets) => {
+                    row.iter_mut().zip(offsets).for_each(|(sum, &at)| *sum += logs[at as usize])
+                }
+            }
+        }
+    }
+
+    /// Sums or maximises the variable out, into the tiles of the separator from `first` on.
+    pub fn eliminate(&self, tables: &[Table], maximise: bool, first: usize, out: &mut [f64]) {
+        let (mut rows, mut sums, mut starts) = (vec![0.0; self.tile * self.outer[0]], vec![0.0; self.tile], Vec::new());
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, out) in (first..).zip(out.chunks_exact_mut(self.tile)) {
+                    self.locate(index, &mut starts);
+                    out.fill(f64::NEG_INFINITY);
+                    for (state, row) in rows.chunks_exact_mut(self.tile).enumerate() {
+                        self.add_up(tables, &starts, state, row);
+                        out.iter_mut().zip(row).for_each(|(most, log)| *most = if *log > *most { *log } else { *most });
+                    }
+                    if !maximise {
+                        sums.fill(0.0);
+                        for row in rows.chunks_exact(self.tile) {
+                            for ((sum, log), most) in sums.iter_mut().zip(row).zip(&*out) {
+                                *sum += weight_of(log - most);
+                            }
+                        }
+                        for (most, &sum) in out.iter_mut().zip(&sums) {
+                            *most += log_of(sum);
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    /// Given `outside`, which makes the clique's entries the logarithms of probabilities, finds the variable's marginal
+    /// and turns each table from `children` on into the same for the clique that sent it.
+    pub fn distribute(&self, tables: &mut [Table], children: usize, outside: &[f64], marginal: &mut [f64]) {
+        let (mut row, mut weights, mut starts) = (vec![0.0; self.tile], vec![0.0; self.tile], Vec::new());
+        // A table as large as the clique has each entry read once, and so can be overwritten on the way.
+        let size = outside.len() * self.outer[0];
+        let room = |table: &Table| vec![0.0; if table.logs.len() == size { 0 } else { table.logs.len() }];
+        let mut totals: Vec<Vec<f64>> = tables[children..].iter().map(room).collect();
+        let less = |log: f64, own: f64| if own > f64::NEG_INFINITY { log - own } else { own };
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, outside) in outside.chunks_exact(self.tile).enumerate() {
+                    self.locate(index, &mut starts);
+                    for (state, marginal) in marginal.iter_mut().enumerate() {
+                        self.add_up(tables, &starts, state, &mut row);
+                        for ((log, weight), outside) in row.iter_mut().zip(&mut weights).zip(outside) {
+                            *log += outside;
+                            *weight = weight_of(*log);
+                        }
+                        let (fours, rest) = weights.as_chunks::<4>();
+                        let lanes =
+                            fours.iter().fold([0.0; 4], |sums, four| std::array::from_fn(|at| sums[at] + four[at]));
+                        let sum: f64 = lanes.iter().chain(rest).sum();
+                        *marginal += sum;
+                        for (child, total) in (children..).zip(&mut totals) {
+                            let start = starts[child] + state * self.accesses[child].strides[0];
+                            match &self.accesses[child].within {
+                                _ if total.is_empty() => tables[child].logs[start..]
+                                    .iter_mut()
+                                    .zip(&row)
+                                    .for_each(|(own, &log)| *own = less(log, *own)),
+                                Within::Constant => total[start] += sum,
+                                Within::Consecutive => {
+                                    total[start..].iter_mut().zip(&weights).for_each(|(total, own)| *total += own)
+                                }
+                                Within::Scattered(offsets) => offsets
+                                    .iter()
+                                    .zip(&weights)
+                                    .for_each(|(&at, own)| total[start + at as usize] += own),
+                            }
+                        }
+                    }
+                }
+                for (table, total) in tables[children..].iter_mut().zip(&totals) {
+                    for (own, &total) in table.logs.iter_mut().zip(total) {
+                        *own = less(log_of(total), *own);
+                    }
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,189 @@
+//! A Bayesian network as BIF and XMLBIF state it, and its checking.
+
+use foldhash::{HashMap, HashSet};
+use paceline_files::Input;
+
+use super::{at_line, content, room_for};
+use crate::error::quoted;
+use crate::names::{position_of, some_of};
+use crate::{FactorGraph, Names, Result, StateNames, VariableNames};
+
+/// How far a distribution's sum may lie from 1, as it does when it was rounded.
+const SLACK: f64 = 0.021;
+
+#[derive(Default)]
+pub struct Network {
+    pub variables: Vec<Variable>,
+    pub conditionals: Vec<Conditional>,
+    /// The format's own order for a flat table. Writers disagree, so the sums can overrule it.
+    pub is_child_slowest: bool,
+}
+
+#[derive(Default)]
+pub struct Variable {
+    pub line: u64,
+    pub name: String,
+    pub states: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Conditional {
+    pub line: u64,
+    pub child: String,
+    pub parents: Vec<String>,
+    /// All entries at once; or else rows under their parents' states, and one for the rest.
+    pub flat: Option<Vec<f64>>,
+    pub rows: Vec<Row>,
+    pub default: Option<Vec<f64>>,
+}
+
+pub struct Row {
+    pub line: u64,
+    pub labels: Vec<String>,
+    pub values: Vec<f64>,
+}
+
+/// How far the worst row's sum lies from 1.
+fn misfit(table: &[f64], states: usize) -> f64 {
+    table.chunks_exact(states).map(|row| (row.iter().sum::<f64>() - 1.0).abs()).fold(0.0, f64::max)
+}
+
+/// From the child slowest to the child fastest.
+fn transposed(table: &[f64], states: usize) -> Vec<f64> {
+    (0..table.len()).map(|at| table[at % states * (table.len() / states) + at / states]).collect()
+}
+
+impl Network {
+    pub fn finish(self, input: &Input, warnings: &mut Vec<String>) -> Result<(FactorGraph, Names)> {
+        let (path, mut room) = (input.path(), room_for(input.size()?));
+        let mut index = HashMap::default();
+        for (Variable { line, name, states }, number) in self.variables.iter().zip(0u32..) {
+            let problem = match () {
+                () if index.insert(name.as_str(), number).is_some() => "is declared twice",
+                () if states.is_empty() => "has no states",
+                () if states.iter().collect::<HashSet<_>>().len() < states.len() => "has two states of one name",
+                () => continue,
+            };
+            return Err(at_line(path, *line, format!("the variable {} {problem}", quoted(name))));
+        }
+        let states: Vec<usize> = self.variables.iter().map(|variable| variable.states.len()).collect();
+        let mut graph =
+            FactorGraph::new(&states).map_err(|problem| content(path, format!("is too large: {problem}")))?;
+        let (mut tables, mut parents) = (Vec::new(), vec![None; states.len()]);
+        for own in &self.conditionals {
+            let fault = |(line, problem): (u64, String)| {
+                at_line(path, line, format!("the probabilities of {}: {problem}", quoted(&own.child)))
+            };
+            let find = |name: &String| {
+                let found = index
+                    .get(name.as_str())
+                    .copied()
+                    .or_else(|| position_of(name, self.variables.iter().map(|own| &own.name)).map(|at| at as u32));
+                found.ok_or_else(|| fault((own.line, format!("there is no variable {}", quoted(name)))))
+            };
+            let scope = own.parents.iter().chain([&own.child]).map(find).collect::<Result<Vec<u32>>>()?;
+            let size = graph.table_size(&scope).map_err(|problem| fault((own.line, problem)))?;
+            room = room
+                .checked_sub(size)
+                .ok_or_else(|| fault((own.line, "the table is far larger than the file can hold".into())))?;
+            if parents[scope[own.parents.len()] as usize].replace(scope[..own.parents.len()].to_vec()).is_some() {
+                return Err(fault((own.line, "they are given twice".into())));
+            }
+            tables.push((
+                self.table(own, &scope, size).map_err(fault)?,
+                states[scope[own.parents.len()] as usize],
+                scope,
+            ));
+        }
+        if let Some((variable, problem)) = flaw(&parents) {
+            let Variable { line, name, .. } = &self.variables[variable];
+            return Err(at_line(path, *line, format!("the variable {} {problem}", quoted(name))));
+        }
+        let flat =
+            || tables.iter().zip(&self.conditionals).filter(|(_, own)| own.flat.is_some() && !own.parents.is_empty());
+        let fastest = flat().map(|((table, states, _), _)| misfit(table, *states)).sum::<f64>();
+        let slowest = flat().map(|((table, states, _), _)| misfit(&transposed(table, *states), *states)).sum::<f64>();
+        let is_child_slowest = if (fastest - slowest).abs() < 1e-3 { self.is_child_slowest } else { slowest < fastest };
+        let mut unnormalised = Vec::new();
+        for ((table, states, scope), own) in tables.into_iter().zip(&self.conditionals) {
+            let fault = |problem: String| {
+                at_line(path, own.line, format!("the probabilities of {}: {problem}", quoted(&own.child)))
+            };
+            let table = if own.flat.is_some() && is_child_slowest { transposed(&table, states) } else { table };
+            if misfit(&table, states) > SLACK {
+                if own.flat.is_some() && !own.parents.is_empty() {
+                    return Err(fault(
+                        "they do not add up to 1 for each state of the parents, so their order is unknown".into(),
+                    ));
+                }
+                unnormalised.push(&own.child);
+            }
+            graph.add(&scope, &table).map_err(fault)?;
+        }
+        if !unnormalised.is_empty() {
+            let names = some_of(unnormalised.len(), |at| unnormalised[at]);
+            warnings.push(format!(
+                "{}: the probabilities of {names} do not add up to 1, and are used as they are",
+                path.display()
+            ));
+        }
+        let (names, states) = self.variables.into_iter().map(|own| (own.name, own.states)).unzip();
+        Ok((graph, Names::new(VariableNames::Words(names), StateNames::Each(states))))
+    }
+
+    /// A flat table as it was written; one in rows with the child fastest.
+    fn table(&self, own: &Conditional, scope: &[u32], size: usize) -> Result<Vec<f64>, (u64, String)> {
+        let variable = |position: usize| &self.variables[scope[position] as usize];
+        let (arity, states) = (own.parents.len(), variable(own.parents.len()).states.len());
+        let sized = |line: u64, values: &[f64], size: usize| match values.len() {
+            found if found == size => Ok(()),
+            found => Err((line, format!("there are {found} entries where {size} are needed"))),
+        };
+        if let Some(flat) = &own.flat {
+            if !own.rows.is_empty() {
+                return Err((own.line, "there are both rows and a whole table".into()));
+            }
+            return sized(own.line, flat, size).map(|()| flat.clone());
+        }
+        own.default.iter().try_for_each(|values| sized(own.line, values, states))?;
+        let mut rows = vec![None; size / states];
+        for Row { line, labels, values } in &own.rows {
+            sized(*line, values, states)?;
+            if labels.len() != arity {
+                return Err((*line, format!("the row names {} states for {arity} parents", labels.len())));
+            }
+            let at = labels.iter().enumerate().try_fold(0, |at, (position, label)| {
+                let Variable { name, states, .. } = variable(position);
+                let unknown = || (*line, format!("the variable {} has no state {}", quoted(name), quoted(label)));
+                Ok(at * states.len() + position_of(label, states.iter()).ok_or_else(unknown)?)
+            })?;
+            if rows[at].replace(values).is_some() {
+                return Err((*line, format!("the row {} is given twice", quoted(labels.join(", ")))));
+            }
+        }
+        let mut table = Vec::with_capacity(size);
+        for row in rows {
+            let incomplete =
+                || (own.line, format!("there are {} rows where {} are needed", own.rows.len(), size / states));
+            table.extend(row.or(own.default.as_ref()).ok_or_else(incomplete)?);
+        }
+        Ok(table)
+    }
+}
+
+/// A variable that keeps these parents from making a network, and why.
+fn flaw(parents: &[Option<Vec<u32>>]) -> Option<(usize, &'static str)> {
+    if let Some(variable) = parents.iter().position(Option::is_none) {
+        return Some((variable, "has no probabilities; the file may be a truncated copy"));
+    }
+    let mut children = vec![0; parents.len()];
+    parents.iter().flatten().flatten().for_each(|&parent| children[parent as usize] += 1);
+    let mut childless: Vec<usize> = (0..parents.len()).filter(|&variable| children[variable] == 0).collect();
+    while let Some(variable) = childless.pop() {
+        for &parent in parents[variable].iter().flatten() {
+            children[parent as usize] -= 1;
+            childless.extend((children[parent as usize] == 0).then_some(parent as usize));
+        }
+    }
+    children.iter().rposition(|&count| count > 0).map(|variable| (variable, "lies on or above a cycle of parents"))
+}

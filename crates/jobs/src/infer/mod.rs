@@ -1,0 +1,126 @@
+//! Inference: reading a model and its evidence, picking a method and a device, and writing the answer.
+
+pub mod chooser;
+mod measure;
+mod network;
+mod output;
+mod plan;
+mod settings;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use paceline_belief::read;
+pub use paceline_belief::read::{Coupling, Files};
+use paceline_belief::{Model, Solution};
+pub use paceline_belief::{Shape, Task, synthetic};
+use paceline_runtime::{Cost, Worker};
+
+pub use self::measure::{Measured, Timing, measure};
+pub use self::network::Network;
+pub use self::settings::{Method, Settings, parse_bytes, parse_task, task_name};
+use crate::{Context, Error, Result, Run};
+
+/// A whole job, from files to a file.
+#[derive(Debug, Clone, Default)]
+pub struct Inference {
+    /// The model.
+    pub files: Files,
+    /// A file of evidence.
+    pub evidence: Option<PathBuf>,
+    /// More evidence, each as `Smoker=yes`.
+    pub observe: Vec<String>,
+    /// What to find, and how.
+    pub settings: Settings,
+    /// Where the first rank writes the answer.
+    pub out: Option<PathBuf>,
+}
+
+/// What inference gives.
+#[derive(Debug, Clone)]
+pub struct Inferred {
+    /// The model, for its names and sizes.
+    pub model: Arc<Model>,
+    /// What was asked.
+    pub settings: Settings,
+    /// The findings that were given.
+    pub observed: usize,
+    /// The answer.
+    pub solution: Solution,
+    /// The job's record. Its rows are the variables, and its features their mean number of states.
+    pub run: Run,
+}
+
+impl Inference {
+    /// The model's shape and the bytes of its text, from no more than a few megabytes of it.
+    pub fn probe(&self, context: &Context<'_>) -> Result<(Shape, u64)> {
+        context.alone().run(|rank| Ok(self.files.probe(&rank.worker)?))
+    }
+
+    /// Runs it.
+    pub fn run(&self, context: &Context<'_>) -> Result<Inferred> {
+        self.settings.check()?;
+        self.out.as_deref().map_or(Ok(()), output::check)?;
+        // The ranks of one process share one copy.
+        let shared = OnceLock::new();
+        context.run(|rank| {
+            let worker = &rank.worker;
+            let network = worker.superstep("read", Cost::default(), || {
+                shared.get_or_init(|| self.read(worker)).as_ref().map_err(Error::clone)
+            })?;
+            network.solve(&self.settings, self.out.as_deref(), false, (context, rank))
+        })
+    }
+
+    fn read(&self, worker: &Worker) -> Result<Network> {
+        let mut network = Network::from(self.files.read(worker)?);
+        if let Some(path) = &self.evidence {
+            network.add(read::evidence(path, &network.model, worker)?);
+        }
+        for text in &self.observe {
+            network.add(
+                network.model.observations(text).map_err(|problem| Error::usage(format!("--observe: {problem}")))?,
+            );
+        }
+        let mut beside = self.files.model.clone().into_os_string();
+        beside.push(".evid");
+        let has_findings = |path: &PathBuf| {
+            path.is_file() && read::evidence(path, &network.model, worker).is_ok_and(|own| !own.is_empty())
+        };
+        if network.observed() == 0 && self.evidence.is_none() {
+            let unused = [beside.into(), self.files.model.with_extension("evid")].into_iter().find(has_findings);
+            network
+                .warnings
+                .extend(unused.map(|path| format!("{} is not used; give it with --evidence", path.display())));
+        }
+        Ok(network)
+    }
+}
+
+impl Inferred {
+    /// The method that gave the answer.
+    pub fn method(&self) -> Method {
+        self.solution.schedule.map_or(Method::Exact, Method::from)
+    }
+
+    /// Log Z, unless the task was an assignment.
+    pub fn log10_z(&self) -> Option<f64> {
+        (self.settings.task != Task::Map).then_some(self.solution.log_value / std::f64::consts::LN_10)
+    }
+
+    /// The logarithm of the assignment's weight, if that was the task.
+    pub fn log10_weight(&self) -> Option<f64> {
+        (self.settings.task == Task::Map).then_some(self.solution.log_value / std::f64::consts::LN_10)
+    }
+
+    /// Writes the answer as `--out` does.
+    pub fn save(&self, path: &Path, context: &Context<'_>) -> Result<()> {
+        output::check(path)?;
+        context.alone().run(|_| output::write(path, &self.model, self.settings.task, &self.solution))
+    }
+}
+
+/// The work of writing the answer for a model of this shape.
+pub fn writing_cost(shape: &Shape, task: Task) -> Cost {
+    output::cost(shape, task)
+}
