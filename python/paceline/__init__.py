@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._errors import DataError, DeviceError, Error, FileError, FormatError, PacelineWarning, UsageError
+from ._infer import Graph, Inference, infer
 from ._model import Model, Summary, load
 from ._native import __version__ as __version__
 from ._train import Round, train
@@ -27,11 +28,14 @@ __all__ = [
     "Error",
     "FileError",
     "FormatError",
+    "Graph",
+    "Inference",
     "Model",
     "PacelineWarning",
     "Round",
     "Summary",
     "UsageError",
+    "infer",
     "load",
     "train",
 ]

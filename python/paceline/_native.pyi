@@ -3,7 +3,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, final
 
-__all__ = ["Model", "Table", "__version__", "command", "declarations", "replace", "train"]
+__all__ = ["Graph", "Inference", "Model", "Table", "__version__", "command", "declarations", "replace", "train"]
 __version__: str
 
 _Path: TypeAlias = str | PathLike[str]
@@ -13,6 +13,31 @@ _Watcher: TypeAlias = Callable[[str, int, int, tuple[str, float] | None], None]
 _Resources: TypeAlias = tuple[int | None, str, _Watcher | None]
 _Callback: TypeAlias = Callable[[int, str, float], object]
 _Objective: TypeAlias = Callable[[bytearray, bytearray, int], tuple[Any, Any]]
+
+_Evidence: TypeAlias = _Path | list[tuple[str, str | list[float]]]
+_Asked: TypeAlias = tuple[str, str, float | None, float | None, int | None, str | None, _Path | None]
+
+@final
+class Graph:
+    @staticmethod
+    def read(model: _Path, nodes: _Path | None, labels: _Path | None, coupling: _Path | float | None, resources: _Resources) -> Graph: ...
+    @staticmethod
+    def from_factors(states: list[int], factors: Sequence[tuple[list[int], object]]) -> Graph: ...
+    @staticmethod
+    def from_edges(states: int, priors: object, ends: object, matrices: object) -> Graph: ...
+    @staticmethod
+    def potts(states: int, strength: float) -> list[float]: ...
+    def variables(self) -> list[str]: ...
+    def find(self, name: str) -> tuple[int, list[str]]: ...
+    def observe(self, given: _Evidence, resources: _Resources) -> None: ...
+    def forget(self, names: list[str] | None) -> None: ...
+    def infer(self, given: _Evidence, asked: _Asked, warm_start: bool, resources: _Resources) -> Inference: ...
+
+@final
+class Inference:
+    def summary(self) -> dict[str, Any]: ...
+    def save(self, path: _Path, resources: _Resources) -> None: ...
+    def save_report(self, path: _Path) -> None: ...
 
 @final
 class Table:

@@ -129,8 +129,7 @@ impl Shape {
             [self.variables, self.messages, self.states, self.entries].map(|own| own as f64);
         let model = 4.0 * messages + 8.0 * states + 8.0 * entries;
         let working = if self.is_compact && schedule != Schedule::Residual {
-            let copies = if schedule.is_by_node() { 1.0 } else { 2.0 };
-            let slot = copies * self.message_bytes() + if schedule.has_queue() { 8.0 } else { 4.0 };
+            let slot = 2.0 * self.message_bytes() + if schedule.has_queue() { 8.0 } else { 4.0 };
             (messages * slot + variables * (8.0 + 2.0 * self.message_bytes()) + self.table_bytes()) / ranks as f64
                 + 8.0 * states
         } else {

@@ -74,13 +74,16 @@ DEVICE void gather(const Graph& g, u32 node, u32 first, u32 end) {
 
 DEVICE float join(const Graph& g, float a, float b) { return g.maximise ? larger(a, b) : a + b; }
 
-// L of a message's weights, from `column` on.
+// L of a message's weights, from `column` on: the even rows of the matrix, and then the odd ones.
 template <u32 L> DEVICE void multiply(const Graph& g, const float* matrix, const float* cavity, u32 column, float (&sums)[L]) {
+    for (u32 first = 0; first < 2; first++) {
+        float own[L] = {};
+        for (u32 row = first; row < g.states; row += 2) {
 #pragma unroll
-    for (u32 lane = 0; lane < L; lane++) sums[lane] = 0.0f;
-    for (u32 row = 0; row < g.states; row++) {
+            for (u32 lane = 0; lane < L; lane++) own[lane] = join(g, own[lane], matrix[row * g.width + column + lane] * cavity[row]);
+        }
 #pragma unroll
-        for (u32 lane = 0; lane < L; lane++) sums[lane] = join(g, sums[lane], matrix[row * g.width + column + lane] * cavity[row]);
+        for (u32 lane = 0; lane < L; lane++) sums[lane] = first == 0 ? own[lane] : join(g, sums[lane], own[lane]);
     }
 }
 
@@ -92,9 +95,9 @@ template <u32 L> DEVICE float send_vector(const Graph& g, const float* matrix, c
         for (u32 lane = 0; lane < L; lane++) total[lane] += sums[lane];
     }
 #pragma unroll
-    for (u32 half = L / 2; half > 0; half /= 2) {
+    for (u32 span = L / 2; span > 0; span /= 2) {
 #pragma unroll
-        for (u32 lane = 0; lane < half; lane++) total[lane] += total[lane + half];
+        for (u32 lane = 0; lane < span; lane++) total[lane] += total[lane + span];
     }
     const float scale = 1.0f / total[0];
     for (u32 column = 0; column < g.width; column += L) {

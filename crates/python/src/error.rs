@@ -7,6 +7,8 @@ use pyo3::prelude::*;
 
 /// The flags that are keywords too, beside the training options.
 const OTHER_FLAGS: [&str; 6] = ["target", "valid", "threads", "device", "format", "objective"];
+const INFERENCE_FLAGS: [&str; 10] =
+    ["evidence", "task", "method", "damping", "iterations", "memory", "chooser", "nodes", "labels", "coupling"];
 
 /// The message with each of the command's flags spelled as its keyword.
 pub fn reworded(message: &str) -> String {
@@ -15,7 +17,9 @@ pub fn reworded(message: &str) -> String {
     pieces.fold(first, |so_far, piece| {
         let end = piece.find(|own: char| !own.is_ascii_alphanumeric() && own != '-').unwrap_or(piece.len());
         let (flag, rest) = piece.split_at(end);
-        let is_known = OTHER_FLAGS.contains(&flag) || DECLARATIONS.iter().any(|own| own.flag == flag);
+        let is_known = OTHER_FLAGS.contains(&flag)
+            || INFERENCE_FLAGS.contains(&flag)
+            || DECLARATIONS.iter().any(|own| own.flag == flag);
         if is_known { format!("{so_far}`{}`{rest}", flag.replace('-', "_")) } else { format!("{so_far}--{piece}") }
     })
 }

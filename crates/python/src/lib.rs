@@ -5,6 +5,7 @@
 //! thread that called it.
 #![cfg(feature = "bindings")]
 
+mod belief;
 mod cluster;
 mod error;
 mod job;
@@ -46,6 +47,8 @@ fn replace(path: PathBuf, contents: &[u8]) -> PyResult<()> {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<belief::Graph>()?;
+    module.add_class::<belief::Inference>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;

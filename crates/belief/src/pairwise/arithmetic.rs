@@ -67,26 +67,29 @@ pub unsafe fn gather(
     scratch: &mut Scratch,
 ) {
     let reverse = &layout.reverse[layout.slots_of(nodes.clone())];
+    // SAFETY: the caller's promise.
+    unsafe {
+        match layout.width {
+            1 => fetch(1, reverse, messages, cavities),
+            4 => fetch(4, reverse, messages, cavities),
+            8 => fetch(8, reverse, messages, cavities),
+            16 => fetch(16, reverse, messages, cavities),
+            width => fetch(width, reverse, messages, cavities),
+        }
+    }
+    to_cavities(layout, nodes, cavities, scratch);
+}
+
+/// Replaces the messages that these nodes receive with their cavities.
+pub fn to_cavities(layout: &Layout, nodes: Range<usize>, inbox: &mut [f32], scratch: &mut Scratch) {
     vectorised(
         #[inline(always)]
-        || {
-            // SAFETY: the caller's promise.
-            unsafe {
-                match layout.width {
-                    1 => fetch(1, reverse, messages, cavities),
-                    4 => fetch(4, reverse, messages, cavities),
-                    8 => fetch(8, reverse, messages, cavities),
-                    16 => fetch(16, reverse, messages, cavities),
-                    width => fetch(width, reverse, messages, cavities),
-                }
-            }
-            match layout.width {
-                1 => divide_ratios(layout, nodes, cavities, scratch),
-                4 => divide::<4>(layout, 1, nodes, cavities, scratch),
-                8 => divide::<8>(layout, 1, nodes, cavities, scratch),
-                16 => divide::<16>(layout, 1, nodes, cavities, scratch),
-                width => divide::<16>(layout, width / 16, nodes, cavities, scratch),
-            }
+        || match layout.width {
+            1 => divide_ratios(layout, nodes, inbox, scratch),
+            4 => divide::<4>(layout, 1, nodes, inbox, scratch),
+            8 => divide::<8>(layout, 1, nodes, inbox, scratch),
+            16 => divide::<16>(layout, 1, nodes, inbox, scratch),
+            width => divide::<16>(layout, width / 16, nodes, inbox, scratch),
         },
     );
 }
@@ -122,10 +125,9 @@ fn divide_ratios(layout: &Layout, nodes: Range<usize>, inbox: &mut [f32], scratc
         }
         at += own.len();
     }
-    inbox
-        .iter_mut()
-        .zip(&*spread)
-        .for_each(|(own, belief)| *own = within(belief / *own, CAVITY_FLOOR, 1.0 / CAVITY_FLOOR));
+    for (own, belief) in inbox.iter_mut().zip(&*spread) {
+        *own = within(belief / *own, CAVITY_FLOOR, 1.0 / CAVITY_FLOOR);
+    }
 }
 
 #[inline(always)]
@@ -145,20 +147,32 @@ fn divide<const L: usize>(
             products.copy_from_slice(prior);
             multiply(products, own, parts);
         } else {
-            logs.iter_mut().zip(prior).for_each(|(log, &weight)| *log = log_of(weight));
+            for (log, &weight) in logs.iter_mut().zip(prior) {
+                *log = log_of(weight);
+            }
             for some in own.chunks(PLAIN_DEGREE * parts) {
                 products.fill(1.0);
                 multiply(products, some, parts);
-                logs.iter_mut().zip(&*products).for_each(|(log, &product)| *log += ln(product));
+                for (log, &product) in logs.iter_mut().zip(&*products) {
+                    *log += ln(product);
+                }
             }
             let most = greatest(logs);
-            products.iter_mut().zip(&*logs).for_each(|(product, log)| *product = exp(larger(log - most, -100.0)));
+            for (product, log) in products.iter_mut().zip(&*logs) {
+                *product = exp(larger(log - most, -100.0));
+            }
         }
         let products = products.as_chunks::<L>().0;
-        let scale = 1.0 / across(products.iter().fold([0.0; L], |most, part| each(most, *part, larger)), larger);
+        let mut most = products[0];
+        for part in &products[1..parts] {
+            most = each(most, *part, larger);
+        }
+        let scale = 1.0 / across(most, larger);
         for (part, products) in products.iter().enumerate() {
             let mut belief = [0.0; L];
-            (0..L).for_each(|lane| belief[lane] = larger(products[lane] * scale, BELIEF_FLOOR) as f32);
+            for lane in 0..L {
+                belief[lane] = larger(products[lane] * scale, BELIEF_FLOOR) as f32;
+            }
             for message in own.chunks_exact_mut(parts) {
                 message[part] = each(belief, message[part], |belief, own| belief / larger(own, CAVITY_FLOOR));
             }
@@ -172,7 +186,9 @@ fn multiply<const L: usize>(products: &mut [f64], messages: &[[f32; L]], parts: 
     for (part, products) in products.as_chunks_mut::<L>().0.iter_mut().enumerate() {
         let mut own = *products;
         for message in messages.chunks_exact(parts) {
-            (0..L).for_each(|lane| own[lane] *= f64::from(message[part][lane]));
+            for lane in 0..L {
+                own[lane] *= f64::from(message[part][lane]);
+            }
         }
         *products = own;
     }
@@ -292,10 +308,17 @@ fn send_vectors<const L: usize>(
     for (index, ((cavity, message), change)) in slots.enumerate() {
         let (matrix, mut total) = (layout.matrix(first + index).as_chunks::<L>().0, [0.0; L]);
         for (part, fresh) in fresh.iter_mut().enumerate() {
-            let mut sums = [0.0; L];
-            for (row, &weight) in matrix.chunks_exact(parts).zip(cavity) {
-                sums = each(sums, row[part], |sum, entry| join(sum, entry * weight));
+            // Even and odd rows are added apart, since one chain of additions would leave the processor waiting.
+            let (mut even, mut odd) = ([0.0; L], [0.0; L]);
+            for (rows, &[upper, lower]) in matrix.chunks_exact(2 * parts).zip(cavity.as_chunks().0) {
+                even = each(even, rows[part], |sum, entry| join(sum, entry * upper));
+                odd = each(odd, rows[parts + part], |sum, entry| join(sum, entry * lower));
             }
+            if layout.states % 2 == 1 {
+                let last = layout.states - 1;
+                even = each(even, matrix[last * parts + part], |sum, entry| join(sum, entry * cavity[last]));
+            }
+            let sums = each(even, odd, &join);
             (*fresh, total) = (sums, each(total, sums, |a, b| a + b));
         }
         let (scale, mut most) = (1.0 / across(total, |a, b| a + b), [0.0; L]);

@@ -50,11 +50,11 @@ pub(crate) fn solve(
         backend.load(&layout, layout.first_messages(graph, problem.start), rules)
     })?;
     let course = propagate(&mut *kernel, rules.schedule, problem.limits, |updates| shape.update_cost(updates), worker)?;
-    worker.superstep("beliefs", shape.update_cost(layout.slots() as u64), || {
+    worker.superstep("beliefs", shape.update_cost(2 * layout.slots() as u64), || {
         let messages = kernel.unload()?;
         let kept = (problem.keep_messages && worker.ranks() == 1).then(|| layout.last_messages(graph, &messages));
         let mut solution = Solution { schedule: Some(rules.schedule), course, messages: kept, ..Solution::default() };
-        let (beliefs, log_z) = readout::beliefs(&layout, &messages);
+        let (beliefs, log_z) = readout::beliefs(&layout, &messages, worker)?;
         if problem.task == Task::Map {
             let own = readout::decode(&layout, &messages, &beliefs);
             solution.assignment = readout::on_first_rank(layout.in_graph_order(own, 1), worker)?;

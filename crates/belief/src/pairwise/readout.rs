@@ -7,6 +7,7 @@ use paceline_runtime::math::ln;
 use paceline_runtime::{Worker, vectorised};
 use rayon::prelude::*;
 
+use super::arithmetic::{Scratch, to_cavities};
 use super::{Layout, PLAIN_DEGREE};
 use crate::Result;
 use crate::factors::{greatest, likeliest, log_of, weight_of};
@@ -32,84 +33,136 @@ impl LogSum {
     }
 }
 
-/// Each node's belief, and this rank's part of the Bethe estimate of ln Z.
-///
-/// That is the logarithm of each node's normaliser, and half that of each message's: a form that holds at a fixed point and
-/// needs nothing from other ranks.
-pub fn beliefs(layout: &Layout, messages: &[f32]) -> (Vec<f64>, f64) {
-    let mut beliefs = vec![0.0; layout.nodes() * layout.states];
-    let blocks = beliefs.par_chunks_mut(BLOCK * layout.states).enumerate().map(|(index, beliefs)| {
-        vectorised(
-            #[inline(always)]
-            || match layout.states {
-                2 => block(layout, (2, 1), index * BLOCK, messages, beliefs),
-                states => block(layout, (states, layout.width), index * BLOCK, messages, beliefs),
-            },
-        )
-    });
-    let log_z = blocks.collect::<Vec<f64>>().into_iter().sum();
-    (beliefs, log_z)
+/// A message's or a cavity's weight. A ratio stands for one whose first weight is 1.
+#[inline(always)]
+fn weight(numbers: &[f32], state: usize) -> f64 {
+    match numbers {
+        [_] if state == 0 => 1.0,
+        [ratio] => f64::from(*ratio),
+        _ => f64::from(numbers[state]),
+    }
+}
+
+/// Runs `work` with the states and the width, which are constants when there are two states.
+#[inline(always)]
+fn specialised<T>(layout: &Layout, work: impl FnOnce((usize, usize)) -> T) -> T {
+    vectorised(
+        #[inline(always)]
+        || if layout.states == 2 { work((2, 1)) } else { work((layout.states, layout.width)) },
+    )
 }
 
 #[inline(always)]
-fn block(layout: &Layout, (states, width): (usize, usize), first: usize, messages: &[f32], beliefs: &mut [f64]) -> f64 {
-    let slots = layout.slots_of(first..first + beliefs.len() / states);
-    let mut inbox = vec![0.0; slots.len() * width];
-    for (own, &from) in inbox.chunks_exact_mut(width).zip(&layout.reverse[slots.clone()]) {
-        own.copy_from_slice(&messages[from as usize * width..][..width]);
+fn fetched(from: &[f32], indices: &[u32], width: usize) -> Vec<f32> {
+    let mut all = vec![0.0; indices.len() * width];
+    for (own, &index) in all.chunks_exact_mut(width).zip(indices) {
+        own.copy_from_slice(&from[index as usize * width..][..width]);
     }
-    // A ratio stands for a message whose first weight, and not whose sum, is 1.
-    let weight = |slot: usize, state: usize| match width {
-        1 => {
-            if state == 0 {
-                1.0
-            } else {
-                f64::from(inbox[slot - slots.start])
-            }
-        }
-        _ => f64::from(inbox[(slot - slots.start) * width + state]),
+    all
+}
+
+/// Each node's belief, and this rank's part of the Bethe estimate of ln Z: the normalisers of the nodes and the edges, less
+/// those of the slots. In this form an error in the messages shows only in its square, which matters at a hub.
+pub fn beliefs(layout: &Layout, messages: &[f32], worker: &Worker) -> Result<(Vec<f64>, f64)> {
+    let width = layout.width;
+    let (mut beliefs, mut cavities) = (vec![0.0; layout.nodes() * layout.states], vec![0.0; messages.len()]);
+    let mut rest = &mut cavities[..];
+    let share = |first: usize| {
+        let slots = layout.slots_of(first..layout.nodes().min(first + BLOCK));
+        (first, rest.split_off_mut(..slots.len() * width).unwrap_or_default())
     };
-    let row_norm =
-        |row: &[f32]| if width == 1 { f64::from(row[0]) } else { row.iter().map(|&own| f64::from(own)).sum() };
-    let is_uniform = layout.stride == 0 && layout.flips.is_empty();
-    let (mut norms, mut logs) = (vec![0.0; states], vec![0.0; states]);
-    let (mut total, mut of_nodes, mut of_edges) = (0.0, LogSum(0.0, 1.0), LogSum(0.0, 1.0));
-    for (node, belief) in (first..).zip(beliefs.chunks_exact_mut(states)) {
-        let own = layout.slots_of(node..node + 1);
+    let shares: Vec<_> = (0..layout.nodes()).step_by(BLOCK).map(share).collect();
+    let of_nodes = beliefs.par_chunks_mut(BLOCK * layout.states).zip(shares).map(|(beliefs, (first, cavities))| {
+        specialised(
+            layout,
+            #[inline(always)]
+            |sizes| nodes(layout, sizes, first, messages, (beliefs, cavities)),
+        )
+    });
+    let mut terms: Vec<f64> = of_nodes.collect();
+
+    let borders = |rank: usize| layout.borders.iter().map(move |stage| &stage[rank]);
+    let parcel = |rank: usize| borders(rank).flat_map(|border| fetched(&cavities, &border.sent, width)).collect();
+    for (rank, arrived) in worker.all_to_all::<f32>((0..worker.ranks()).map(parcel).collect())?.iter().enumerate() {
+        for (&index, cavity) in borders(rank).flat_map(|border| &border.received).zip(arrived.chunks_exact(width)) {
+            cavities[index as usize * width..][..width].copy_from_slice(cavity);
+        }
+    }
+    terms.par_extend(layout.reverse.par_chunks(4 * BLOCK).enumerate().map(|(index, reverse)| {
+        specialised(
+            layout,
+            #[inline(always)]
+            |sizes| edges(layout, sizes, index * 4 * BLOCK, reverse, &cavities),
+        )
+    }));
+    Ok((beliefs, terms.into_iter().sum()))
+}
+
+#[inline(always)]
+fn nodes(
+    layout: &Layout,
+    (states, width): (usize, usize),
+    first: usize,
+    messages: &[f32],
+    (beliefs, cavities): (&mut [f64], &mut [f32]),
+) -> f64 {
+    let nodes = first..first + beliefs.len() / states;
+    let inbox = fetched(messages, &layout.reverse[layout.slots_of(nodes.clone())], width);
+    cavities.copy_from_slice(&inbox);
+    to_cavities(layout, nodes.clone(), cavities, &mut Scratch::default());
+    let (mut total, mut of_nodes, mut of_slots) = (0.0, LogSum(0.0, 1.0), LogSum(0.0, 1.0));
+    for (message, cavity) in inbox.chunks_exact(width).zip(cavities.chunks_exact(width)) {
+        of_slots.add((0..states).map(|state| weight(message, state) * weight(cavity, state)).sum());
+    }
+    let mut rest = &inbox[..];
+    for (node, belief) in nodes.zip(beliefs.chunks_exact_mut(states)) {
+        let own =
+            rest.split_off(..layout.slots_of(node..node + 1).len() * width).unwrap_or_default().chunks_exact(width);
         match &layout.priors[node * width..][..width] {
             &[ratio] => belief.copy_from_slice(&if ratio > 1.0 { [1.0 / ratio, 1.0] } else { [1.0, ratio] }),
             prior => belief.copy_from_slice(&prior[..states]),
         }
         if own.len() <= PLAIN_DEGREE {
-            own.clone().for_each(|slot| (0..states).for_each(|state| belief[state] *= weight(slot, state)));
-        } else {
-            for (state, log) in logs.iter_mut().enumerate() {
-                let mut sum = LogSum(log_of(belief[state]), 1.0);
-                own.clone().for_each(|slot| sum.add(weight(slot, state)));
-                *log = sum.value();
+            for message in own {
+                (0..states).for_each(|state| belief[state] *= weight(message, state));
             }
-            let most = greatest(&logs);
-            belief.iter_mut().zip(&logs).for_each(|(own, log)| *own = weight_of(log - most));
+        } else {
+            for (state, belief) in belief.iter_mut().enumerate() {
+                let mut sum = LogSum(log_of(*belief), 1.0);
+                own.clone().for_each(|message| sum.add(weight(message, state)));
+                *belief = sum.value();
+            }
+            let most = greatest(belief);
+            belief.iter_mut().for_each(|log| *log = weight_of(*log - most));
             total += most;
         }
         let sum: f64 = belief.iter().sum();
         belief.iter_mut().for_each(|own| *own /= sum);
-        if (1e-100..1e100).contains(&sum) {
-            of_nodes.add(sum)
-        } else {
-            total += ln(sum)
-        }
-        for slot in own {
-            if !is_uniform || slot == slots.start {
-                norms
-                    .iter_mut()
-                    .zip(layout.matrix(slot).chunks_exact(width.max(2)))
-                    .for_each(|(norm, row)| *norm = row_norm(row));
-            }
-            of_edges.add((0..states).map(|state| belief[state] * norms[state] / weight(slot, state)).sum());
-        }
+        if (1e-100..1e100).contains(&sum) { of_nodes.add(sum) } else { total += ln(sum) }
     }
-    total + of_nodes.value() + 0.5 * of_edges.value()
+    total + of_nodes.value() - of_slots.value()
+}
+
+/// An edge counts at the earlier of its two slots, or half at each if they are on different ranks.
+#[inline(always)]
+fn edges(layout: &Layout, (states, width): (usize, usize), first: usize, reverse: &[u32], cavities: &[f32]) -> f64 {
+    let (mut slots, mut backs, mut count) = (vec![0; reverse.len()], vec![0; reverse.len()], 0);
+    for (slot, &back) in (first..).zip(reverse) {
+        (slots[count], backs[count]) = (slot, back);
+        count += usize::from(back as usize > slot);
+    }
+    let (theirs, mut products) = (fetched(cavities, &backs[..count], width), vec![0.0; states]);
+    let (mut whole, mut halves, own_slots) = (LogSum(0.0, 1.0), LogSum(0.0, 1.0), layout.slots());
+    for ((&slot, back), other) in slots.iter().zip(backs).zip(theirs.chunks_exact(width)) {
+        let (own, products) = (&cavities[slot * width..][..width], &mut products[..states]);
+        products.fill(0.0);
+        for (state, row) in layout.matrix(slot).chunks_exact(width.max(2)).enumerate() {
+            products.iter_mut().zip(row).for_each(|(sum, &entry)| *sum += weight(own, state) * f64::from(entry));
+        }
+        let normaliser = (0..states).map(|state| products[state] * weight(other, state)).sum();
+        if (back as usize) < own_slots { whole.add(normaliser) } else { halves.add(normaliser) }
+    }
+    whole.value() + 0.5 * halves.value()
 }
 
 /// Each node's best state. Where states tie, the nodes are fixed breadth first and each heeds its fixed neighbours, since
@@ -140,8 +193,7 @@ pub fn decode(layout: &Layout, messages: &[f32], beliefs: &[f64]) -> Vec<u32> {
                 }
                 let row = &layout.matrix(from)[assignment[sender] as usize * width.max(2)..];
                 for (state, log) in logs.iter_mut().enumerate() {
-                    let sent = if width == 1 { [1.0, messages[from]][state] } else { messages[from * width + state] };
-                    *log += ln(f64::from(row[state]) / f64::from(sent));
+                    *log += ln(f64::from(row[state]) / weight(&messages[from * width..][..width], state));
                 }
             }
             assignment[node] = likeliest(&logs) as u32;

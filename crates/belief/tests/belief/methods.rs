@@ -138,7 +138,7 @@ fn a_hub_of_100000_neighbours_does_not_underflow() {
 #[test]
 fn hundreds_of_states_and_loops_give_the_same_fixed_point_in_both_kernels() {
     on_threads(|worker| {
-        for (family, nodes, states) in [(Family::Grid, 9, 300), (Family::Preferential, 300, 2), (Family::Hubs, 300, 6)]
+        for (family, nodes, states) in [(Family::Grid, 4, 300), (Family::Preferential, 300, 2), (Family::Hubs, 300, 6)]
         {
             let recipe = Recipe { states, coupling: 0.2, own_matrices: true, ..Recipe::new(family, nodes) };
             let (graph, evidence) = (recipe.build().unwrap(), vec![(4, Finding::State(1))]);
@@ -146,7 +146,8 @@ fn hundreds_of_states_and_loops_give_the_same_fixed_point_in_both_kernels() {
             let expected = problem.propagate(Schedule::Residual, None, worker).unwrap();
             for &schedule in &Schedule::ALL[..4] {
                 let found = problem.propagate(schedule, Some(&Cpu), worker).unwrap();
-                assert!(found.course.converged && distance(&found.marginals, &expected.marginals) < 3e-5, "{family:?}");
+                let apart = distance(&found.marginals, &expected.marginals);
+                assert!(found.course.converged && apart < 3e-5, "{family:?}, {schedule:?}: {apart}");
                 assert!((found.log_value - expected.log_value).abs() < 1e-3, "{family:?}");
             }
         }

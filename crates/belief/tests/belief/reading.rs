@@ -163,7 +163,7 @@ pub const EVIDENCE: &[&str] = &[
     "A=>=7.5",
     "# seen\na = \">=7.5\"\n",
     "Variable;State\nA;>=7.5\n",
-    "A >=7.5",
+    "A\t>=7.5",
 ];
 
 #[test]

@@ -1,5 +1,6 @@
 //! The drivers and kernels, on the emulator and on every real card that is present.
 
+mod beliefs;
 mod compilers;
 mod driver;
 mod emulator;

@@ -7,6 +7,7 @@ mod desk;
 mod explaining;
 mod faults;
 mod formats;
+mod inferring;
 mod learning;
 mod library;
 mod mpi;
