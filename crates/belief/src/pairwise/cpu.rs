@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::arithmetic::{self, Scratch, Step, room};
-use super::{Backend, Border, Layout, PairKernel};
+use super::lanes::{Scratch, room};
+use super::send::{self, Step};
+use super::{Backend, Border, Layout, PairKernel, gather};
 use crate::Result;
 use crate::disjoint::Disjoint;
 use crate::queue::Queue;
@@ -85,7 +86,7 @@ impl Kernel for CpuKernel<'_> {
             // SAFETY: the slots of two tasks do not overlap. By node, their readers are in other stages; by edge, all
             // reading is over.
             let (own, changes) = (unsafe { messages.write(numbers(&slots)) }, room(changes, slots.len()));
-            let most = arithmetic::send(layout, slots.start, cavities, (own, changes), step, scratch);
+            let most = send::send(layout, slots.start, cavities, (own, changes), step, scratch);
             if let Some(queue) = queue.filter(|_| most > tolerance) {
                 for (slot, _) in slots.clone().zip(changes).filter(|(_, change)| **change > tolerance) {
                     queue.push(layout.receivers[slot]);
@@ -105,7 +106,7 @@ impl Kernel for CpuKernel<'_> {
                     let slots = layout.slots_of(nodes.clone());
                     let cavities = room(&mut own.cavities, numbers(&slots).len());
                     // SAFETY: messages to these nodes come from other stages.
-                    unsafe { arithmetic::gather(layout, nodes, messages, cavities, &mut own.scratch) };
+                    unsafe { gather::gather(layout, nodes, messages, cavities, &mut own.scratch) };
                     tally.and(send(slots, cavities, &mut own.changes, &mut own.scratch))
                 })
             };
@@ -117,9 +118,7 @@ impl Kernel for CpuKernel<'_> {
                 for run in &mut runs {
                     let slots = layout.slots_of(run.clone());
                     // SAFETY: no message is written in this half, and the slots of two runs do not overlap.
-                    unsafe {
-                        arithmetic::gather(layout, run.clone(), messages, cavities.write(numbers(&slots)), scratch)
-                    };
+                    unsafe { gather::gather(layout, run.clone(), messages, cavities.write(numbers(&slots)), scratch) };
                     *run = slots;
                 }
                 // Threads share out the edges of a hub.

@@ -3,14 +3,15 @@
 //! An update has two halves. A node gathers its messages into a belief and divides each out again, which gives its
 //! *cavities*; an edge then multiplies a cavity by its matrix. Division is safe because no matrix has a zero.
 
-mod arithmetic;
 mod cpu;
+mod gather;
+mod lanes;
 mod layout;
 mod readout;
+mod send;
 
 use paceline_runtime::{Cost, Worker};
 
-pub use self::arithmetic::{BELIEF_FLOOR, CAVITY_FLOOR, PLAIN_DEGREE};
 pub use self::cpu::Cpu;
 pub use self::layout::Layout;
 pub use crate::partition::Border;

@@ -7,8 +7,9 @@ use paceline_runtime::math::ln;
 use paceline_runtime::{Worker, vectorised};
 use rayon::prelude::*;
 
-use super::arithmetic::{Scratch, to_cavities};
-use super::{Layout, PLAIN_DEGREE};
+use super::Layout;
+use super::gather::{PLAIN_DEGREE, to_cavities};
+use super::lanes::Scratch;
 use crate::Result;
 use crate::factors::{greatest, likeliest, log_of, weight_of};
 
