@@ -68,7 +68,9 @@ def speed(arguments: argparse.Namespace, folder: Path) -> None:
             runs = [infer(*grid, "--method", method, "--threads", 1, "--out", folder / "out.MAR") for _ in range(3)]
             rates.append(statistics.median(run["updates"] / run["cpu"] for run in runs))
         difference = np.abs(np.array(marginals(folder / "out.MAR")) - np.load(folder / "peer.npy")).max()
-        cells = [f"{rate / 1e6:.3g} M" for rate in (peer, *rates)] + [" and ".join(f"{own / peer:.0f}" for own in rates)]
+        cells = [f"{rate / 1e6:.3g} M" for rate in (peer, *rates)] + [
+            " and ".join(f"{own / peer:.0f}" for own in rates)
+        ]
         print(f"| {side}×{side}, {states} states | {' | '.join(cells)} | {difference:.0e} |")
 
 

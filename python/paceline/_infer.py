@@ -24,7 +24,7 @@ _QUIETLY = (None, "cpu", None)
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Inference:
-    """What `infer` found. `result["Smoker"]` gives a variable's probabilities by state or, of an assignment, its state."""
+    """What `infer` found. `result["Smoker"]` gives the probabilities by state or, of an assignment, the state."""
 
     marginals: NDArray[np.float64] | None = field(repr=False)
     """A row for each variable. Where the numbers of states differ, the shorter rows end in zeros."""
@@ -128,7 +128,7 @@ class Graph:
 
     @classmethod
     def from_factors(cls, states: Sequence[int], factors: Iterable[tuple[Sequence[int], ArrayLike]]) -> Graph:
-        """Variables with these numbers of states, and factors: each its variables, and a table with an axis for each."""
+        """Variables with these numbers of states, and factors: each a scope, and a table with its axes."""
         import numpy as np
 
         counts, flat = [int(count) for count in states], []

@@ -20,7 +20,9 @@ _Asked: TypeAlias = tuple[str, str, float | None, float | None, int | None, str 
 @final
 class Graph:
     @staticmethod
-    def read(model: _Path, nodes: _Path | None, labels: _Path | None, coupling: _Path | float | None, resources: _Resources) -> Graph: ...
+    def read(
+        model: _Path, nodes: _Path | None, labels: _Path | None, coupling: _Path | float | None, resources: _Resources
+    ) -> Graph: ...
     @staticmethod
     def from_factors(states: list[int], factors: Sequence[tuple[list[int], object]]) -> Graph: ...
     @staticmethod

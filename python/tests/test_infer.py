@@ -1,10 +1,9 @@
 import itertools
 
 import numpy as np
+import paceline
 import pytest
 from conftest import command, need, shared
-
-import paceline
 
 NETWORKS = "asia alarm andes cancer earthquake hailfinder insurance pigs sachs survey water".split()
 
@@ -46,7 +45,9 @@ def test_graphs_from_arrays_match_numpy(method):
     expected = [joint.sum(others) / joint.sum() for others in reversed(list(itertools.combinations(range(4), 3)))]
     np.testing.assert_allclose(found.marginals, expected, atol=1e-6)
     assert found.log10_z == pytest.approx(np.log10(joint.sum()))
-    assert tuple(paceline.infer(graph, method=method, task="map").assignment) == np.unravel_index(joint.argmax(), joint.shape)
+    assert tuple(paceline.infer(graph, method=method, task="map").assignment) == np.unravel_index(
+        joint.argmax(), joint.shape
+    )
 
     table = random.random((4, 2, 3))
     found = paceline.infer(paceline.Graph.from_factors([2, 3, 4], [((2, 0, 1), table)]), evidence={1: 2}, method=method)
@@ -56,7 +57,9 @@ def test_graphs_from_arrays_match_numpy(method):
 
 def test_a_graph_keeps_its_evidence_and_continues_from_its_messages():
     nodes = np.arange(6400).reshape(80, 80)
-    edges = np.concatenate([np.stack([a.ravel(), b.ravel()], 1) for a, b in [(nodes[1:], nodes[:-1]), (nodes.T[1:], nodes.T[:-1])]])
+    edges = np.concatenate(
+        [np.stack([a.ravel(), b.ravel()], 1) for a, b in [(nodes[1:], nodes[:-1]), (nodes.T[1:], nodes.T[:-1])]]
+    )
     graph = paceline.Graph.from_edges(edges, priors=np.exp(np.random.default_rng(0).normal(size=(6400, 2))))
     plain = paceline.infer(graph, method="node-queue")
     graph.observe({3000: 1})

@@ -10,7 +10,7 @@ use super::rows::{Role, Rows, whole};
 use super::{Coupling, DEFAULT_COUPLING, Files, Loaded, at_line, content, extension, room_for, weight};
 use crate::error::quoted;
 use crate::pairs::{MOST_STATES, is_symmetric};
-use crate::{Error, Finding, Graph, Model, Names, PairGraph, Result, Shape, StateNames};
+use crate::{Error, Finding, Graph, Model, Names, PairGraph, Result, Shape, StateNames, VariableNames};
 
 const FROM: Role = &[
     "source",
@@ -211,6 +211,13 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
             path.display()
         ));
     }
+    warnings.extend(
+        stray_word(&variables)
+            .map(|word| format!("most nodes are numbers, but {} is taken as a node too", quoted(word))),
+    );
+    if states.count == Some(1) {
+        warnings.push("the files give each node one state, so there is nothing to infer".into());
+    }
     let known = files.labels.as_ref().map_or(Ok(Vec::new()), |own| labels.resolve(&mut states, own))?;
     let (states, names) = (
         states.count.unwrap_or(2),
@@ -246,6 +253,13 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
         .map_err(|problem| content(path, format!("is no model: {problem}")))?;
     let labels = known.into_iter().map(|(node, state)| (node, Finding::State(state))).collect();
     Ok(Loaded { model: Model { graph: Graph::Pairs(graph), names }, labels, warnings })
+}
+
+/// A word among numbers is more likely a gap or a second header than a node.
+fn stray_word(variables: &VariableNames) -> Option<&String> {
+    let VariableNames::Words(names) = variables else { return None };
+    let mut words = names.iter().filter(|name| name.parse::<i128>().is_err());
+    words.next().filter(|_| 2 * (1 + words.count()) < names.len())
 }
 
 impl Edges {

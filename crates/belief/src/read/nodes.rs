@@ -110,7 +110,9 @@ pub fn labels(path: &Path, words: &mut Words, worker: &Worker) -> Result<Labels>
         own.keys.push(words.key(cells[0])?);
         let label = cells.get(1).filter(|cell| !["", "?", "NA", "N/A", "NaN", "nan", "null", "NULL"].contains(cell));
         own.numbers.push(label.map_or(u32::MAX, |label| {
-            own.words.number(label.strip_suffix(".0").filter(|own| whole(own).is_some()).unwrap_or(label))
+            own.words.number(
+                whole(label).filter(|_| label.contains('.')).map(|own| own.to_string()).as_deref().unwrap_or(label),
+            )
         }));
         Ok(())
     };

@@ -54,12 +54,17 @@ fn is_comment(line: &str) -> bool {
     matches!(line.as_bytes().trim_ascii_start(), [b'#' | b'%', ..])
 }
 
-/// A node's name, if it is a whole number.
+/// A node's name, if it is a whole number. pandas writes one as `7.0`, and NumPy as `7.000e+00`.
 #[inline]
 pub fn whole(cell: &str) -> Option<u64> {
-    let digits = cell.strip_suffix(".0").unwrap_or(cell).as_bytes();
-    let add = |value: u64, digit: &u8| digit.is_ascii_digit().then(|| 10 * value + u64::from(digit - b'0'));
-    (1..=19).contains(&digits.len()).then(|| digits.iter().try_fold(0, add))?
+    let add = |value: u64, digit: u8| digit.is_ascii_digit().then(|| 10 * value + u64::from(digit - b'0'));
+    let is_float = || cell.ends_with(".0") || cell.contains("e+") || cell.contains("E+");
+    let float = || cell.parse::<f64>().ok().filter(|own| is_float() && own.fract() == 0.0 && (0.0..1e15).contains(own));
+    (1..=19)
+        .contains(&cell.len())
+        .then(|| cell.bytes().try_fold(0, add))
+        .flatten()
+        .or_else(|| float().map(|own| own as u64))
 }
 
 fn separator_of(line: &str) -> u8 {

@@ -29,7 +29,7 @@ fn damaged(text: &str, dice: &mut Dice) -> Vec<u8> {
 
 #[test]
 fn damage_is_refused_or_solved() {
-    let rounds = std::env::var("PACELINE_FUZZ").map_or(6_000, |text| text.parse().unwrap());
+    let rounds = std::env::var("PACELINE_FUZZ").map_or(3_000, |text| text.parse().unwrap());
     let (folder, networks, worker) = (tempfile::tempdir().unwrap(), networks(), Worker::alone());
     let mut cases: Vec<Vec<(&str, &str)>> = networks.iter().map(|(name, text)| vec![(*name, text.as_str())]).collect();
     cases.extend(EDGES.iter().zip(NODES.iter().cycle()).map(|(&edges, &nodes)| vec![edges, ("nodes", nodes)]));

@@ -143,7 +143,8 @@ fn hundreds_of_states_and_loops_give_the_same_fixed_point_in_both_kernels() {
             let recipe = Recipe { states, coupling: 0.2, own_matrices: true, ..Recipe::new(family, nodes) };
             let (graph, evidence) = (recipe.build().unwrap(), vec![(4, Finding::State(1))]);
             let problem = Problem::new(&graph, &evidence);
-            let expected = problem.propagate(Schedule::Residual, None, worker).unwrap();
+            let limits = Limits { tolerance: 1e-10, ..Limits::default() };
+            let expected = Problem { limits, ..problem }.propagate(Schedule::Residual, None, worker).unwrap();
             for &schedule in &Schedule::ALL[..4] {
                 let found = problem.propagate(schedule, Some(&Cpu), worker).unwrap();
                 let apart = distance(&found.marginals, &expected.marginals);

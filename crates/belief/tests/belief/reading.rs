@@ -84,6 +84,7 @@ pub const EDGES: &[(&str, &str)] = &[
     ("header.csv", "\u{feff}Friends in 2024\nid_1,id_2\n1,2\n,\n\"3\", 2\n"),
     ("other.csv", "sep=;\ra;b\r1;2\r2;3;\r"),
     ("pandas.csv", ",target,source\n0,2.0,1.0\n1,3.0,2.0\n"),
+    ("numpy.txt", "1.000e+00 2.000e+00\n2.000e+00 3.000e+00\n"),
     ("a.mtx", "%%MatrixMarket matrix coordinate pattern symmetric\n%\n3 3 2\n2 1\n3 2\n"),
     ("credo.txt", "% made\n3\t3\t2\n1\t2\n2\t3\n"),
 ];
@@ -130,6 +131,7 @@ fn every_dialect_gives_the_same_graph() {
 #[test]
 fn nodes_and_labels_may_be_words() {
     in_folder(|folder| {
+        assert!(load(folder, &[("e.csv", "from,to\n1,2\n2,NA\n3,4\n")]).unwrap().warnings[0].contains("`NA`"));
         let edges = ("e.csv", "Source,Target\n\"Smith, J\",bo\nbo,99999999999\n7,bo\n");
         let Loaded { model, labels, .. } =
             load(folder, &[edges, ("labels", "label,node\ntv show,7\nnews,bo\n,al\n")]).unwrap();

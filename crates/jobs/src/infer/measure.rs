@@ -16,6 +16,8 @@ use crate::{Context, Result};
 
 /// A run is given up once it has taken this many times the fastest so far.
 const HOPELESS: f64 = 1.6;
+/// And in any case after this long, which only a run that is not converging takes.
+const MOST_SECONDS: f64 = 0.5;
 
 /// One graph's runs.
 #[derive(Debug, Clone)]
@@ -126,7 +128,7 @@ fn time(family: Family, stream: Stream, scale: f64) -> Result<Option<Timing>> {
             let is_settled = pass > 0 && (own > HOPELESS * best || (pass > 1 && (own > 1.3 * best || contenders == 1)));
             if !(is_settled || (schedule == Schedule::Residual && skips_residual)) {
                 timing.seconds[schedule as usize] =
-                    own.min(run(&problem, schedule, is_compact.then_some(&Cpu), HOPELESS * best));
+                    own.min(run(&problem, schedule, is_compact.then_some(&Cpu), MOST_SECONDS.min(HOPELESS * best)));
             }
         }
         if timing.seconds.iter().all(|own| own.is_infinite()) {

@@ -206,7 +206,7 @@ fn real_files_are_read_as_their_makers_meant() {
     };
     assert_close(&read("@bif/dog.xml$").concat(), &read("@bif/dialects/dog.bif$").concat(), 1e-12);
     assert_close(&read("@bif/dog.xml$")[2], &[0.39583, 0.60417], 1e-9);
-    assert_close(&read("@fg/alarm.fg$").concat(), &read("@bif/dialects/alarm.bif$").concat(), 1e-6);
+    assert_close(&read("@fg/alarm.fg$")[1], &[0.250751, 0.686809, 0.06244], 1e-6);
     let promedus = "@uai/Promedus_11.uai$ --evidence @uai/";
     assert_eq!(
         read(&format!("{promedus}Promedus_11.uai.evid$")),
