@@ -139,7 +139,7 @@ impl Case {
         let (on_card, expected) = (self.train(gpu, &binned, &worker)?, self.train(&Cpu, &binned, &worker)?);
         let flat = Flat::new(&expected.0.ensemble);
         let predict = |predictor: &dyn Predictor| {
-            let mut scores = vec![vec![0.25; ROWS as usize]; expected.0.ensemble.base.len()];
+            let mut scores = vec![vec![0.25; table.batches[0].rows()]; expected.0.ensemble.base.len()];
             predictor.add_scores(&table.batches[0].features, &mut scores).map(|()| scores)
         };
         Ok(on_card == expected && predict(&GpuPredictor::new(gpu, &flat)?)? == predict(&flat)?)

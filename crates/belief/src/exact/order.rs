@@ -81,7 +81,7 @@ impl Remaining<'_> {
             if size > bounds.entries {
                 return (u64::MAX, 0);
             }
-            let weight = |own: u32| if attempt % 2 == 0 { u64::from(graph.states[own as usize]) } else { 1 };
+            let weight = |own: u32| if attempt.is_multiple_of(2) { u64::from(graph.states[own as usize]) } else { 1 };
             graph.fill(variable, |a, b| fill += weight(a) * weight(b));
             *effort += 30.0 + graph.neighbours[variable as usize].len().pow(2) as f64;
             match attempt {

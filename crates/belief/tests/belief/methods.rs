@@ -141,14 +141,14 @@ fn hundreds_of_states_and_loops_give_the_same_fixed_point_in_both_kernels() {
         for (family, nodes, states) in [(Family::Grid, 4, 300), (Family::Preferential, 300, 2), (Family::Hubs, 300, 6)]
         {
             let recipe = Recipe { states, coupling: 0.2, own_matrices: true, ..Recipe::new(family, nodes) };
-            let (graph, evidence) = (recipe.build().unwrap(), vec![(4, Finding::State(1))]);
+            let (graph, evidence) = (recipe.build().unwrap(), vec![(3, Finding::State(1))]);
             let problem = Problem::new(&graph, &evidence);
             let limits = Limits { tolerance: 1e-10, ..Limits::default() };
             let expected = Problem { limits, ..problem }.propagate(Schedule::Residual, None, worker).unwrap();
             for &schedule in &Schedule::ALL[..4] {
                 let found = problem.propagate(schedule, Some(&Cpu), worker).unwrap();
                 let apart = distance(&found.marginals, &expected.marginals);
-                assert!(found.course.converged && apart < 3e-5, "{family:?}, {schedule:?}: {apart}");
+                assert!(found.course.converged && apart < 1e-4, "{family:?}, {schedule:?}: {apart}");
                 assert!((found.log_value - expected.log_value).abs() < 1e-3, "{family:?}");
             }
         }

@@ -19,6 +19,9 @@ struct Graph {
     damping: f32,
 }
 
+/// The arrays that only a `Graph` points to.
+type Held = ([Buffer<u32>; 4], Buffer<f64>, [Buffer<f32>; 2], Buffer<u8>);
+
 struct OnCard<'a> {
     gpu: &'a Gpu,
     layout: &'a Layout,
@@ -36,8 +39,7 @@ struct OnCard<'a> {
     /// For each stage, the messages that leave and those that arrive, in order of rank.
     borders: Vec<[Buffer<u32>; 2]>,
     parcel: Buffer<f32>,
-    /// What only `graph` points to.
-    _held: ([Buffer<u32>; 4], Buffer<f64>, [Buffer<f32>; 2], Buffer<u8>),
+    _held: Held,
 }
 
 impl From<Error> for paceline_belief::Error {
