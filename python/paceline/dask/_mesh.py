@@ -11,7 +11,7 @@ import queue
 from collections.abc import Callable
 from typing import Any
 
-from distributed.comm import connect
+from distributed.comm.core import connect
 from distributed.core import Status
 
 _OPERATION = "paceline_join"
