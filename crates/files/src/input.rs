@@ -66,6 +66,22 @@ impl Input {
         Ok(bytes)
     }
 
+    /// The whole lines within the first `count` bytes of the text, and how many of the stored bytes they stand for.
+    pub fn first_lines(&self, count: u64) -> Result<(Self, u64)> {
+        let (mut stored, mut text) = (BufReader::new(self.open()?), Vec::new());
+        let read = match self.head(GZIP_MAGIC.len())? == GZIP_MAGIC {
+            true => MultiGzDecoder::new(&mut stored).take(count).read_to_end(&mut text),
+            false => (&mut stored).take(count).read_to_end(&mut text),
+        };
+        let passed = read
+            .and_then(|_| io::Seek::stream_position(&mut stored))
+            .map_err(|cause| read_failure(&self.path, cause))?;
+        if text.len() as u64 == count {
+            text.truncate(text.iter().rposition(|&byte| byte == b'\n').map_or(text.len(), |end| end + 1));
+        }
+        Ok((Self::spooled(&self.path, &mut &text[..])?, passed))
+    }
+
     fn spooled(path: &Path, reader: &mut dyn Read) -> Result<Self> {
         let folder = std::env::temp_dir();
         let mut spool = NamedTempFile::with_prefix_in("paceline-", &folder).map_err(Error::writing(&folder))?;

@@ -19,6 +19,7 @@ mod libraries;
 pub mod linear;
 mod memory;
 mod predict;
+pub mod roofline;
 mod shapes;
 pub mod sources;
 mod survey;

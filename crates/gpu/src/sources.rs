@@ -48,7 +48,11 @@ pub const PREDICT: KernelSource =
 /// Belief propagation on pairwise graphs.
 pub const BELIEF: KernelSource = KernelSource { name: "belief", parts: &[MATH, include_str!("../kernels/belief.cu")] };
 
+/// The loop that measures a roofline.
+pub const INTENSITY: KernelSource =
+    KernelSource { name: "intensity", parts: &[include_str!("../kernels/intensity.cu")] };
+
 const MATH: &str = include_str!("../kernels/math.cu");
 
 /// Every source. A test compiles each for NVIDIA and AMD cards.
-pub const ALL: &[KernelSource] = &[FILL, TREES, PREDICT, GRAM, DESCENT, LINEAR_SCORE, BELIEF];
+pub const ALL: &[KernelSource] = &[FILL, TREES, PREDICT, GRAM, DESCENT, LINEAR_SCORE, BELIEF, INTENSITY];

@@ -2,11 +2,13 @@
 
 use std::time::Instant;
 
+use paceline_forecast::{Profile, Step};
 use paceline_runtime::{Alone, Cancel, Collective, Cost, Progress, Worker, available_threads, run_ranks, with_threads};
 use paceline_table::{Opening, Source, Table};
 
 use crate::census::gather;
 use crate::devices::{Device, DeviceChoice, Workload};
+use crate::stored::profile::own_profile;
 use crate::stored::trace::gather_trace;
 use crate::{Error, Model, Result, Trace};
 
@@ -28,6 +30,21 @@ pub struct Context<'a> {
     pub cancel: Cancel,
     /// Hears the first rank's progress.
     pub progress: Option<&'a (dyn Fn(Progress<'_>) + Sync)>,
+    /// Hears how many seconds the machine's profile expects the job to take, before its progress can tell.
+    pub expectation: Option<&'a (dyn Fn(f64) + Sync)>,
+    /// Makes the job a rehearsal of itself.
+    pub rehearsal: Option<Rehearsal>,
+}
+
+/// A training on some of the rows, with the settings that all would have.
+#[derive(Debug, Clone, Copy)]
+pub struct Rehearsal {
+    /// The share of the source's rows to read.
+    pub(crate) share: f64,
+    /// How many rows of the real run each of those stands for.
+    pub(crate) magnification: f64,
+    /// The most rounds of trees.
+    pub(crate) rounds: usize,
 }
 
 /// What every job reports beside its result.
@@ -42,7 +59,10 @@ pub struct Run {
 /// One rank of a running job.
 pub(crate) struct Rank<'a> {
     pub worker: Worker<'a>,
+    pub rehearsal: Option<Rehearsal>,
     choice: &'a DeviceChoice,
+    expectation: Option<&'a (dyn Fn(f64) + Sync)>,
+    profile: Option<Profile>,
     started: Instant,
 }
 
@@ -62,7 +82,16 @@ impl Context<'_> {
                 Some(progress) if collective.rank() == 0 => worker.with_progress(progress),
                 _ => worker,
             };
-            with_threads(threads, || job(&Rank { worker, choice: &self.device, started: Instant::now() }))?
+            let (rehearsal, expectation) = (self.rehearsal, self.expectation.filter(|_| collective.rank() == 0));
+            let rank = Rank {
+                worker,
+                rehearsal,
+                choice: &self.device,
+                expectation,
+                profile: own_profile(),
+                started: Instant::now(),
+            };
+            with_threads(threads, || job(&rank))?
         };
         match self.cluster {
             Some(_) if self.ranks.is_some() => Err(Error::usage(
@@ -95,7 +124,7 @@ impl Rank<'_> {
         self.worker.superstep("open", Cost::default(), || {
             let opening = Opening::begin(source, self.worker.rank(), self.worker.ranks())?;
             let findings = gather(&opening.findings(), &self.worker)?;
-            Ok(opening.finish(findings)?)
+            Ok(opening.finish(findings)?.thinned(self.rehearsal.map_or(1.0, |own| own.share)))
         })
     }
 
@@ -118,6 +147,18 @@ impl Rank<'_> {
             .superstep("device", Cost::default(), || self.choice.open(self.worker.local_rank(), workload, warnings))
     }
 
+    /// As [`Self::device`], but a profile of this machine has the say: on whether a card would end `work` sooner, and on
+    /// how long it should take.
+    pub fn device_for(&self, work: &[Step], workload: Workload, warnings: &mut Vec<String>) -> Result<Device> {
+        let Some(profile) = &self.profile else { return self.device(workload, warnings) };
+        let seconds = |device: &str| profile.seconds(work, device, rayon::current_num_threads());
+        let device = self.device(workload.judged(seconds), warnings)?;
+        if let Some((hear, seconds)) = self.expectation.zip(seconds(&device.to_string())) {
+            hear(seconds + profile.exchanging(work, self.worker.ranks()));
+        }
+        Ok(device)
+    }
+
     /// Ends the job's record. `shape` is its rows and features.
     pub fn finish(&self, job: &str, device: &Device, shape: (u64, usize), warnings: Vec<String>) -> Result<Run> {
         self.worker.separate_waiting()?;
@@ -130,9 +171,8 @@ impl Rank<'_> {
         } else {
             device.to_string()
         };
-        Ok(Run {
-            warnings,
-            trace: gather_trace(job, device, shape, self.started.elapsed().as_secs_f64(), &self.worker)?,
-        })
+        let mut trace = gather_trace(job, device, shape, self.started.elapsed().as_secs_f64(), &self.worker)?;
+        trace.peaks = self.profile.as_ref().map(|own| own.peaks(&trace.device, trace.threads)).unwrap_or_default();
+        Ok(Run { warnings, trace })
     }
 }

@@ -38,6 +38,16 @@ pub(crate) struct Workload {
 /// Starting a driver, loading kernels and checking them take about a second, so shorter work stays on the CPU.
 const LEAST_GPU_SECONDS: f64 = 3.0;
 
+impl Workload {
+    /// With the rule of thumb replaced by the `seconds` of each device, if a card's are known.
+    pub(crate) fn judged(self, seconds: impl Fn(&str) -> Option<f64>) -> Self {
+        match (["cuda", "rocm"].into_iter().filter_map(&seconds).reduce(f64::min), seconds("cpu")) {
+            (Some(card), Some(cpu)) => Self { thread_seconds: if card < cpu { f64::INFINITY } else { 0.0 }, ..self },
+            _ => self,
+        }
+    }
+}
+
 /// An open processor.
 pub(crate) enum Device {
     Cpu,
@@ -159,5 +169,20 @@ impl fmt::Display for Device {
             Self::Cpu => "cpu",
             Self::Gpu { name, .. } => name,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_with_a_card_overrules_the_rule_of_thumb() {
+        let takes_card = |guess: f64, card: Option<f64>| {
+            let seconds = |device: &str| if device == "cpu" { Some(2.0) } else { card.filter(|_| device == "rocm") };
+            Workload { thread_seconds: guess, bytes: 0 }.judged(seconds).thread_seconds >= LEAST_GPU_SECONDS
+        };
+        assert!(takes_card(0.1, Some(1.0)) && !takes_card(100.0, Some(3.0)));
+        assert!(takes_card(100.0, None) && !takes_card(0.1, None));
     }
 }

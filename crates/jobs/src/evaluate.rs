@@ -10,7 +10,7 @@ use crate::census::Census;
 use crate::devices::Device;
 use crate::model::metrics_for;
 use crate::rows::{Holdout, Rows};
-use crate::{Context, Model, Result, Run};
+use crate::{Body, Context, Model, Result, Run};
 
 /// How well a model predicts some rows.
 #[derive(Debug, Clone)]
@@ -53,7 +53,10 @@ pub fn measure(
         model.link().apply(model.base().into_iter().map(|x| vec![x]).collect())[0][0],
     );
     let features = rows.kinds().len();
-    worker.superstep("evaluate", Cost::of(rows.rows(), features, 8 * features), || {
+    let scored = holdout.map_or(rows.rows() as f64, |holdout| holdout.share() * rows.rows() as f64) as u64;
+    let trees = if let Body::Trees(ensemble) = &model.body { ensemble.trees.len() } else { 1 };
+    let cost = Cost { operations: scored * trees as u64, ..Cost::of(rows.rows(), 0, 8 * features) };
+    worker.superstep("evaluate", cost, || {
         let tallies = (0..census.parts.len()).into_par_iter().map(|part| {
             let (mut count, mut tally) = (0, empty.clone());
             rows.read(part, &mut |batch| {

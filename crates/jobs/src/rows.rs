@@ -170,6 +170,10 @@ impl Holdout {
         Self { stream: Stream::new(seed, 0, "holdout"), below: threshold(fraction) }
     }
 
+    pub fn share(self) -> f64 {
+        self.below as f64 / u64::MAX as f64
+    }
+
     pub fn holds(self, row: u64) -> bool {
         self.stream.bits(row) < self.below
     }

@@ -74,3 +74,18 @@ fn a_card_that_is_too_small_says_how_much_is_needed() {
         assert!(error.kind() == ErrorKind::Device && error.to_string().contains(" needed, "), "{error}");
     }
 }
+
+#[test]
+fn a_card_is_calibrated_beside_the_cpu() {
+    let Some(card) = card(1 << 30) else { return };
+    let DeviceChoice::Opened(gpu) = &card else { unreachable!() };
+    let plain = paceline_gpu::roofline::Loop::new(gpu, 3).unwrap();
+    plain.send(&[0.0, 8.0, 5.0]).and_then(|()| plain.run(2, 2)).unwrap();
+    assert_eq!(plain.values().unwrap(), [1.5, 3.5, 5.0]);
+
+    let calibration = paceline_jobs::forecast::Calibration { seconds: 0.001, ..Default::default() };
+    let context = Context { device: card.clone(), threads: Some(1), ..Context::default() };
+    let profile = paceline_jobs::forecast::calibrate(&calibration, &context).unwrap().profile;
+    let rates = profile.of("cuda:0").next().unwrap();
+    assert!(profile.flaw().is_none() && rates.transfer.is_some() && rates.phases.contains_key("histograms"));
+}

@@ -29,6 +29,7 @@ pub struct Cluster {
     universe: Universe,
     ranks: Ranks,
     threads: usize,
+    launch_seconds: f64,
 }
 
 struct Ranks {
@@ -62,6 +63,7 @@ impl Cluster {
     /// Starts MPI if a launcher has started several ranks. `cancel` ends any wait for the others.
     pub fn join(cancel: Cancel) -> std::result::Result<Option<Self>, String> {
         let Some(launched) = crate::launched() else { return Ok(None) };
+        let started = Instant::now();
         cores::undo_default_binding();
         let universe = match mpi::initialize_with_threading(Threading::Serialized) {
             Some((universe, granted)) if granted >= Threading::Serialized => universe,
@@ -81,7 +83,7 @@ impl Cluster {
         host.all_gather_into(&cores::mask()[..], masks.as_flattened_mut());
         let threads = cores::share(available_threads(), &masks, local_rank);
         let ranks = Ranks { rank, count, local_rank, cancel, state: Mutex::new(State::Running) };
-        Ok(Some(Self { universe, ranks, threads }))
+        Ok(Some(Self { universe, ranks, threads, launch_seconds: started.elapsed().as_secs_f64() }))
     }
 
     /// The exchanges.
@@ -92,6 +94,22 @@ impl Cluster {
     /// This rank's share of its host's CPUs.
     pub fn threads(&self) -> usize {
         self.threads
+    }
+
+    /// What MPI took to start.
+    pub fn launch_seconds(&self) -> f64 {
+        self.launch_seconds
+    }
+
+    /// The seconds of an all-reduce on the first rank, for doubling numbers of ranks and a range of sizes in bytes.
+    pub fn time_reductions(&self) -> Result<Vec<(usize, u64, f64)>> {
+        let (count, mut timings) = (self.ranks.count, Vec::new());
+        for ranks in std::iter::successors(Some(2), |&ranks| (ranks < count).then(|| count.min(2 * ranks))) {
+            // The ranks that sit out sleep here, instead of spinning in MPI on the others' cores.
+            let _turn = self.ranks.roll_call(Errand::Gather, 0)?;
+            timings.extend(crate::timing::reductions(&self.universe.world(), ranks));
+        }
+        Ok(timings)
     }
 
     /// Ends this rank's part, after its `failure` if it had one, and says whether the process should exit as failed.

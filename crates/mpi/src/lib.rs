@@ -10,6 +10,8 @@ mod cluster;
 mod cluster;
 #[cfg(feature = "link")]
 mod cores;
+#[cfg(feature = "link")]
+mod timing;
 
 pub use cluster::Cluster;
 

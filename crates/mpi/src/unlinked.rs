@@ -26,6 +26,16 @@ impl Cluster {
         match *self {}
     }
 
+    /// What MPI took to start.
+    pub fn launch_seconds(&self) -> f64 {
+        match *self {}
+    }
+
+    /// The seconds of all-reduces.
+    pub fn time_reductions(&self) -> paceline_runtime::Result<Vec<(usize, u64, f64)>> {
+        match *self {}
+    }
+
     /// Ends this rank's part.
     pub fn leave(self, _: Option<&str>, _: impl FnOnce(&str)) -> bool {
         match self {}

@@ -124,7 +124,7 @@ impl Runner {
         };
         let device = self.device.as_deref().map(str::parse).transpose()?.unwrap_or_default();
         let (threads, ranks, cancel) = (self.threads, self.ranks, self.stop.0.clone());
-        job(&Context { threads, ranks, device, cancel, progress: Some(&progress), cluster: None })
+        job(&Context { threads, ranks, device, cancel, progress: Some(&progress), ..Context::default() })
     }
 }
 

@@ -70,6 +70,25 @@ impl Source {
         Ok(Self(Contents::Partitions(own.collect::<Result<_>>()?)))
     }
 
+    /// A source with no more than about `bytes` of text, and how many times larger this one is. Opening a table reads all
+    /// its text, so this keeps only the first lines of a few files, and only of those that are text.
+    pub fn abridged(&self, bytes: u64) -> Result<(Self, f64)> {
+        let Contents::Files(listing) = &self.0 else { return Ok((self.clone(), 1.0)) };
+        let whole: u64 = listing.files.iter().map(|file| Ok(file.input.size()?)).sum::<Result<_>>()?;
+        let chosen: Vec<_> = listing.files.iter().step_by(listing.files.len().div_ceil(8).max(1)).collect();
+        if whole <= bytes / 4 || chosen.iter().any(|file| file.input.head(4).is_ok_and(|head| head == b"PAR1")) {
+            return Ok((self.clone(), 1.0));
+        }
+        let (mut files, mut kept) = (Vec::new(), 0);
+        for file in &chosen {
+            let (input, stored) = file.input.first_lines(bytes / chosen.len() as u64)?;
+            files.push(listing::ListedFile { input, partitions: file.partitions.clone() });
+            kept += stored;
+        }
+        let listing = Listing { files, warnings: listing.warnings.clone() };
+        Ok((Self(Contents::Files(Arc::new(listing))), whole as f64 / kept.max(1) as f64))
+    }
+
     /// Plain vectors of one length.
     pub fn columns(columns: Vec<(String, OwnedColumn)>) -> Result<Self> {
         let (mut fields, mut arrays) = (Vec::new(), Vec::<ArrayRef>::new());

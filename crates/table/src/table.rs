@@ -14,7 +14,7 @@ pub(crate) const MAX_COLUMNS: usize = 100_000;
 
 /// A source whose schema and row count are known. Clones share it.
 #[derive(Clone)]
-pub struct Table(Arc<Opened>);
+pub struct Table(Arc<Opened>, Option<f64>);
 
 struct Opened {
     shards: Vec<Shard>,
@@ -56,7 +56,7 @@ impl Table {
     pub(crate) fn new(shards: Vec<Shard>, own: Vec<Range<u64>>, mut warnings: Vec<String>) -> Self {
         warnings.extend(shards.iter().find_map(Shard::warning));
         let schema = Schema::over(&shards);
-        Self(Arc::new(Opened { shards, own, schema, warnings }))
+        Self(Arc::new(Opened { shards, own, schema, warnings }), None)
     }
 
     /// The number of input rows.
@@ -71,7 +71,16 @@ impl Table {
 
     /// The parts that this rank reads, in order.
     pub fn own_parts(&self) -> Vec<Part> {
-        self.cut(&self.0.own)
+        let parts = self.cut(&self.0.own);
+        match self.1 {
+            Some(share) => strips(&parts, share),
+            None => parts,
+        }
+    }
+
+    /// The same table, of whose rows a rank reads only this share, in strips from all over them.
+    pub fn thinned(&self, share: f64) -> Self {
+        Self(self.0.clone(), (share < 1.0).then_some(share))
     }
 
     /// One of some even shares of a table that one rank has opened alone.
@@ -128,6 +137,32 @@ impl Table {
         let place = flaw.row.map_or_else(|| shard.label.clone(), |row| shard.place(row));
         Error::Column { place, name: self.column_names()[column].clone(), problem: flaw.problem.clone() + alternatives }
     }
+}
+
+/// Evenly spaced strips. Each is moved back to the start of its part if it can be, since a decoder is slow to start within one.
+fn strips(parts: &[Part], share: f64) -> Vec<Part> {
+    const STRIPS: u64 = 8;
+    let total: u64 = parts.iter().map(|part| part.rows() as u64).sum();
+    let length = (total as f64 * share / STRIPS as f64).ceil() as u64;
+    let (mut taken, mut strip, mut owed, mut passed) = (Vec::new(), 0, 0, 0);
+    for part in parts {
+        let mut start = 0;
+        passed += part.rows() as u64;
+        loop {
+            if owed == 0 && strip < STRIPS && total / STRIPS * strip < passed {
+                let due = (total / STRIPS * strip + part.rows() as u64).saturating_sub(passed);
+                (start, strip, owed) = (if start == 0 { 0 } else { due.max(start) }, strip + 1, length);
+            }
+            let count = owed.min(part.rows() as u64 - start);
+            if count == 0 {
+                break;
+            }
+            let range = part.range.start + start..part.range.start + start + count;
+            taken.push(Part { shard: part.shard, range, first_row: part.first_row + start });
+            (start, owed) = (start + count, owed - count);
+        }
+    }
+    taken
 }
 
 impl fmt::Debug for Table {

@@ -7,6 +7,7 @@ pub mod comparison;
 mod curves;
 mod figures;
 mod fit;
+pub mod forecasts;
 mod inference;
 mod page;
 mod plot;

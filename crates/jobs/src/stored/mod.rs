@@ -2,6 +2,7 @@
 
 pub mod checkpoint;
 mod model;
+pub mod profile;
 pub mod trace;
 mod tree;
 

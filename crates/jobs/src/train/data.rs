@@ -19,6 +19,10 @@ pub struct Data {
     pub encoding: Encoding,
     /// A Huber loss's delta is NaN if it is still to be found.
     pub loss: Loss,
+    /// The rows that the defaults follow: the training rows, or in a rehearsal those that they stand for.
+    pub nominal_rows: u64,
+    /// The most rounds, whatever was asked for.
+    pub most_rounds: usize,
     class_weights: Option<Vec<f64>>,
 }
 
@@ -61,7 +65,11 @@ impl Data {
             warnings.extend(validation.found.blank_warning("validation rows", target));
         }
         let dictionaries = dictionaries(&recipe, &training, earlier, warnings)?;
+        let (magnification, most_rounds) =
+            rank.rehearsal.map_or((1.0, usize::MAX), |own| (own.magnification, own.rounds));
         let mut data = Self {
+            nominal_rows: (training.found.rows as f64 * magnification).round() as u64,
+            most_rounds,
             training,
             validation,
             encoding: Encoding { recipe, dictionaries, labels },

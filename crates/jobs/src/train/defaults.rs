@@ -44,7 +44,7 @@ pub fn cross_validates(job: &Training, rows: u64) -> bool {
 /// With `--trees` alone the defaults are the customary ones, which do much in few rounds. When the rounds are found by
 /// validation they can be gentler, since more of them make up for it.
 pub fn boosting(job: &Training, data: &Data, loss: Loss) -> Result<boost::Settings<'static>> {
-    let (options, rows) = (&job.options, data.training.found.rows);
+    let (options, rows) = (&job.options, data.nominal_rows);
     let gentle = options.trees.is_none() && (TINY_TABLE..=SMALL_TABLE).contains(&rows);
     let leaves = if options.trees.is_none() { (rows.isqrt() / 4).clamp(8, 127) as usize } else { 31 };
     let min_leaf_rows = options.min_leaf_rows.map_or((rows / 100).clamp(1, if gentle { 5 } else { 20 }), u64::from);
@@ -75,7 +75,7 @@ pub fn boosting(job: &Training, data: &Data, loss: Loss) -> Result<boost::Settin
 /// Breiman's defaults: a third of the features and five rows a leaf for numbers, their square root and one for classes.
 pub fn forest(job: &Training, data: &Data) -> Result<forest::Settings> {
     let (options, classes) = (&job.options, data.encoding.labels.as_ref().map(Labels::count));
-    let (rows, features) = (data.training.found.rows, data.encoding.dictionaries.len() as f64);
+    let (rows, features) = (data.nominal_rows, data.encoding.dictionaries.len() as f64);
     let growth = Growth {
         leaves: options.leaves.map(|leaves| leaves as usize),
         min_leaf_rows: options
@@ -93,7 +93,7 @@ pub fn forest(job: &Training, data: &Data) -> Result<forest::Settings> {
 }
 
 /// `validated` says whether the watched rows are ones that do not train.
-pub fn stopping(job: &Training, loss: Loss, validated: bool) -> Result<Stopping> {
+pub fn stopping(job: &Training, data: &Data, loss: Loss, validated: bool) -> Result<Stopping> {
     let options = &job.options;
     let suitable = metrics_for(loss);
     let metric = options.metric.map_or(Ok(loss.metric()), |asked| {
@@ -107,7 +107,7 @@ pub fn stopping(job: &Training, loss: Loss, validated: bool) -> Result<Stopping>
     let patience = options.patience.map(|rounds| rounds as usize).or(finds_rounds.then_some(50)).filter(|_| validated);
     let rounds =
         options.trees.map_or(if finds_rounds { MOST_ROUNDS } else { UNVALIDATED_ROUNDS }, |rounds| rounds as usize);
-    Ok(Stopping { rounds, patience, metric })
+    Ok(Stopping { rounds: rounds.min(data.most_rounds), patience, metric })
 }
 
 /// A set split can fit noise in each of its levels, so rare ones stay with the unknown. What is rare depends on the table:

@@ -5,6 +5,7 @@ mod data;
 mod defaults;
 pub mod hooks;
 mod linear;
+pub(crate) mod shape;
 mod summary;
 mod target;
 mod trees;
@@ -13,6 +14,7 @@ use paceline_table::Source;
 
 use self::data::Data;
 use self::hooks::Hooks;
+use self::shape::Shape;
 pub use self::summary::{Measured, MeasuredOn, Summary};
 use crate::context::Rank;
 use crate::evaluate::measure;
@@ -76,10 +78,12 @@ fn train_rank(training: &Training, hooks: Hooks<'_>, earlier: Option<&Model>, ra
     earlier.map_or(Ok(()), |model| rank.check_same(model))?;
     let data = Data::survey(training, earlier, &mut warnings, rank)?;
     let rows = data.training.found.rows;
-    let fraction = options.holdout.or_else(|| defaults::holdout(training, rows)).filter(|&fraction| fraction > 0.0);
+    let fraction =
+        options.holdout.or_else(|| defaults::holdout(training, data.nominal_rows)).filter(|&fraction| fraction > 0.0);
     let holdout = fraction.map(|fraction| Holdout::new(options.seed.unwrap_or(0), fraction));
     let mut summary = Summary::new(&data, holdout, worker)?;
-    let device = rank.device(defaults::workload(training, &data, worker.ranks()), &mut warnings)?;
+    let work = Shape::of(training, &data)?.remaining_work(worker.ranks());
+    let device = rank.device_for(&work, defaults::workload(training, &data, worker.ranks()), &mut warnings)?;
 
     let job = Job { training, hooks, data: &data, holdout, device: &device, worker };
     let (loss, body) = match learner {

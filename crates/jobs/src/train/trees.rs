@@ -50,7 +50,7 @@ pub fn fit(
         _ => Settings::Boost(defaults::boosting(training, data, loss)?),
     };
     let validated = holdout.is_some() || data.validation.is_some();
-    let mut stopping = defaults::stopping(training, loss, validated)?;
+    let mut stopping = defaults::stopping(training, data, loss, validated)?;
 
     let mut progression = Progression::default();
     progression.state.ensemble = earlier.map(|model| inherited(model, job)).unwrap_or_default();
@@ -67,11 +67,11 @@ pub fn fit(
         forest => forest,
     };
 
-    if let (Settings::Boost(settings), true) = (&settings, defaults::cross_validates(training, rows)) {
+    if let (Settings::Boost(settings), true) = (&settings, defaults::cross_validates(training, data.nominal_rows)) {
         let found = match progression.cross_validation.take() {
             Some(found) => found,
             None => {
-                let stopping = defaults::stopping(training, loss, true)?;
+                let stopping = defaults::stopping(training, data, loss, true)?;
                 let folds =
                     Folds { count: defaults::FOLDS, from: &progression.state, stopping, metrics: &metrics, centre };
                 boost::cross_validate(device.trees(), &binned, settings, &folds, worker)?

@@ -8,6 +8,7 @@ mod cluster;
 mod compare;
 mod devices;
 mod export;
+mod forecast;
 mod infer;
 mod measuring;
 mod scale;
@@ -62,6 +63,10 @@ enum Command {
     Devices(devices::Devices),
     /// Measure or read how a program scales, say what limits it, and predict larger runs
     Scale(Box<scale::Scale>),
+    /// Measure this machine, and store its profile for forecasts
+    Calibrate(Box<forecast::Calibrate>),
+    /// Say how long a job will take, and on what it would be soonest, without running it
+    Forecast(Box<forecast::Forecast>),
     /// Put traces or kernel tables from several devices side by side
     Compare(compare::Compare),
 }
@@ -153,11 +158,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let first_panic = Arc::clone(&panic);
     std::panic::set_hook(Box::new(move |info| drop(first_panic.set(info.to_string().replace('\n', " ")))));
     let attempt = || {
-        let (collective, threads) = cluster.as_ref().map(|own| (own.collective(), own.threads())).unzip();
+        let collective = cluster.as_ref().map(Cluster::collective);
         collective.map_or(Ok(()), |collective| cluster::check_agreement(collective, &words))?;
-        let context = Context { cluster: collective, threads, cancel, ..Context::default() };
+        let context = Context { cluster: collective, cancel, ..Context::default() };
         match Arguments::try_parse_from(&words) {
-            Ok(arguments) => execute(arguments, context).map(|()| 0),
+            Ok(arguments) => execute(arguments, context, cluster.as_ref()).map(|()| 0),
             Err(_) if !context.leads() => Ok(0),
             Err(error) => Ok(error.print().map_or(2, |()| error.exit_code() as u8)),
         }
@@ -192,14 +197,28 @@ impl Command {
     }
 }
 
-fn execute(Arguments { command, json, threads }: Arguments, context: Context<'_>) -> Result<()> {
-    let (leads, cluster) = (context.leads(), context.cluster.filter(|_| command.is_shared()));
+fn execute(
+    Arguments { mut command, json, threads }: Arguments,
+    context: Context<'_>,
+    cluster: Option<&Cluster>,
+) -> Result<()> {
+    if let (Command::Calibrate(command), Some(cluster)) = (&mut command, cluster) {
+        command.time_exchanges(cluster)?;
+    }
+    let (leads, cluster) = (context.leads(), cluster.filter(|_| command.is_shared()));
     if !leads && cluster.is_none() {
         return Ok(());
     }
     let bar = bar::Bar::new();
-    let progress = |progress: paceline_runtime::Progress<'_>| bar.show(progress);
-    let context = Context { threads: threads.or(context.threads), cluster, progress: Some(&progress), ..context };
+    let (progress, expectation) =
+        (|progress: paceline_runtime::Progress<'_>| bar.show(progress), |seconds| bar.expect(seconds));
+    let context = Context {
+        threads: threads.or(cluster.map(Cluster::threads)),
+        cluster: cluster.map(Cluster::collective),
+        progress: Some(&progress),
+        expectation: Some(&expectation),
+        ..context
+    };
     let answer = match command {
         Command::Train(command) => command.run(context),
         Command::Predict(command) => command.run(context, json),
@@ -210,6 +229,8 @@ fn execute(Arguments { command, json, threads }: Arguments, context: Context<'_>
         Command::Chooser(command) => command.run(context),
         Command::Devices(command) => command.run(context),
         Command::Scale(command) => command.run(context),
+        Command::Calibrate(command) => command.run(context),
+        Command::Forecast(command) => command.run(context),
         Command::Compare(command) => command.run(),
     };
     bar.clear();

@@ -19,23 +19,23 @@ use crate::Result;
 pub struct Train {
     /// Parquet or CSV files, folders of them, or globs
     #[arg(required = true, value_name = "DATA")]
-    data: Vec<PathBuf>,
+    pub(super) data: Vec<PathBuf>,
     /// The column to predict
     #[arg(long, value_name = "COLUMN")]
     target: String,
     /// Where to write the model
-    #[arg(long, value_name = "MODEL")]
-    out: PathBuf,
+    #[arg(long, required = true, value_name = "MODEL")]
+    out: Option<PathBuf>,
     /// Validate on all the files that follow
     #[arg(long, num_args = 1.., value_name = "DATA")]
     valid: Vec<PathBuf>,
     #[command(flatten)]
     declared: Declared,
     #[command(flatten)]
-    running: Running,
+    pub(super) running: Running,
     /// Train as this many ranks within the process, each with its share of the rows and threads
     #[arg(long, value_name = "N", help_heading = "Running")]
-    ranks: Option<usize>,
+    pub(super) ranks: Option<usize>,
 }
 
 /// The flag and text of each declared option that was given.
@@ -83,30 +83,39 @@ impl FromArgMatches for Declared {
 }
 
 impl Train {
-    pub fn run(self, context: Context<'_>) -> Result<Answer> {
+    fn options(&self) -> Result<Options> {
         let mut options = Options::default();
-        self.declared.0.iter().try_for_each(|(flag, text)| options.set(flag, text))?;
-        let outputs = [Some(self.out.as_path()), options.checkpoint.as_deref()];
+        self.declared.0.iter().try_for_each(|(flag, text)| options.set(flag, text)).map(|()| options)
+    }
+
+    pub fn training(&self) -> Result<Training> {
+        let valid = (!self.valid.is_empty()).then(|| Source::files(&self.valid)).transpose()?;
+        Ok(Training { options: self.options()?, data: Source::files(&self.data)?, valid, target: self.target.clone() })
+    }
+
+    pub fn run(self, context: Context<'_>) -> Result<Answer> {
+        // Only a forecast may leave it out.
+        let (options, out) = (self.options()?, self.out.clone().unwrap_or_default());
+        let outputs = [Some(out.as_path()), options.checkpoint.as_deref()];
         // A model may be continued in place, but nothing else may replace it.
-        let earlier = Vec::from_iter(options.continue_from.clone().filter(|path| place(path) != place(&self.out)));
+        let earlier = Vec::from_iter(options.continue_from.clone().filter(|path| place(path) != place(&out)));
         let inputs: [&[PathBuf]; 3] = [&self.data, &self.valid, &earlier];
         let context = self.running.context(Context { ranks: self.ranks, ..context }, &inputs, &outputs)?;
-        let valid = (!self.valid.is_empty()).then(|| Source::files(&self.valid)).transpose()?;
-        let training = Training { data: Source::files(&self.data)?, valid, target: self.target, options };
+        let training = self.training()?;
         let mut trained = paceline_jobs::train(&training, &context)?;
         if !context.leads() {
             return Ok(Answer::default());
         }
 
         let saving = Instant::now();
-        trained.model.save(&self.out)?;
+        trained.model.save(&out)?;
         trained.run.trace.append("save", saving.elapsed().as_secs_f64());
         let mut answer = self.running.conclude(&trained.run)?;
         self.running.report(|| Report::of_training(&training, &trained, &context))?;
         tabulate(&trained, &mut answer);
         add_fields(&trained, &mut answer);
         answer.timing(&trained.run.trace);
-        answer.line("saved", self.out.display());
+        answer.line("saved", out.display());
         Ok(answer)
     }
 }

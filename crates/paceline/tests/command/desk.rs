@@ -46,7 +46,7 @@ impl Desk {
         for (index, piece) in line.split('"').enumerate() {
             command.args(if index % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() });
         }
-        command.current_dir(self.0.path());
+        command.current_dir(self.0.path()).env("PACELINE_PROFILE", self.path("profile.json"));
         command
     }
 

@@ -6,6 +6,7 @@ mod damage;
 mod desk;
 mod explaining;
 mod faults;
+mod forecasting;
 mod formats;
 mod inferring;
 mod learning;

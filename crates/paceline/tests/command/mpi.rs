@@ -32,7 +32,7 @@ fn mpirun(desk: &Desk, line: &str) -> Command {
     // With the layer named, Open MPI does not spend a second looking for fast networks.
     command.args("--allow-run-as-root --oversubscribe --timeout 120 --mca pml ob1 --mca btl self,vader,tcp".split(' '));
     command.args(words.get_args().map(|word| if word == "paceline" { words.get_program() } else { word }));
-    command.current_dir(desk.path("")).stdin(Stdio::null());
+    command.env("PACELINE_PROFILE", desk.path("profile.json")).current_dir(desk.path("")).stdin(Stdio::null());
     command
 }
 
