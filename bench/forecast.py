@@ -75,7 +75,10 @@ def summarise(results: list[dict[str, Any]]) -> None:
         print(f"a repeat differs by a median {100 * statistics.median(repeated):.1f}%, over {len(repeated)} runs")
     within = sum(abs(own["memory"] - 1) <= 0.2 for own in results)
     print(f"memory: median error {median(lambda own: abs(own['memory'] - 1))}; {within} within 20%")
-    print("forecast over run, for 20 s or more:", [round(r["took"] / r["seconds"], 3) for r in results if r["seconds"] >= 20])
+    print(
+        "forecast over run, for 20 s or more:",
+        [round(r["took"] / r["seconds"], 3) for r in results if r["seconds"] >= 20],
+    )
 
 
 def main() -> None:
@@ -94,11 +97,25 @@ def main() -> None:
             print(f"calibrating took {timed([*MPIRUN, '-n', '2', program, 'calibrate', '--out', profile])[0]:.0f} s")
 
         def training(table: str, flags: str) -> list[str]:
-            return ["train", *files_of(table, arguments)[0], "--target", "y", "--out", f"{folder}/model", *flags.split()]
+            return [
+                "train",
+                *files_of(table, arguments)[0],
+                "--target",
+                "y",
+                "--out",
+                f"{folder}/model",
+                *flags.split(),
+            ]
 
         jobs = {f"{table} {flags}": training(table, flags) for table, flags in TRAININGS}
         for *shape, flags in GRAPHS:
-            jobs[f"{shape} {flags}"] = ["infer", *graph(arguments.cache, *shape), "--out", f"{folder}/out.parquet", *flags.split()]
+            jobs[f"{shape} {flags}"] = [
+                "infer",
+                *graph(arguments.cache, *shape),
+                "--out",
+                f"{folder}/out.parquet",
+                *flags.split(),
+            ]
         runs = [(name, job, plan) for plan in PLANS[: arguments.plans] for name, job in jobs.items()]
         runs += [(" ".join(LONG[:2]), training(*LONG[:2]), LONG[2])] * (arguments.plans > 1)
         print("threads ranks  seconds forecast no probe  memory  took")

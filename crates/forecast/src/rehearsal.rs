@@ -4,6 +4,7 @@
 //! falls to a third. A *large* one, of few rounds, shows what that work costs once it has left the caches. Between them they
 //! tell the costs that grow with the rows from those that do not.
 
+use crate::regression::median;
 use crate::{Step, Trace};
 
 /// A cost that is fixed in part, and in part grows with a rank's rows.
@@ -81,8 +82,15 @@ impl Extrapolation {
         let (exchanging, waiting) = large.overhead();
         let [long, large] = [long, large].map(|trace| Course::of(trace, driving));
         let shared = long.rounds.len().min(large.rounds.len());
-        let early = |course: &Course| (course.rows, mean(course.rounds[..shared].iter().map(|round| round.0)));
         let early_work = mean(long.rounds[..shared].iter().map(|round| round.1));
+        // The median, since other programs and fresh pages make some rounds far slower and none quicker.
+        let early = |course: &Course| {
+            let work = mean(course.rounds[..shared].iter().map(|round| round.1));
+            let paces = course.rounds[..shared]
+                .iter()
+                .map(|round| if round.1 > 0.0 { round.0 * work / round.1 } else { round.0 });
+            (course.rows, if shared == 0 { 0.0 } else { median(paces) })
+        };
         Self {
             once: Line::through((long.rows, long.once), (large.rows, large.once)),
             round: Line::through(early(&long), early(&large)),

@@ -187,6 +187,7 @@ pub struct Rows<'a> {
     pub class_weights: Option<Vec<f64>>,
     /// Rows that get no weight.
     pub hidden: Option<Holdout>,
+    pub magnification: f64,
     census: &'a Census,
     kinds: Vec<FeatureKind>,
     worker: &'a Worker<'a>,
@@ -204,6 +205,7 @@ impl<'a> Rows<'a> {
             scan,
             class_weights: None,
             hidden: None,
+            magnification: 1.0,
             census,
             kinds: encoding.kinds(),
             worker,
@@ -229,6 +231,10 @@ impl RowSource for Rows<'_> {
 
     fn is_weighted(&self) -> bool {
         self.encoder.encoding.recipe.weight().is_some() || self.class_weights.is_some() || self.hidden.is_some()
+    }
+
+    fn magnification(&self) -> f64 {
+        self.magnification
     }
 
     fn parts(&self) -> Vec<Range<u64>> {

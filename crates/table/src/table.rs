@@ -141,16 +141,16 @@ impl Table {
 
 /// Evenly spaced strips. Each is moved back to the start of its part if it can be, since a decoder is slow to start within one.
 fn strips(parts: &[Part], share: f64) -> Vec<Part> {
-    const STRIPS: u64 = 8;
     let total: u64 = parts.iter().map(|part| part.rows() as u64).sum();
-    let length = (total as f64 * share / STRIPS as f64).ceil() as u64;
+    let strips = ((total as f64 * share) as u64 >> 15).clamp(3, 16);
+    let length = (total as f64 * share / strips as f64).ceil() as u64;
     let (mut taken, mut strip, mut owed, mut passed) = (Vec::new(), 0, 0, 0);
     for part in parts {
         let mut start = 0;
         passed += part.rows() as u64;
         loop {
-            if owed == 0 && strip < STRIPS && total / STRIPS * strip < passed {
-                let due = (total / STRIPS * strip + part.rows() as u64).saturating_sub(passed);
+            if owed == 0 && strip < strips && total / strips * strip < passed {
+                let due = (total / strips * strip + part.rows() as u64).saturating_sub(passed);
                 (start, strip, owed) = (if start == 0 { 0 } else { due.max(start) }, strip + 1, length);
             }
             let count = owed.min(part.rows() as u64 - start);

@@ -86,6 +86,7 @@ pub fn calibrate(calibration: &Calibration, context: &Context<'_>) -> Result<Cal
 
     let (mut last_pass, mut rows, total) = (0.0, SIZES[0], (SIZES.len() * subjects.len()) as u64);
     for (pass, size) in SIZES.into_iter().enumerate() {
+        let size = (size as f64 * calibration.seconds.clamp(0.1, 1.0)) as u64;
         // A pass takes up to three times as long as the one before.
         let begun = started.elapsed().as_secs_f64();
         if pass > 0 && begun + 3.0 * last_pass > calibration.seconds {

@@ -12,7 +12,7 @@ use paceline_files::Input;
 use paceline_forecast::{Extrapolation, Plan, Step};
 use paceline_runtime::{Cancel, Cost, Progress};
 
-use super::{Forecast, Inquiry, Needs, Question, Rehearsed, affordable, stand_in, stated};
+use super::{Forecast, Inquiry, Needs, PROGRAM_BYTES, Question, Rehearsed, affordable, stand_in, stated};
 use crate::infer::{Files, Inference, Method, Shape, writing_cost};
 use crate::{Context, ErrorKind, Result, Trace};
 
@@ -22,8 +22,6 @@ const LARGE_ITERATIONS: u64 = 4;
 
 /// A model with more text than this is not tried whole.
 const SMALL_TEXT: u64 = 4 << 20;
-
-const PROGRAM_BYTES: u64 = 14 << 20;
 
 /// An inference's size.
 #[derive(Clone, Copy)]
@@ -99,8 +97,10 @@ pub fn of_inference(job: &Inference, question: &Question, context: &Context<'_>)
     }
     let schedule =
         Schedule::ALL.into_iter().find(|&schedule| Method::from(schedule) == method).unwrap_or(Schedule::NodeQueue);
-    let peak_bytes = |plan: &Plan| PROGRAM_BYTES + size.shape.peak_bytes(schedule, plan.ranks);
-    let needs = Needs { work: &|ranks| size.work(ranks), peak_bytes: &peak_bytes, rehearsed, doubt };
+    let peak_bytes = |plan: &Plan| PROGRAM_BYTES as u64 + size.shape.peak_bytes(schedule, plan.ranks);
+    let (profile, threads) = (inquiry.profile.clone(), inquiry.asked.threads);
+    let division = &|ranks| 1.0 / profile.seconds(&size.work(ranks), "cpu", threads).unwrap_or(1.0).max(1e-12);
+    let needs = Needs { work: &|ranks| size.work(ranks), peak_bytes: &peak_bytes, division, rehearsed, doubt };
     inquiry.answer(&needs, factors, (size.iterations > 0.0).then_some(size.iterations))
 }
 

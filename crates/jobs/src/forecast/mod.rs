@@ -24,7 +24,10 @@ use crate::{Context, Error, Result, load_profile, usual_profile_path};
 
 /// Rehearsals may take this share of the time that the run is expected to, within these seconds.
 const PROBE_SHARE: f64 = 0.04;
-const PROBE_SECONDS: (f64, f64) = (1.3, 30.0);
+const PROBE_SECONDS: (f64, f64) = (1.5, 30.0);
+
+/// The memory of the program itself.
+pub(crate) const PROGRAM_BYTES: f64 = 18e6;
 
 const MOST_WORKERS: usize = 1 << 20;
 
@@ -86,6 +89,8 @@ struct Inquiry<'a> {
 struct Needs<'a> {
     work: &'a dyn Fn(usize) -> Vec<Step>,
     peak_bytes: &'a dyn Fn(&Plan) -> u64,
+    /// In proportion to this, a rank has less to do when there are so many.
+    division: &'a dyn Fn(usize) -> f64,
     rehearsed: Option<Rehearsed>,
     doubt: f64,
 }
@@ -109,7 +114,8 @@ impl Demand for Needs<'_> {
 
     fn evidence(&self, ranks: usize) -> Option<Evidence<'_>> {
         let Rehearsed { plan, found, rows, rounds, depth, extra } = self.rehearsed.as_ref()?;
-        let seconds = found.seconds(rows / ranks as f64, *rounds, *depth) + extra * plan.ranks as f64 / ranks as f64;
+        let share = (self.division)(plan.ranks) / (self.division)(ranks);
+        let seconds = found.seconds(share * rows / plan.ranks as f64, *rounds, *depth) + share * extra;
         Some(Evidence { plan, seconds, waiting: found.waiting })
     }
 

@@ -15,9 +15,9 @@ use crate::{Body, Context, ErrorKind, Hooks, Result, Round, Trace, Training, tra
 const TEXT_BYTES: u64 = 12 << 20;
 const GLANCED_ROWS: f64 = 8192.0;
 
-/// The rounds that the long rehearsal aims for, and those of the large one. The first and the last are not timed.
+/// The rounds that the long rehearsal aims for, and the fewest of the large one. The first and the last are not timed.
 const LONG_ROUNDS: f64 = 80.0;
-const LARGE_ROUNDS: f64 = 6.0;
+const LARGE_ROUNDS: f64 = 5.0;
 
 /// The phases whose operations a round's time follows.
 const DRIVING: [&str; 4] = ["histograms", "subtrees", "folds", "gradient"];
@@ -64,8 +64,8 @@ pub fn of_training(training: &Training, question: &Question, context: &Context<'
     }
     let rows = (script.rows * script.growth).round();
     question.rows.into_iter().for_each(|_| inquiry.note_rows(script.growth));
-    let needs =
-        Needs { work: &|ranks| shape.work(ranks), peak_bytes: &|plan| shape.peak_bytes(plan), rehearsed, doubt };
+    let (work, peak_bytes) = (&|ranks| shape.work(ranks), &|plan: &Plan| shape.peak_bytes(plan));
+    let needs = Needs { work, peak_bytes, division: &|ranks| ranks as f64, rehearsed, doubt };
     inquiry.answer(&needs, rows as u64, (shape.learner != Learner::ElasticNet).then_some(shape.rounds))
 }
 
@@ -110,25 +110,31 @@ impl Script {
             ((2048.0, at_hand.min(shape.rows)), if shape.knows_rounds { shape.rounds } else { f64::INFINITY });
 
         // A forest's rounds are all alike. Where the run finds its own number, the rehearsal should get as far.
-        let budget = 0.35 * inquiry.time_left(priced(shape, shape.rows, shape.rounds));
-        let aim = match shape.learner {
-            Learner::Forest => LARGE_ROUNDS,
-            _ if shape.knows_rounds => LONG_ROUNDS,
-            _ => shape.rounds,
-        };
-        let rows = affordable(sizes, budget, |rows| priced(shape, rows, aim.min(most_rounds)));
-        let rounds = affordable((LARGE_ROUNDS, 10_000.0), 2.0 * budget, |rounds| priced(shape, rows, rounds));
-        let rounds = if shape.learner == Learner::Forest { aim } else { rounds }.min(most_rounds);
+        let budget = 0.25 * inquiry.time_left(priced(shape, shape.rows, shape.rounds));
+        let aim = if shape.knows_rounds { LONG_ROUNDS.min(most_rounds) } else { shape.rounds };
+        // A small table is taken whole. Of another, the large rehearsal must have several times as much.
+        let fits = priced(shape, sizes.1, aim) <= 3.0 * budget;
+        let most = affordable(sizes, budget, |rows| priced(shape, 5.0 * rows, LARGE_ROUNDS.min(most_rounds)) / 3.0);
+        let rows = affordable((sizes.0, most.min(sizes.1 / 5.0)), budget, |rows| priced(shape, rows, aim));
+        let (rows, budget) = if fits { (sizes.1, 3.0 * budget) } else { (rows, budget) };
+        let rounds = affordable((LARGE_ROUNDS, 10_000.0), 3.0 * budget, |rounds| priced(shape, rows, rounds));
+        let rounds = if shape.learner == Learner::Forest && !fits { LARGE_ROUNDS } else { rounds }.min(most_rounds);
         let long = with_enough_rows(rows / at_hand, |share| self.perform(self.part(share, rounds), budget, &stage))?;
         let few = long.trace.rows as f64;
 
-        let correction = long.trace.seconds / priced(shape, few, long.rounds);
-        let budget = 0.85 * inquiry.time_left(correction * priced(shape, shape.rows, shape.rounds));
+        // Trees stop when their time is up, so only a linear model's cost has to be known beforehand.
+        let totals = long.trace.totals();
+        let seconds_of = |phases: &[&str]| {
+            totals.iter().filter(|step| phases.contains(&&*step.phase)).map(|step| step.seconds).sum::<f64>()
+        };
+        let correction = (seconds_of(&["gradient", "gram"]) / priced(shape, few, long.rounds)).max(1.0);
+        let budget = 0.9 * inquiry.time_left(priced(shape, shape.rows, shape.rounds));
         let rounds = LARGE_ROUNDS.min(long.rounds.max(1.0));
-        let rows = affordable(sizes, budget, |rows| correction.max(0.7) * priced(shape, rows, rounds));
-        let large = (rows > 2.0 * few)
-            .then(|| self.perform(self.part(rows / at_hand, rounds), f64::INFINITY, &stage))
-            .transpose()?;
+        let rows =
+            affordable(sizes, budget - seconds_of(&["cuts", "bin"]), |rows| correction * priced(shape, rows, rounds));
+        let rounds = if shape.learner == Learner::Descent { rounds } else { long.rounds.min(4.0 * LARGE_ROUNDS) };
+        let large =
+            (rows > 2.0 * few).then(|| self.perform(self.part(rows / at_hand, rounds), budget, &stage)).transpose()?;
         let large = large.as_ref().unwrap_or(&long);
         let many = large.trace.rows as f64;
 

@@ -86,6 +86,7 @@ impl Data {
     pub fn rows<'a>(&'a self, census: &'a Census, worker: &'a Worker<'a>) -> Result<Rows<'a>> {
         let mut rows = Rows::new(census, &self.encoding, Purpose::Fit, worker)?;
         rows.class_weights.clone_from(&self.class_weights);
+        rows.magnification = self.nominal_rows as f64 / self.training.found.rows as f64;
         Ok(rows)
     }
 

@@ -8,7 +8,7 @@ use paceline_learn::trees::Growth;
 
 use super::data::Data;
 use super::{Training, defaults};
-use crate::forecast::stated;
+use crate::forecast::{PROGRAM_BYTES, stated};
 use crate::options::Learner;
 use crate::{Context, Result};
 
@@ -18,8 +18,7 @@ const USUAL_EPOCHS: f64 = 60.0;
 /// The passes that the logistic elastic net makes for each fit along its path, and how many of them build a Gram matrix.
 const NEWTON_PASSES: (f64, f64) = (3.0, 0.3);
 
-/// The memory of the program itself, and of a thread's decoders for each column.
-const PROGRAM_BYTES: f64 = 14e6;
+/// The memory of a thread's decoders for each column.
 const DECODER_BYTES: f64 = 0.15e6;
 
 /// The size of a training.
@@ -232,7 +231,7 @@ impl Shape {
         let classifies = matches!(self.loss, Loss::Logistic | Loss::Softmax(_));
         let reading = DECODER_BYTES * plan.threads as f64 * features.min(120.0 + features / 3.0);
         // Measuring classes keeps every row's probability, for AUC.
-        let ranking = if classifies { 40.0 * outputs.min(20.0) } else { 0.0 };
+        let ranking = if classifies { 24.0 + 24.0 * outputs.min(20.0) } else { 0.0 };
         let own = match self.learner {
             Learner::ElasticNet if !classifies => {
                 8.0 * self.folds * (plan.threads + 2) as f64 * (features + 2.0).powi(2)
@@ -244,7 +243,7 @@ impl Shape {
                 let working = 5.0 + outputs * if self.has_unit_hessians() { 12.0 } else { 16.0 };
                 let measured =
                     if self.validating + self.held > 0.0 { self.held + self.validating / self.rows } else { 1.0 };
-                let histograms = (24.0 * self.bins * self.leaves.min(self.rows / 800.0)).min(200e6);
+                let histograms = (24.0 * self.bins * self.leaves.min(self.rows / 2500.0)).min(100e6);
                 let model = 2.0 * self.leaves * self.rounds * outputs * 100.0;
                 let sample = 8.0 * features * self.rows.min((8.4e6 / features).clamp(16_384.0, 131_072.0));
                 let growing =

@@ -31,6 +31,8 @@ pub fn survey(source: &dyn RowSource, most_bins: usize, worker: &Worker) -> Resu
     worker.superstep("cuts", Cost::of(source.rows(), kinds.len(), 8 * kinds.len()), || {
         let rows: u64 = worker.all_gather(&[source.rows()])?.concat().iter().sum();
         let wanted = (SAMPLE_CELLS / kinds.len().max(1)).clamp(*SAMPLE_ROWS.start(), *SAMPLE_ROWS.end());
+        // A rehearsal takes its share of the sample, so that this pass too grows in step with the rows.
+        let wanted = (wanted as f64 / source.magnification().max(1.0)) as usize;
         let limit = threshold(wanted.max(16 * most_bins) as f64 / rows as f64);
         let stream = Stream::new(0, 0, "cuts");
         let empty = Sample { values: Vec::new(), least: f64::INFINITY, greatest: f64::NEG_INFINITY };
