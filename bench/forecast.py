@@ -1,4 +1,4 @@
-"""Calibrates, then forecasts runs that the fit never saw and makes them. It needs Open MPI and an idle Linux machine."""
+"""Calibrates, then forecasts runs that the fit never saw and makes them. It needs Open MPI and idle Linux."""
 
 import argparse
 import json
@@ -108,7 +108,8 @@ def main() -> None:
             ]
 
         jobs = {f"{table} {flags}": training(table, flags) for table, flags in TRAININGS}
-        for *shape, flags in GRAPHS:
+        for family, nodes, states, flags in GRAPHS:
+            shape = (family, nodes, states)
             jobs[f"{shape} {flags}"] = [
                 "infer",
                 *graph(arguments.cache, *shape),
