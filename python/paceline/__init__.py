@@ -12,6 +12,7 @@ from ._infer import Graph, Inference, infer
 from ._model import Model, Summary, load
 from ._native import __version__ as __version__
 from ._train import Round, train
+from ._tune import Trial, Tuned, tune
 
 if TYPE_CHECKING:
     from ._estimators import BoostClassifier as BoostClassifier
@@ -34,10 +35,13 @@ __all__ = [
     "PacelineWarning",
     "Round",
     "Summary",
+    "Trial",
+    "Tuned",
     "UsageError",
     "infer",
     "load",
     "train",
+    "tune",
 ]
 
 _MODULES = ("dask",)

@@ -41,6 +41,8 @@ class Summary:
     device: str
     seconds: dict[str, float] = field(repr=False)
     """The `total`, and each phase."""
+    tuned: dict[str, float] = field(default_factory=dict)
+    """The options that `tune` chose, by keyword."""
     ranks: int
     """The workers, or cards, that shared the rows."""
     communication: dict[str, float]

@@ -3,7 +3,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, final
 
-__all__ = ["Graph", "Inference", "Model", "Table", "__version__", "command", "declarations", "replace", "train"]
+__all__ = ["Graph", "Inference", "Model", "Table", "__version__", "command", "declarations", "replace", "train", "tune"]
 __version__: str
 
 _Path: TypeAlias = str | PathLike[str]
@@ -81,6 +81,9 @@ class Model:
 def command(arguments: list[str]) -> int: ...
 def declarations() -> list[tuple[str, str, str]]: ...
 def replace(path: _Path, contents: bytes) -> None: ...
+def tune(
+    function: Callable[[str], tuple[float | None, str | None]], asked: dict[str, Any], resources: _Resources
+) -> str: ...
 def train(
     rows: tuple[_Data, _Data | None],
     target: str,

@@ -47,6 +47,9 @@ class Options(TypedDict, total=False):
     momentum: float | None
     epochs: int | None
     tolerance: float | None
+    tune: int | None
+    tune_space: str | os.PathLike[str] | None
+    tune_journal: str | os.PathLike[str] | None
     seed: int | None
     checkpoint: str | os.PathLike[str] | None
     resume: bool | None

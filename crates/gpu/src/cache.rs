@@ -15,13 +15,17 @@ pub struct KernelCache {
     folder: Option<PathBuf>,
 }
 
+/// `PACELINE_CACHE_DIR`, or else `paceline` in the user's cache folder.
+pub fn user_cache() -> Option<PathBuf> {
+    let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let caches = || path("XDG_CACHE_HOME").or(path("LOCALAPPDATA")).or(Some(path("HOME")?.join(".cache")));
+    path("PACELINE_CACHE_DIR").or_else(|| Some(caches()?.join("paceline")))
+}
+
 impl KernelCache {
-    /// The folder `kernels` under `PACELINE_CACHE_DIR`, or else under `paceline` in the user's cache folder.
+    /// The folder `kernels` under [`user_cache`].
     pub fn of_user() -> Self {
-        let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let caches = || path("XDG_CACHE_HOME").or(path("LOCALAPPDATA")).or(Some(path("HOME")?.join(".cache")));
-        let root = path("PACELINE_CACHE_DIR").or_else(|| Some(caches()?.join("paceline")));
-        Self { folder: root.map(|root| root.join("kernels")) }
+        Self { folder: user_cache().map(|root| root.join("kernels")) }
     }
 
     /// The cache in `folder`.

@@ -26,7 +26,7 @@ mod survey;
 mod transfer;
 mod trees;
 
-pub use cache::KernelCache;
+pub use cache::{KernelCache, user_cache};
 pub use compiler::Compiler;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::Emulation;

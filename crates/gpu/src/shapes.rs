@@ -16,6 +16,13 @@ macro_rules! shapes {
             }
         }
 
+        impl LaunchShapes {
+            /// Each shape's name and value.
+            pub fn named(&self) -> Vec<(&'static str, u32)> {
+                vec![$((stringify!($name), self.$name),)*]
+            }
+        }
+
         impl FromStr for LaunchShapes {
             type Err = String;
 
@@ -33,6 +40,12 @@ macro_rules! shapes {
             }
         }
     };
+}
+
+impl std::fmt::Display for LaunchShapes {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.named().iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(","))
+    }
 }
 
 fn warps(threads: u32) -> bool {

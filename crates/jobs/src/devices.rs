@@ -129,7 +129,8 @@ impl fmt::Display for DeviceChoice {
 
 impl Device {
     fn card(backend: Backend, index: usize) -> Result<Self> {
-        Ok(Self::Gpu { gpu: Gpu::open(backend, index)?, name: format!("{backend}:{index}") })
+        let gpu = crate::shapes::as_kept(Gpu::open(backend, index)?, paceline_gpu::user_cache().as_deref())?;
+        Ok(Self::Gpu { gpu, name: format!("{backend}:{index}") })
     }
 
     fn checked(self, bytes: u64) -> Result<Self> {

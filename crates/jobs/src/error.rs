@@ -124,6 +124,29 @@ impl From<Error> for paceline_learn::Error {
     }
 }
 
+impl From<paceline_tune::Error> for Error {
+    fn from(error: paceline_tune::Error) -> Self {
+        use paceline_tune::Error as Tune;
+        match error {
+            Tune::Usage(message) => Self::usage(message),
+            Tune::Format(message) => Self::new(ErrorKind::Format, message),
+            Tune::Target(message) => Self::data(message),
+            Tune::Table(error) => error.into(),
+            Tune::Cancelled(_) => Self::new(ErrorKind::Interrupted, error),
+            Tune::Caller(error) => error.downcast().map_or_else(Self::data, |own| *own),
+        }
+    }
+}
+
+impl From<Error> for paceline_tune::Error {
+    fn from(error: Error) -> Self {
+        match error.kind {
+            ErrorKind::Interrupted => Self::Cancelled(String::new()),
+            _ => Self::Caller(Box::new(error)),
+        }
+    }
+}
+
 /// Up to five of someone's words for a message, each in backticks and cut short.
 pub(crate) fn some_of(words: impl IntoIterator<Item = impl fmt::Display>) -> String {
     let quoted: Vec<String> = words.into_iter().take(6).map(|word| format!("`{:.80}`", word.to_string())).collect();

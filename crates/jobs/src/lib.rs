@@ -25,6 +25,7 @@ mod predict;
 pub mod report;
 mod resident;
 mod rows;
+pub mod shapes;
 mod stored;
 pub mod timings;
 mod train;

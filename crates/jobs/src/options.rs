@@ -86,6 +86,12 @@ macro_rules! training_options {
             epochs "epochs" "N": value(u32) [Descent] {1.., "at least 1"};
             /// The relative duality gap, or for descent the relative gradient, at which the fit has converged.
             tolerance "tolerance" "X": value(f64) [ElasticNet Descent] {1e-300..1.0, "between 0 and 1"};
+            /// Try this many settings of the options that are not given, and train with the one that validates best.
+            tune "tune" "TRIALS": value(u32) [Boost Forest] {1..=100_000, "from 1 to 100000"};
+            /// The options to tune and their ranges, in TOML. Default: the usual ones.
+            tune_space "tune-space" "FILE": text(PathBuf) [Boost Forest] {};
+            /// Record each trial here, and go on from those that it holds.
+            tune_journal "tune-journal" "FILE": text(PathBuf) [Boost Forest] {};
             /// Where every random choice comes from. Default: 0.
             seed "seed" "N": value(u64) [] {};
             /// Save the progress here every few seconds, at the end, and on an interrupt.

@@ -22,7 +22,7 @@ use crate::devices::{Device, Workload};
 use crate::{Context, Error, ErrorKind, Result, Run};
 
 /// Enough work that `auto` takes any card that it can.
-const ANY_CARD: Workload = Workload { thread_seconds: f64::INFINITY, bytes: 0 };
+pub(crate) const ANY_CARD: Workload = Workload { thread_seconds: f64::INFINITY, bytes: 0 };
 
 /// Each check's name, and whether the card agreed with the CPU.
 pub fn check(context: &Context<'_>) -> Result<Vec<(&'static str, bool)>> {
@@ -87,6 +87,10 @@ pub struct Timed {
 
 /// Times a trial on `rows` rows.
 pub fn time(trial: Trial, rows: u64, context: &Context<'_>) -> Result<Timed> {
+    time_rounds(trial, rows, if trial == Trial::Forest { 20 } else { 100 }, context)
+}
+
+pub(crate) fn time_rounds(trial: Trial, rows: u64, rounds: usize, context: &Context<'_>) -> Result<Timed> {
     context.run(|rank| {
         let (worker, mut warnings) = (&rank.worker, Vec::new());
         let share = |rank: usize| (u128::from(rows) * rank as u128 / worker.ranks() as u128) as u64;
@@ -101,11 +105,9 @@ pub fn time(trial: Trial, rows: u64, context: &Context<'_>) -> Result<Timed> {
         let growth = Growth { depth: 16, min_leaf_rows: 5, column_sample: 1.0 / 3.0, ..Growth::default() };
         let forest = forest::Settings { classes: None, growth, row_sample: None, seed: 0 };
         let (started, mut state) = (Instant::now(), State::default());
-        let (mut learner, rounds): (Box<dyn Learner>, _) = match trial {
-            Trial::Forest => {
-                (Box::new(Forester::new(device.trees(), (&binned, &roles), &forest, &mut state, worker)?), 20)
-            }
-            _ => (Box::new(Booster::new(device.trees(), (&binned, &roles), &boosting, &mut state, worker)?), 100),
+        let mut learner: Box<dyn Learner> = match trial {
+            Trial::Forest => Box::new(Forester::new(device.trees(), (&binned, &roles), &forest, &mut state, worker)?),
+            _ => Box::new(Booster::new(device.trees(), (&binned, &roles), &boosting, &mut state, worker)?),
         };
         let load_seconds = started.elapsed().as_secs_f64();
         let metric = if trial == Trial::Logistic { Metric::LogLoss } else { Metric::Rmse };

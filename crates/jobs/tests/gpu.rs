@@ -5,8 +5,10 @@ use std::path::Path;
 use paceline_gpu::{Emulation, Gpu};
 use paceline_jobs::devices::DeviceChoice;
 use paceline_jobs::options::Options;
-use paceline_jobs::{Context, ErrorKind, Model, Result, Training, predict, train};
+use paceline_jobs::trial::Trial;
+use paceline_jobs::{Context, ErrorKind, Model, Result, Training, predict, shapes, train};
 use paceline_table::Source;
+use paceline_tune::Search;
 
 fn card(memory: u64) -> Option<DeviceChoice> {
     let gpu = Gpu::emulated(Emulation { memory, ..Emulation::default() }).inspect_err(|error| {
@@ -88,4 +90,27 @@ fn a_card_is_calibrated_beside_the_cpu() {
     let profile = paceline_jobs::forecast::calibrate(&calibration, &context).unwrap().profile;
     let rates = profile.of("cuda:0").next().unwrap();
     assert!(profile.flaw().is_none() && rates.transfer.is_some() && rates.phases.contains_key("histograms"));
+}
+
+#[test]
+fn launch_shapes_are_searched_checked_against_the_cpu_and_kept() {
+    let Some(DeviceChoice::Opened(gpu)) = card(1 << 30) else { return };
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("launch-shapes");
+    for (trees, name) in [(Some(Trial::Squared), "histogram_threads"), (None, "descent_blocks")] {
+        let context = Context { device: DeviceChoice::Opened(gpu.clone()), threads: Some(1), ..Context::default() };
+        let (work, search) = (shapes::Work { trees, rows: 300, rounds: 1 }, Search { budget: 4, ..Search::default() });
+        let (found, tuned) = shapes::tune(work, &search, &context).unwrap();
+        assert!(
+            found.trials.len() == 4 && found.trials.iter().all(|trial| trial.outcome.valid().is_some()),
+            "{found:?}"
+        );
+
+        shapes::keep(&tuned.unwrap(), &cache).unwrap();
+        let kept = shapes::as_kept(gpu.clone(), Some(&cache)).unwrap().shapes().named();
+        assert!(kept.contains(&(name, found.best().unwrap().parameters[name].as_u64().unwrap() as u32)));
+    }
+    // A file of version 1, which every later release has to read.
+    let stored = r#"{"format":"paceline-shapes","version":1,"card":"any","shapes":"routing_threads=64,gram_blocks=3"}"#;
+    std::fs::write(shapes::keep(&gpu, &cache).unwrap(), stored).unwrap();
+    assert_eq!(shapes::as_kept(gpu, Some(&cache)).unwrap().shapes().routing_threads, 64);
 }

@@ -62,7 +62,12 @@ pub struct Outcome {
 impl Outcome {
     /// What went wrong and the program's last words, such as `ended with exit status: 3 (no such file)`.
     pub fn complaint(&self) -> String {
-        let last = |text: &str| text.lines().map(str::trim).rfind(|line| !line.is_empty()).map(String::from);
+        // The indented lines of a stack trace say least.
+        let last = |text: &str| {
+            let lines = || text.lines().filter(|line| !line.trim().is_empty());
+            let margin = lines().rfind(|line| !line.starts_with(char::is_whitespace));
+            margin.or_else(|| lines().next_back()).map(|line| line.trim().to_owned())
+        };
         let words = last(&self.errors).or_else(|| last(&self.output));
         let words = words.map_or_else(String::new, |line| format!(" ({line:.300})"));
         match self.ending {

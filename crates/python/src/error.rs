@@ -6,7 +6,8 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 /// The flags that are keywords too, beside the training options.
-const OTHER_FLAGS: [&str; 6] = ["target", "valid", "threads", "device", "format", "objective"];
+const OTHER_FLAGS: [&str; 9] =
+    ["budget", "strategy", "learn-from", "target", "valid", "threads", "device", "format", "objective"];
 const INFERENCE_FLAGS: [&str; 10] =
     ["evidence", "task", "method", "damping", "iterations", "memory", "chooser", "nodes", "labels", "coupling"];
 

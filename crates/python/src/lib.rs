@@ -13,6 +13,7 @@ mod matrix;
 mod model;
 mod table;
 mod train;
+mod tune;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -54,5 +55,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(replace, module)?)?;
     module.add_function(wrap_pyfunction!(declarations, module)?)?;
+    module.add_function(wrap_pyfunction!(tune::tune, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)
 }

@@ -81,6 +81,11 @@ pub fn train<'py>(
     found.set_item("rounds", summary.rounds)?;
     found.set_item("alpha", summary.alpha)?;
     found.set_item("path", summary.path.iter().map(|own| (own.alpha, own.validation_loss)).collect::<Vec<_>>())?;
+    let tuned = PyDict::new(py);
+    for (name, value) in summary.tuned.iter().filter_map(|found| found.best()).flat_map(|best| &best.parameters) {
+        tuned.set_item(name.replace('-', "_"), py.import("json")?.call_method1("loads", (value.to_string(),))?)?;
+    }
+    found.set_item("tuned", tuned)?;
     found.set_item("device", &run.trace.device)?;
     found.set_item("seconds", by_name(py, [("total", run.trace.seconds)].into_iter().chain(run.trace.phases()))?)?;
     let (exchanging, waiting) = run.trace.overhead();

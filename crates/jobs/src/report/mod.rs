@@ -13,6 +13,7 @@ mod page;
 mod plot;
 mod sample;
 pub mod scaling;
+pub mod tuning;
 mod weights;
 
 use std::path::Path;
@@ -62,6 +63,8 @@ impl Report {
         page.sections.extend(curves::sections(model, summary, &sample));
         page.sections.extend(fit::against_targets(model, &sample));
         page.sections.extend(weights::sections(model, Some(&sample)));
+        page.facts.extend(summary.tuned.iter().flat_map(tuning::facts));
+        page.sections.extend(summary.tuned.iter().flat_map(tuning::sections));
         Ok(Self::concluded(page, run))
     }
 

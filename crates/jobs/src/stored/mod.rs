@@ -3,6 +3,7 @@
 pub mod checkpoint;
 mod model;
 pub mod profile;
+pub mod shapes;
 pub mod trace;
 mod tree;
 

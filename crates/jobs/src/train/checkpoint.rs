@@ -227,7 +227,7 @@ fn shaping_options(job: &Job<'_>, (loss, settings, stopping): (Loss, &Settings, 
 }
 
 /// A hash of every kept row's number and values. It is a sum over the rows, so files, threads and ranks do not show.
-fn fingerprint(job: &Job<'_>) -> Result<String> {
+pub(super) fn fingerprint(job: &Job<'_>) -> Result<String> {
     let (data, worker, total) = (job.data, job.worker, AtomicU64::new(0));
     for (census, role) in [&data.training].into_iter().chain(&data.validation).zip(["training", "validation"]) {
         let (rows, stream) = (

@@ -9,7 +9,11 @@ pub(crate) mod shape;
 mod summary;
 mod target;
 mod trees;
+mod tuning;
 
+use std::sync::OnceLock;
+
+use paceline_learn::binning::Binned;
 use paceline_table::Source;
 
 use self::data::Data;
@@ -85,7 +89,10 @@ fn train_rank(training: &Training, hooks: Hooks<'_>, earlier: Option<&Model>, ra
     let work = Shape::of(training, &data)?.remaining_work(worker.ranks());
     let device = rank.device_for(&work, defaults::workload(training, &data, worker.ranks()), &mut warnings)?;
 
-    let job = Job { training, hooks, data: &data, holdout, device: &device, worker };
+    let job = Job { training, hooks, data: &data, holdout, device: &device, binned: &OnceLock::new(), worker };
+    let (search, tuned) = tuning::search(&job, earlier, &mut warnings)?.unzip();
+    let job = Job { training: tuned.as_ref().unwrap_or(training), ..job };
+    summary.tuned = search;
     let (loss, body) = match learner {
         Learner::Boost | Learner::Forest => trees::fit(&job, earlier, &mut summary, &mut warnings)?,
         Learner::ElasticNet | Learner::Descent => {
@@ -110,12 +117,15 @@ fn train_rank(training: &Training, hooks: Hooks<'_>, earlier: Option<&Model>, ra
 }
 
 /// What a learner is given.
+#[derive(Clone, Copy)]
 struct Job<'a> {
     training: &'a Training,
     hooks: Hooks<'a>,
     data: &'a Data,
     holdout: Option<Holdout>,
     device: &'a crate::devices::Device,
+    /// The tree learners' rows, which every trial of a search shares.
+    binned: &'a OnceLock<Binned>,
     worker: &'a paceline_runtime::Worker<'a>,
 }
 
@@ -140,6 +150,14 @@ impl Training {
             (
                 stops_early && options.holdout == Some(0.0) && self.validations() == 0,
                 "--holdout 0 leaves no rows on which to choose the number of rounds; give --trees without --patience",
+            ),
+            (
+                options.tune.is_none() && (options.tune_space.is_some() || options.tune_journal.is_some()),
+                "--tune-space and --tune-journal need --tune TRIALS",
+            ),
+            (
+                options.tune.is_some() && options.checkpoint.is_some(),
+                "--checkpoint does not apply with --tune; use --tune-journal to resume a search",
             ),
             (options.resume && options.checkpoint.is_none(), "--resume needs --checkpoint FILE"),
             (

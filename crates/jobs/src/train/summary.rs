@@ -31,6 +31,8 @@ pub struct Summary {
     pub alpha: Option<f64>,
     /// Whether a linear model met its tolerance.
     pub converged: Option<bool>,
+    /// The search that chose the options.
+    pub tuned: Option<paceline_tune::Found>,
     /// What picks the validation rows from their source, or the training rows if there are none.
     pub(crate) shown_filter: Option<String>,
     pub(crate) holdout: Option<Holdout>,

@@ -39,7 +39,7 @@ pub fn fit(
     summary: &mut Summary,
     warnings: &mut Vec<String>,
 ) -> Result<(Loss, Body)> {
-    let Job { training, hooks, data, holdout, device, worker } = *job;
+    let Job { training, hooks, data, holdout, device, worker, .. } = *job;
     let rows = data.training.found.rows;
     let loss = match data.loss {
         Loss::Huber(delta) if delta.is_nan() => Loss::Huber(median_deviation(job)?),
@@ -56,7 +56,13 @@ pub fn fit(
     progression.state.ensemble = earlier.map(|model| inherited(model, job)).unwrap_or_default();
     let inherited_rounds = progression.state.ensemble.rounds();
     let mut checkpoints = Checkpoints::open(job, (loss, &settings, stopping), &mut progression, warnings)?;
-    let binned = bin(job, &settings, &progression.state.ensemble, loss, warnings)?;
+    let binned = match job.binned.get() {
+        Some(binned) => binned,
+        None => {
+            let binned = bin(job, &settings, &progression.state.ensemble, loss, warnings)?;
+            job.binned.get_or_init(|| binned)
+        }
+    };
     let (metrics, centre) = (metrics_for(loss), data.training.found.range.map_or(0.0, |(least, _)| least));
     let custom = hooks.derivatives.map(|own| {
         let targets = &binned.targets;
@@ -74,7 +80,7 @@ pub fn fit(
                 let stopping = defaults::stopping(training, data, loss, true)?;
                 let folds =
                     Folds { count: defaults::FOLDS, from: &progression.state, stopping, metrics: &metrics, centre };
-                boost::cross_validate(device.trees(), &binned, settings, &folds, worker)?
+                boost::cross_validate(device.trees(), binned, settings, &folds, worker)?
             }
         };
         stopping = Stopping { rounds: found.rounds, patience: None, ..stopping };
@@ -88,16 +94,16 @@ pub fn fit(
     }
 
     let roles = match validated {
-        true => Roles::new(&binned, |row| holdout.is_some_and(|holdout| holdout.holds(row))),
-        false => Roles::all_training(&binned, rows),
+        true => Roles::new(binned, |row| holdout.is_some_and(|holdout| holdout.holds(row))),
+        false => Roles::all_training(binned, rows),
     };
     let Progression { state, cross_validation } = &mut progression;
     let (mut learner, own): (Box<dyn Rounds>, _) = match &settings {
         Settings::Boost(own) => {
-            (Box::new(Booster::new(device.trees(), (&binned, &roles), own, state, worker)?), MeasuredOn::Training)
+            (Box::new(Booster::new(device.trees(), (binned, &roles), own, state, worker)?), MeasuredOn::Training)
         }
         Settings::Forest(own) => {
-            (Box::new(Forester::new(device.trees(), (&binned, &roles), own, state, worker)?), MeasuredOn::OutOfBag)
+            (Box::new(Forester::new(device.trees(), (binned, &roles), own, state, worker)?), MeasuredOn::OutOfBag)
         }
     };
     let mut stopped = false;
@@ -110,7 +116,7 @@ pub fn fit(
         if stopped { Err(paceline_runtime::Error::Cancelled.into()) } else { Ok(()) }
     };
     let outcome =
-        rounds::run(&mut *learner, (&binned, centre), stopping, state, after_round, worker).map_err(Error::from);
+        rounds::run(&mut *learner, (binned, centre), stopping, state, after_round, worker).map_err(Error::from);
     checkpoints.conclude(if stopped { Ok(()) } else { outcome }, state, cross_validation)?;
     if stopped && state.curve.len() < stopping.rounds {
         // Cross-validation measured a model with more rounds than this one has.
@@ -122,7 +128,7 @@ pub fn fit(
     if kept == state.curve.len() && (own == MeasuredOn::OutOfBag || !validated && summary.measured.is_empty()) {
         let cost = Cost::of(binned.rows() as u64, metrics.len(), 16);
         let found = worker
-            .superstep("metric", cost, || rounds::measure(&[learner.trained()?], &binned, &metrics, centre, worker))?;
+            .superstep("metric", cost, || rounds::measure(&[learner.trained()?], binned, &metrics, centre, worker))?;
         // A forest whose trees draw every row leaves none out of the bag.
         summary.measured.extend(found[0].1.is_finite().then_some(Measured {
             on: own,

@@ -13,6 +13,7 @@ mod infer;
 mod measuring;
 mod scale;
 mod train;
+mod tune;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -69,6 +70,8 @@ enum Command {
     Forecast(Box<forecast::Forecast>),
     /// Put traces or kernel tables from several devices side by side
     Compare(compare::Compare),
+    /// Find good settings for a command, a Storm topology or a GPU in few trials
+    Tune(Box<tune::Tune>),
 }
 
 /// The arguments of every command that computes.
@@ -232,6 +235,7 @@ fn execute(
         Command::Calibrate(command) => command.run(context),
         Command::Forecast(command) => command.run(context),
         Command::Compare(command) => command.run(),
+        Command::Tune(command) => command.run(context),
     };
     bar.clear();
     if leads { answer?.print(json) } else { answer.map(drop) }

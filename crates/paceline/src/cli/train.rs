@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
 use paceline_jobs::options::{DECLARATIONS, Declaration, Learner, Options, Shape};
-use paceline_jobs::report::Report;
+use paceline_jobs::report::{Report, tuning};
 use paceline_jobs::{Context, MeasuredOn, Trained, Training};
 use paceline_table::Source;
 use serde_json::json;
@@ -96,10 +96,10 @@ impl Train {
     pub fn run(self, context: Context<'_>) -> Result<Answer> {
         // Only a forecast may leave it out.
         let (options, out) = (self.options()?, self.out.clone().unwrap_or_default());
-        let outputs = [Some(out.as_path()), options.checkpoint.as_deref()];
+        let outputs = [Some(out.as_path()), options.checkpoint.as_deref(), options.tune_journal.as_deref()];
         // A model may be continued in place, but nothing else may replace it.
         let earlier = Vec::from_iter(options.continue_from.clone().filter(|path| place(path) != place(&out)));
-        let inputs: [&[PathBuf]; 3] = [&self.data, &self.valid, &earlier];
+        let inputs: [&[PathBuf]; 4] = [&self.data, &self.valid, &earlier, options.tune_space.as_slice()];
         let context = self.running.context(Context { ranks: self.ranks, ..context }, &inputs, &outputs)?;
         let training = self.training()?;
         let mut trained = paceline_jobs::train(&training, &context)?;
@@ -142,6 +142,17 @@ fn tabulate(Trained { model, summary, .. }: &Trained, answer: &mut Answer) {
             measured.on,
             format_args!("{}   ({})", metrics_line(&measured.metrics), counted(measured.rows, "row")),
         );
+    }
+    if let Some((found, best)) = summary.tuned.as_ref().and_then(|found| Some((found, found.best()?))) {
+        let flags = best.parameters.iter().map(|(name, value)| format!("--{} {value}", name.replace('_', "-")));
+        answer.line("tuned", flags.reduce(|a, b| format!("{a} {b}")).unwrap_or_else(|| "the defaults won".into()));
+        let [best, untuned] = [best.value, found.baseline().unwrap_or(f64::NAN)].map(figure);
+        let (metric, trials) = (&found.goal.objective, counted(found.trials.len() as u64, "trial"));
+        answer.line(
+            "",
+            format_args!("{metric} {best} after {trials}, from {untuned}; the rows that chose it flatter it"),
+        );
+        answer.field("tuning", tuning::fields(found));
     }
     describe_weights(model, 5, answer);
 }

@@ -20,3 +20,4 @@ mod resuming;
 mod sameness;
 mod scaling;
 mod shops;
+mod tuning;

@@ -1,0 +1,153 @@
+//! `paceline tune` and `train --tune`.
+
+use serde_json::{Value, json};
+
+use crate::desk::{Desk, csv, number};
+use crate::formats::text;
+
+/// A bowl whose lowest cost, 1, is at a = 3 and b = 6. Memory grows with b.
+fn bowl() -> Desk {
+    Desk::with(csv("a,b,idle,cost,memory", 200, |row| {
+        let [a, b, idle] = [row % 10, row / 10 % 10, row / 100].map(|own| own as f64);
+        format!(
+            "{a},{b},{},{},{}",
+            ["x", "y"][idle as usize],
+            1.0 + (a - 3.0).powi(2) + (b - 6.0).powi(2) / 4.0,
+            b + row as f64 / 1e4
+        )
+    }))
+}
+
+fn statuses(found: &Value) -> Vec<&str> {
+    found["trials"].as_array().unwrap().iter().map(|trial| trial["status"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_table_is_searched_within_a_limit_and_reported() {
+    let desk = bowl();
+    let found = desk.json("tune --replay data.csv --minimize cost --budget 25 --report page.html");
+    assert_eq!((&found["best"]["value"], &found["regret"], statuses(&found).len()), (&json!(1.0), &json!(0.0), 25));
+    assert!(found["warnings"][0].as_str().unwrap().contains("`memory` looks like a result"));
+    assert!(number(&found["effects"][0]["importance"]) > 5.0 * number(&found["effects"][2]["importance"]));
+    assert!(["Best so far", "cost by a", "In the order run"].iter().all(|part| desk.read("page.html").contains(part)));
+
+    let limited = desk.json("tune --replay data.csv --minimize cost --limit memory<=4.5 --budget 40");
+    assert!(
+        limited["best"]["parameters"]["b"] == 4
+            && limited["best"]["value"] == 2.0
+            && statuses(&limited).contains(&"over_limit")
+    );
+    let all = desk.json("tune --replay data.csv --maximize cost --ignore memory --budget 999 --strategy genetic");
+    assert!(all["exhausted"] == true && statuses(&all).len() == 200 && all["best"]["value"] == 46.0);
+}
+
+#[test]
+fn a_journal_cut_anywhere_resumes_to_the_same_result() {
+    let desk = bowl();
+    for strategy in ["bayes", "genetic", "guided", "random"] {
+        let line =
+            format!("tune --replay data.csv --minimize cost --budget 14 --strategy {strategy} --journal {strategy}");
+        let (whole, journal) = (desk.json(&line), desk.read(strategy));
+        for kept in [journal.find('\n').unwrap(), journal.len() / 2, journal.len() - 120, journal.len() - 1] {
+            desk.write(strategy, &journal[..kept]);
+            assert_eq!((&desk.json(&line)["trials"], desk.read(strategy)), (&whole["trials"], journal.clone()));
+        }
+    }
+    let line = "tune --replay data.csv --minimize cost --journal";
+    desk.check(&format!("{line} bayes --seed 1"), 2, &["another seed"]);
+    desk.write("notes", "my notes\n");
+    desk.check(&format!("{line} notes"), 1, &["not a Paceline journal"]);
+    desk.write("newer", desk.read("bayes").replace("\"version\":1", "\"version\":2"));
+    desk.check(&format!("{line} newer"), 1, &["version 2"]);
+    desk.write("damaged", desk.read("bayes").replace("{\"trial\":3,", "{3,"));
+    desk.check(&format!("{line} damaged"), 1, &["line 4"]);
+}
+
+#[test]
+fn a_stored_journal_or_a_table_teaches_another_search() {
+    let desk = bowl();
+    desk.write("journal", text("journal-1.jsonl"));
+    desk.write("strange.csv", "q,cost\n1,1\n2,2\n3,3\n4,4\n");
+    desk.write("similar.csv", desk.read("data.csv").replace("a,b,idle", "A,B,other"));
+    for (strategy, source) in [("guided", "journal"), ("guided", "similar.csv"), ("auto", "journal")] {
+        let line = format!(
+            "tune --replay data.csv --minimize cost --budget 2 --strategy {strategy} --learn-from {source} strange.csv"
+        );
+        let found: Value =
+            serde_json::from_str(&desk.check(&format!("{line} --json"), 0, &["shares no parameter"])).unwrap();
+        assert!(number(&found["best"]["value"]) <= 2.0, "{line}");
+    }
+    assert_eq!(desk.json("tune --replay data.csv --minimize cost --budget 31 --journal journal")["resumed"], 30);
+}
+
+#[cfg(unix)]
+#[test]
+fn crashing_hanging_and_silent_trials_are_recorded_and_the_winner_is_confirmed() {
+    let desk = Desk::new();
+    desk.write(
+        "space.toml",
+        "[parameters]\nmode = { values = ['crash', 'hang', 'mute', 'lucky', 'good; rm x', 'poor'], default = 'crash' }",
+    );
+    let script = r#"echo >> calls; n=$(wc -l < calls)
+        case "$1" in crash) exit 9;; hang) sleep 60;; mute) echo done;; poor) echo "score: 1.$n";;
+        lucky) [ -e seen ] && echo score=2.$n || echo score=99; touch seen;; "good; rm x") echo 50.$n;; esac"#;
+    desk.write("job.sh", script);
+    let line = "tune space.toml --maximize score --timeout 2 --journal j --json -- sh job.sh {mode}";
+    let found: Value = serde_json::from_str(&desk.check(line, 0, &["exhausted", "exit status: 9"])).unwrap();
+    let mut seen = statuses(&found);
+    seen[1..].sort_unstable();
+    assert_eq!(seen, ["failed", "ok", "ok", "ok", "silent", "timeout"]);
+    assert!(found["best"]["parameters"]["mode"] == "good; rm x" && found["finalists"][1]["worse"] == true);
+    let again: Value = serde_json::from_str(&desk.run(line)).unwrap();
+    assert_eq!((&again["best"], desk.read("calls").len()), (&found["best"], 6 + 3 * 5));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_hopeless_run_is_abandoned_and_wrong_calls_are_refused() {
+    let desk = Desk::new();
+    desk.write("space.toml", "[parameters]\npause = { values = [0, 300], default = 0 }");
+    let found: Value = serde_json::from_str(&desk.run("tune space.toml --json -- sleep {pause}")).unwrap();
+    assert_eq!(statuses(&found), ["ok", "abandoned"]);
+    desk.check("tune space.toml -- sleep {puase}", 2, &["no {pause}"]);
+    desk.check("tune space.toml -- ./absent {pause}", 1, &["cannot run"]);
+    desk.check("tune space.toml --budget 0 -- sleep {pause}", 2, &["--budget"]);
+    desk.check("tune --storm space.toml", 2, &["[storm]"]);
+    let failed = desk.command("tune space.toml -- false {pause}").output().unwrap();
+    assert!(failed.status.code() == Some(1) && String::from_utf8_lossy(&failed.stderr).contains("no trial succeeded"));
+}
+
+#[test]
+fn training_bins_once_and_gives_the_model_of_the_best_options() {
+    let desk = Desk::with(csv("x,z,y", 600, |row| {
+        format!("{row},{},{}", row % 7, (row as f64 / 20.0).sin() + (row % 7) as f64)
+    }));
+    for fixed in [
+        "--trees 6",
+        "--trees 6 --holdout 0.3 --metric r2 --ranks 2",
+        "--learner forest --trees 5",
+        "--learning-rate 0.9 --leaves 4 --patience 2",
+    ] {
+        let found =
+            desk.json(&format!("train data.csv --target y {fixed} --tune 8 --out tuned --trace trace"))["tuning"]
+                .take();
+        let gain = (number(&found["best"]["value"]) - number(&found["baseline"]))
+            * if fixed.contains("r2") { 1.0 } else { -1.0 };
+        assert!(gain > 0.0 && statuses(&found) == ["ok"; 8], "{fixed}: {found}");
+        let flags: String = found["best"]["parameters"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, value)| format!(" --{name} {value}"))
+            .collect();
+        assert!(desk.model(&format!("data.csv --target y {fixed} {flags}")) == desk.read("tuned"), "{fixed}");
+        let totals = paceline_jobs::load_trace(&desk.path("trace")).unwrap().totals();
+        assert_eq!(totals.iter().find(|total| total.phase == "bin").unwrap().calls, 1);
+    }
+    desk.write("space.toml", "[parameters]\ndepth = [1, 5]");
+    let line = "train data.csv --target y --trees 5 --tune 9 --tune-space space.toml --tune-journal j --out m";
+    assert_eq!([0, 1].map(|_| desk.json(line)["tuning"]["resumed"].take()), [0, 3]);
+    desk.check(&format!("{line} --l2 5"), 2, &["another target"]);
+    desk.write("space.toml", "[parameters]\nbins = [8, 16]");
+    desk.check(line, 2, &["cannot vary `bins`"]);
+}

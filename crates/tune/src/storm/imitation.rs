@@ -1,0 +1,196 @@
+//! The tuner against an imitation of Nimbus on a loopback port, for the failures that a real cluster is slow to show.
+//! `.ci/storm` runs it against the real one.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use paceline_runtime::Progress;
+use serde_json::json;
+
+use super::thrift::{Item, Message, REPLY};
+use crate::{Error, Found, Goal, Result, Search, Spec, Status, Strategy};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Running {
+    splitters: i64,
+    pending: i64,
+}
+
+const ORIGINAL: Running = Running { splitters: 1, pending: 10 };
+
+struct Cluster {
+    running: Option<Running>,
+    since: Instant,
+    /// Where the submit command leaves its last argument.
+    inbox: PathBuf,
+    is_reachable: bool,
+}
+
+impl Cluster {
+    fn answer(&mut self, Message { name, body, .. }: &Message) -> Item {
+        if let Some(argument) = std::fs::read_to_string(&self.inbox).ok().filter(|text| text.ends_with('\n')) {
+            std::fs::remove_file(&self.inbox).unwrap();
+            let pending = argument.trim().rsplit('=').next().unwrap().parse().unwrap();
+            (self.running, self.since) = (Some(Running { pending, ..ORIGINAL }), Instant::now());
+        }
+        let summary = Item::Struct(vec![(1, "words-1".into()), (2, "words".into())]);
+        match (name.as_str(), &mut self.running) {
+            ("getClusterInfo", running) => {
+                Item::Struct(vec![(3, Item::List(running.iter().map(|_| summary.clone()).collect()))])
+            }
+            ("getNimbusConf", _) => "{}".into(),
+            ("getTopologyConf", Some(own)) => {
+                Item::Text(json!({"topology.max.spout.pending": own.pending}).to_string())
+            }
+            ("getTopologyInfo", Some(own)) => info(*own, self.since.elapsed().as_secs_f64()),
+            ("rebalance", Some(own)) => {
+                (own.splitters, self.since) = (body.field(2).field(3).get("split").number() as i64, Instant::now());
+                Item::Absent
+            }
+            (_, running) => running.take().map_or(Item::Absent, |_| Item::Absent),
+        }
+    }
+}
+
+/// Throughput grows tenfold with each splitter and with the pending tuples, and latency is the pending tuples.
+fn info(Running { splitters, pending }: Running, age: f64) -> Item {
+    let window =
+        |value: f64| Item::Map(vec![(":all-time".into(), Item::Map(vec![("default".into(), Item::Real(value))]))]);
+    let spout = Item::Struct(vec![
+        (1, window(age * pending as f64 * 10f64.powi(splitters as i32))),
+        (3, window(pending as f64)),
+    ]);
+    let executor = |component: &str, [first, last]: [i64; 2]| {
+        let specific = Item::Struct(vec![(2, if component == "lines" { spout.clone() } else { Item::Absent })]);
+        let tasks = Item::Struct(vec![(1, Item::Integer(first)), (2, Item::Integer(last))]);
+        Item::Struct(vec![
+            (1, tasks),
+            (2, component.into()),
+            (5, Item::Real(age)),
+            (7, Item::Struct(vec![(3, specific)])),
+        ])
+    };
+    let splits = (0..splitters).map(|own| executor("split", [10 + own * 2 / splitters, 9 + (own + 1) * 2 / splitters]));
+    Item::Struct(vec![
+        (4, Item::List(splits.chain([executor("lines", [1, 1]), executor("__acker", [2, 2])]).collect())),
+        (5, "ACTIVE".into()),
+    ])
+}
+
+struct Bench {
+    cluster: Arc<Mutex<Cluster>>,
+    folder: tempfile::TempDir,
+    spec: Spec,
+}
+
+impl Bench {
+    /// Submitting with 7 pending tuples fails.
+    fn new() -> Self {
+        let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
+        let inbox = folder.path().join("inbox");
+        let submit = json!(["sh", "-c", "case $2 in *=7) exit 1;; esac; echo $2 > \"$0\"", inbox]);
+        let spec = json!({
+            "maximize": "throughput",
+            "limits": ["latency <= 500"],
+            "storm": {"nimbus": listener.local_addr().unwrap().to_string(), "topology": "words", "submit": submit, "warmup": 0, "measure": 0.2, "timeout": 20},
+            "parameters": {"executors": {"split": [1, 2]}, "topology.max.spout.pending": [7, 10, 100, 1000]},
+        });
+        let cluster =
+            Arc::new(Mutex::new(Cluster { running: Some(ORIGINAL), since: Instant::now(), inbox, is_reachable: true }));
+        let served = Arc::clone(&cluster);
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let (call, mut cluster) = (Message::receive(&mut stream).unwrap(), served.lock().unwrap());
+                if cluster.is_reachable {
+                    Message { kind: REPLY, body: Item::Struct(vec![(0, cluster.answer(&call))]), name: call.name }
+                        .send(&mut stream)
+                        .unwrap();
+                }
+            }
+        });
+        Self { cluster, folder, spec: serde_json::from_value(spec).unwrap() }
+    }
+
+    /// `before` hears how many trials are done, before each.
+    fn tune(&self, before: impl Fn(u64, &Search<'_>) + Sync) -> Result<Found> {
+        let search = Search {
+            budget: 8,
+            strategy: Strategy::Random,
+            journal: Some(self.folder.path().join("journal")),
+            ..Search::default()
+        };
+        let progress = |progress: Progress<'_>| before(progress.done, &search);
+        let goal = self.spec.goal(None, Goal::new("", true))?;
+        self.spec.storm.as_ref().unwrap().tune(
+            &self.spec.space()?,
+            &goal,
+            &Search { progress: Some(&progress), ..search.clone() },
+        )
+    }
+
+    fn running(&self) -> Option<Running> {
+        self.cluster.lock().unwrap().running
+    }
+
+    fn recorded(&self) -> Vec<crate::Trial> {
+        crate::recall(&self.folder.path().join("journal"), &Goal::new("", true)).unwrap().trials
+    }
+}
+
+#[test]
+fn it_is_left_on_the_best_setting_within_the_limit_even_after_an_interrupt() {
+    let bench = Bench::new();
+    let error = bench
+        .tune(|done, search| {
+            if done == 5 {
+                search.cancel.cancel()
+            }
+        })
+        .unwrap_err();
+    assert!(matches!(&error, Error::Cancelled(kept) if kept.contains("left on the best")), "{error}");
+    let valid = bench.recorded().into_iter().filter(|trial| trial.outcome.status == Status::Ok);
+    let best = valid.max_by(|a, b| a.outcome.value.partial_cmp(&b.outcome.value).unwrap()).unwrap().parameters;
+    let Running { splitters, pending } = bench.running().unwrap();
+    assert_eq!(json!(best), json!({"executors.split": splitters, "topology.max.spout.pending": pending}));
+
+    let found = bench.tune(|_, _| ()).unwrap();
+    assert_eq!((found.resumed, bench.running()), (5, Some(Running { splitters: 2, pending: 100 })));
+    let count = |status| found.trials.iter().filter(|trial| trial.outcome.status == status).count();
+    assert_eq!([Status::Ok, Status::OverLimit, Status::Failed].map(count), [4, 2, 2]);
+    let lines = bench.spec.storm.unwrap().configuration(&found.best().unwrap().parameters);
+    assert_eq!(lines, ["topology.max.spout.pending: 100", "# storm rebalance words -e split=2"]);
+}
+
+#[test]
+fn a_lost_cluster_or_topology_is_an_error_that_keeps_the_journal() {
+    for (is_reachable, words) in [(false, "cannot reach Nimbus"), (true, "no topology named `words`")] {
+        let bench = Bench::new();
+        let lose = |done, _: &Search<'_>| {
+            let cluster = &mut *bench.cluster.lock().unwrap();
+            if done == 1 {
+                (cluster.is_reachable, cluster.running) = (is_reachable, None);
+            }
+        };
+        let error = bench.tune(lose).unwrap_err().to_string();
+        assert!(error.contains(words) && error.contains("its original settings were"), "{error}");
+        assert_eq!((bench.recorded().len(), bench.running()), (1, None));
+    }
+}
+
+#[test]
+fn mistakes_are_refused_before_anything_changes() {
+    for (name, values, words) in [
+        ("executors.split", json!([1, 3]), "has 2 tasks"),
+        ("executors.splat", json!([1, 2]), "it has __acker, lines, split"),
+        ("workers", json!([0, 1]), "whole numbers from 1"),
+        ("threads", json!([1, 2]), "not `workers`"),
+    ] {
+        let mut bench = Bench::new();
+        bench.spec.parameters = [(name.to_owned(), values)].into_iter().collect();
+        let error = bench.tune(|_, _| ()).unwrap_err();
+        assert!(matches!(&error, Error::Usage(message) if message.contains(words)), "{error}");
+        assert_eq!(bench.running(), Some(ORIGINAL));
+    }
+}

@@ -1,0 +1,164 @@
+//! Bayesian optimisation: the setting with the highest expected improvement under a Gaussian process.
+
+use paceline_runtime::math::{exp, ln};
+
+use super::process::{Input, Process};
+use super::{History, highest};
+use crate::Space;
+use crate::dice::Dice;
+use crate::space::{Domain, INACTIVE, Setting};
+
+/// The most trials that the process sees, since its cost grows with their cube.
+const MOST_OBSERVED: usize = 120;
+const RANDOM_CANDIDATES: usize = 800;
+const RANK_SHARE: f64 = 0.2;
+/// How many deviations better other jobs' favourite is expected to be than what they think poor.
+const LEAN: f64 = 3.0;
+
+pub fn propose(history: &History<'_>, dice: &mut Dice) -> Option<Setting> {
+    let (space, ranked) = (history.space, &history.ranked);
+    let opening = if history.prior.is_empty() { (space.parameters.len() + 2).clamp(4, 10) } else { 3 };
+    if ranked.len() < opening || ranked[0].1 == ranked[ranked.len() - 1].1 {
+        return spread(history, dice);
+    }
+    // Of too many trials: the best, and an even share of the others.
+    let kept = MOST_OBSERVED * 2 / 3;
+    let place = |at: usize| match ranked.len() > MOST_OBSERVED && at >= kept {
+        true => kept + (at - kept) * (ranked.len() - kept) / (MOST_OBSERVED - kept),
+        false => at,
+    };
+    let observed: Vec<usize> = (0..ranked.len().min(MOST_OBSERVED)).map(place).collect();
+    let scores = scores(history);
+    let targets: Vec<f64> = observed.iter().map(|&at| scores[at]).collect();
+
+    let trust = history.prior.trust(history);
+    let inputs_of = |setting: &Setting| {
+        let mut inputs = inputs(space, setting);
+        inputs.extend((!history.prior.is_empty()).then(|| (history.prior.promise(space, setting, &trust), false)));
+        inputs
+    };
+    let points: Vec<Vec<(f64, bool)>> = observed.iter().map(|&at| inputs_of(ranked[at].0)).collect();
+    let input = |index: usize| Input {
+        values: points.iter().map(|point| point[index].0).collect(),
+        is_nominal: points[0][index].1,
+    };
+    // Other jobs' opinion is also the process's mean, so that it steers from the first trial.
+    let centre = points.iter().map(|point| point[point.len() - 1].0).sum::<f64>() / points.len() as f64;
+    let lean =
+        |point: &[(f64, bool)]| if history.prior.is_empty() { 0.0 } else { LEAN * (centre - point[point.len() - 1].0) };
+    let residuals: Vec<f64> = targets.iter().zip(&points).map(|(target, point)| target - lean(point)).collect();
+    let process = Process::fit((0..points[0].len()).map(input).collect(), &residuals);
+    let score = |setting: Setting| {
+        let point = inputs_of(&setting);
+        let (mean, deviation) = process.predict(&point.iter().map(|(value, _)| *value).collect::<Vec<_>>());
+        (setting, improvement(targets[0] - mean - lean(&point), deviation))
+    };
+
+    let mut candidates = history.sample(RANDOM_CANDIDATES, dice);
+    candidates.extend(
+        (0..400).map(|index| {
+            space.mutate(ranked[if index % 2 == 0 { 0 } else { index / 2 % ranked.len().min(5) }].0, dice)
+        }),
+    );
+    let mut scored: Vec<(Setting, f64)> = history.only_new(candidates).into_iter().map(score).collect();
+    for _ in 0..3 {
+        scored.sort_by(|a, b| b.1.total_cmp(&a.1));
+        scored.dedup_by(|a, b| a.0 == b.0);
+        scored.truncate(4);
+        let nearby = scored.iter().cycle().take(100).map(|(setting, _)| space.mutate(setting, dice)).collect();
+        scored.extend(history.only_new(nearby).into_iter().map(score));
+    }
+    highest(scored)
+}
+
+/// An opening move: far from the trials so far, or else well thought of by other jobs.
+fn spread(history: &History<'_>, dice: &mut Dice) -> Option<Setting> {
+    let tried: Vec<_> =
+        history.ranked.iter().take(MOST_OBSERVED).map(|(setting, _)| inputs(history.space, setting)).collect();
+    let trust = history.prior.trust(history);
+    let score = |setting: Setting| {
+        let own = inputs(history.space, &setting);
+        let apart = |(a, b): (&(f64, bool), &(f64, bool))| if a.1 { f64::from(a.0 != b.0) } else { (a.0 - b.0).abs() };
+        let nearest = tried
+            .iter()
+            .map(|other| own.iter().zip(other).map(apart).sum::<f64>() / own.len() as f64)
+            .fold(1.0, f64::min);
+        let promise =
+            if history.prior.is_empty() { 0.0 } else { history.prior.promise(history.space, &setting, &trust) };
+        (setting, nearest + 2.0 * promise)
+    };
+    let count = if history.prior.is_empty() { 10 } else { 400 };
+    let mut candidates = history.sample(count, dice);
+    // A small space comes in its own order, which would make every seed open alike.
+    let turn = dice.below(candidates.len());
+    candidates.rotate_left(turn);
+    highest(candidates.into_iter().map(score))
+}
+
+/// Each parameter's place, and whether that is only a name.
+fn inputs(space: &Space, setting: &[u64]) -> Vec<(f64, bool)> {
+    let mut inputs = Vec::with_capacity(setting.len() + 2);
+    for (parameter, &level) in space.parameters.iter().zip(setting) {
+        let domain = &parameter.domain;
+        let place = if level == INACTIVE { 0.5 } else { domain.place(level) };
+        inputs.push(if domain.is_ordered() { (place, false) } else { (level as f64, true) });
+        if is_aligned(domain) {
+            let value = if level == INACTIVE { 1 } else { domain.value(level).as_u64().unwrap_or(1) };
+            inputs.push((f64::from(value.is_power_of_two()), true));
+        }
+    }
+    inputs
+}
+
+/// Whether the values are sizes in multiples of 8, among which hardware tends to favour the powers of two.
+fn is_aligned(domain: &Domain) -> bool {
+    let value = |level: u64| domain.value(level).as_u64().filter(|value| value % 8 == 0);
+    (4..=256).contains(&domain.count())
+        && [0, 1, 2, 3].map(value).iter().all(Option::is_some)
+        && [1, 2, 3].map(value).iter().flatten().any(|value| !value.is_power_of_two())
+}
+
+/// What the process is fitted to, from the best trial: lower is better, and the spread is 1.
+///
+/// It is mostly the distance from the best, which levels off beyond the median trial's so that terrible trials are all
+/// alike. A share of the ranks' normal scores keeps the best few apart, and the failures in order.
+fn scores(history: &History<'_>) -> Vec<f64> {
+    let standard = |mut values: Vec<f64>| {
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let spread = (values.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / values.len() as f64).sqrt();
+        values.iter_mut().for_each(|own| *own = (*own - mean) / spread.max(1e-12));
+        values
+    };
+    // Tukey's lambda distribution at 0.14 is all but normal.
+    let normal = |rank: f64| exp(0.14 * ln(rank)) - exp(0.14 * ln(1.0 - rank));
+    let (by_rank, costs) = (standard(history.ranked.iter().map(|(_, rank)| normal(*rank)).collect()), &history.costs);
+    let gap =
+        costs.get(costs.len() / 2).map(|median| median - costs[0]).filter(|gap| gap.is_normal() && costs.len() > 2);
+    let Some(gap) = gap else { return by_rank };
+    let distance = |at: usize| costs.get(at).map_or(1.0, |cost| 1.0 - gap / (cost - costs[0] + gap));
+    let by_value = standard((0..by_rank.len()).map(distance).collect());
+    standard(by_rank.iter().zip(by_value).map(|(rank, value)| RANK_SHARE * rank + (1.0 - RANK_SHARE) * value).collect())
+}
+
+/// The logarithm of the expected improvement, for a normal gain. Far below zero it follows the tail's expansion.
+fn improvement(gain: f64, deviation: f64) -> f64 {
+    let z = gain / deviation;
+    let log_density = -z * z / 2.0 - 0.918_938_533;
+    if z < -4.0 {
+        return ln(deviation) + log_density - ln(z * z + 2.6);
+    }
+    // The tail over the density, by Zelen and Severo's polynomial.
+    let t = 1.0 / (1.0 + 0.231_641_9 * z.abs());
+    let ratio = [1.330_274_429, -1.821_255_978, 1.781_477_937, -0.356_563_782, 0.319_381_53]
+        .iter()
+        .fold(0.0, |sum, own| (sum + own) * t);
+    ln(deviation) + ln(z.max(0.0) + exp(log_density) * (1.0 - z.abs() * ratio).max(0.0))
+}
+
+#[cfg(test)]
+#[test]
+fn expected_improvement_matches_the_normal_loss_table() {
+    for (z, published) in [(0.0, 0.398_942), (1.0, 1.083_315), (-1.0, 0.083_315), (-3.0, 3.8215e-4), (-5.0, 5.346e-8)] {
+        assert!((improvement(2.0 * z, 2.0).exp() / (2.0 * published) - 1.0).abs() < 0.01, "{z}");
+    }
+}

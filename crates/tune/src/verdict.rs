@@ -1,0 +1,118 @@
+//! What the trials show: whether the winner really is better, and what each parameter does.
+
+use serde::Serialize;
+
+use crate::space::{INACTIVE, Setting};
+use crate::strategy::ranked;
+use crate::{Goal, Parameters, Space, Trial, spelled};
+
+/// A range is summarised in this many parts.
+const PARTS: u64 = 6;
+
+/// A setting that was measured again.
+#[derive(Debug, Clone, Serialize)]
+pub struct Contender {
+    /// Its trial's number, from 1.
+    pub trial: usize,
+    /// The setting.
+    pub parameters: Parameters,
+    /// The median of `values`; for a setting that was not repeated, its trial's value.
+    pub value: f64,
+    /// The repeats alone, since the trial was picked for being lucky as well as good.
+    pub values: Vec<f64>,
+    /// Whether Welch's test at 95% finds it worse than the winner, if there are repeats enough to ask.
+    pub worse: Option<bool>,
+}
+
+/// What one parameter does.
+#[derive(Debug, Clone, Serialize)]
+pub struct Effect {
+    /// Its name.
+    pub parameter: String,
+    /// Its share of what the parameters explain of the trials' ranks.
+    pub importance: f64,
+    /// Its values, or parts of its range, that were tried.
+    pub levels: Vec<Level>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Level {
+    pub values: String,
+    pub trials: usize,
+    pub best: Option<f64>,
+    pub median: Option<f64>,
+}
+
+pub(crate) fn median(values: &[f64]) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    Some(sorted.get(sorted.len() / 2)?.midpoint(sorted[(sorted.len() - 1) / 2]))
+}
+
+/// Whether the means differ at 95%, by Welch's test.
+pub(crate) fn differ(a: &[f64], b: &[f64]) -> Option<bool> {
+    let summary = |values: &[f64]| {
+        let count = values.len() as f64;
+        let mean = values.iter().sum::<f64>() / count;
+        let variance = values.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / (count - 1.0) / count;
+        (values.len() > 1).then_some((mean, variance, count - 1.0))
+    };
+    let ((a, a_variance, a_freedom), (b, b_variance, b_freedom)) = (summary(a)?, summary(b)?);
+    let variance = a_variance + b_variance;
+    if variance == 0.0 {
+        return Some(a != b);
+    }
+    let freedom = variance.powi(2) / (a_variance.powi(2) / a_freedom + b_variance.powi(2) / b_freedom);
+    // Student's t at 0.975, within 2% from 1 degree of freedom on.
+    let critical = 1.96 + 2.37 / freedom + 2.82 / freedom.powi(2) + 2.56 / freedom.powi(3) + 3.0 / freedom.powi(5);
+    Some((a - b).abs() > critical * variance.sqrt())
+}
+
+/// An additive model of the trials' ranks, fitted by backfitting. A search tries good values of all parameters
+/// together, so looking at each alone would credit it with the others' effects.
+pub(crate) fn effects(space: &Space, goal: &Goal, trials: &[Trial]) -> Vec<Effect> {
+    let known: Vec<(Setting, &Trial)> =
+        trials.iter().filter_map(|own| Some((space.setting_of(&own.parameters)?, own))).collect();
+    let mut residuals = vec![0.0; known.len()];
+    let standings: Vec<_> = known.iter().map(|(_, trial)| goal.standing(&trial.outcome)).collect();
+    ranked(&standings).into_iter().for_each(|(index, rank)| residuals[index] = rank - 0.5);
+
+    let groups_of = |index: usize| {
+        let domain = &space.parameters[index].domain;
+        let part = |row: &usize| match known[*row].0[index] {
+            level if level == INACTIVE || !domain.is_ordered() || domain.count() <= 2 * PARTS => level,
+            level => ((domain.place(level) * PARTS as f64) as u64).min(PARTS - 1),
+        };
+        let mut rows: Vec<usize> = (0..known.len()).collect();
+        rows.sort_by_key(|&row| known[row].0[index]);
+        rows.chunk_by(|a, b| part(a) == part(b)).map(|rows| (rows.to_vec(), 0.0)).collect()
+    };
+    let mut groups: Vec<Vec<(Vec<usize>, f64)>> = (0..space.parameters.len()).map(groups_of).collect();
+    for _ in 0..30 {
+        for (rows, effect) in groups.iter_mut().flatten() {
+            // Two imagined trials with no effect keep a single lucky one from looking important.
+            let own = rows.iter().map(|&row| residuals[row] + *effect).sum::<f64>() / (rows.len() + 2) as f64;
+            rows.iter().for_each(|&row| residuals[row] += *effect - own);
+            *effect = own;
+        }
+    }
+    let explained =
+        |own: &[(Vec<usize>, f64)]| own.iter().map(|(rows, effect)| rows.len() as f64 * effect * effect).sum::<f64>();
+    let total = groups.iter().map(|own| explained(own)).sum::<f64>().max(1e-12);
+    let effect = |(name, own): (&str, &Vec<(Vec<usize>, f64)>)| {
+        let level = |(rows, _): &(Vec<usize>, f64)| {
+            let [from, to] = [rows[0], rows[rows.len() - 1]]
+                .map(|row| known[row].1.parameters.get(name).map_or("inactive".into(), spelled));
+            let values: Vec<f64> = rows.iter().filter_map(|&row| known[row].1.outcome.valid()).collect();
+            let best = values.iter().copied().min_by(|a, b| goal.cost(*a).total_cmp(&goal.cost(*b)));
+            Level {
+                values: if from == to { from } else { format!("{from} to {to}") },
+                trials: rows.len(),
+                best,
+                median: median(&values),
+            }
+        };
+        Effect { parameter: name.into(), importance: explained(own) / total, levels: own.iter().map(level).collect() }
+    };
+    space.names().zip(&groups).map(effect).collect()
+}
