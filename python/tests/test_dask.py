@@ -90,6 +90,15 @@ def test_paths_validation_and_the_trace(client, frame, tmp_path):
     assert paceline.dask.train(client, paths, **options).to_bytes() == paceline.train(paths, **options).to_bytes()
 
 
+def test_a_search_finds_the_local_model(client, frame, tmp_path):
+    (tmp_path / "space.toml").write_text("[parameters]\ndepth = [2, 3, 5]\n")
+    options = dict(target="fare", features=FEATURES, trees=3, tune=3, tune_space=tmp_path / "space.toml")
+    assert (
+        paceline.dask.train(client, spread(client, frame, 2), **options).to_bytes()
+        == paceline.train(frame, **options).to_bytes()
+    )
+
+
 def test_predictions_keep_the_frames_index(client, frame):
     frame = frame.set_axis(frame.index[::-1] * 2)
     model, rows = paceline.train(frame, target="band", features=FEATURES, trees=3), spread(client, frame, 3)

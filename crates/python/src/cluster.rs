@@ -1,22 +1,26 @@
 //! A cluster whose messages Python carries.
+//!
+//! This is the one place where a job's own thread takes the interpreter's lock. Going through the calling thread would
+//! add two wake-ups to each of a tree's levels.
+
+use std::sync::OnceLock;
 
 use paceline_runtime::{Collective, Error, Result};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
-use crate::job::Caller;
-
 /// A rank's number, the number of ranks, its number on its host, and a function that does an all-to-all.
 #[derive(FromPyObject)]
 pub struct Place(usize, usize, usize, Py<PyAny>);
 
-pub struct Cluster<'a, 'b> {
-    pub place: &'a Place,
-    pub caller: &'b Caller<'a>,
+pub struct Cluster {
+    pub place: Place,
+    /// What the function raised, to be raised again when the job has stopped.
+    pub raised: OnceLock<PyErr>,
 }
 
-impl Collective for Cluster<'_, '_> {
+impl Collective for Cluster {
     fn rank(&self) -> usize {
         self.place.0
     }
@@ -31,13 +35,15 @@ impl Collective for Cluster<'_, '_> {
 
     fn all_to_all(&self, mut messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
         let (deal, own) = (&self.place.3, std::mem::take(&mut messages[self.rank()]));
-        let received = self.caller.ask(move |py| {
+        let received = Python::attach(|py| -> PyResult<_> {
             let sent: Vec<_> = messages.iter().map(|message| PyBytes::new(py, message)).collect();
             let received: Vec<PyBackedBytes> = deal.call1(py, (sent,))?.extract(py)?;
             Ok(received.iter().map(|message| message.to_vec()).collect::<Vec<_>>())
         });
-        // What the function raised is raised again when the job has stopped.
-        let mut received = received.map_err(|_| Error::Cancelled)?;
+        let mut received = received.map_err(|raised| {
+            self.raised.get_or_init(|| raised);
+            Error::Cancelled
+        })?;
         received[self.rank()] = own;
         Ok(received)
     }

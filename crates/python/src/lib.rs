@@ -1,8 +1,8 @@
 //! `paceline._native`, the half of the Python package that is Rust. Internal; `python/paceline` is the public half, and
 //! `_native.pyi` there states what this one offers.
 //!
-//! A job runs on threads of its own and never takes the interpreter's lock. Whatever it needs of Python, it asks of the
-//! thread that called it.
+//! A job runs on threads of its own without the interpreter's lock. Whatever it needs of Python, but for a cluster's
+//! exchanges, it asks of the thread that called it.
 #![cfg(feature = "bindings")]
 
 mod belief;

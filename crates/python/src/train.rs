@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use paceline_jobs::options::Options;
 use paceline_jobs::{Context, Hooks, Round, Trained, Training};
@@ -48,7 +49,8 @@ pub fn train<'py>(
     let valid = valid.as_ref().map(|valid| valid.source(py)).transpose()?;
     let training = Training { data: data.source(py)?, valid, target, options };
     let Functions(callback, objective) = &functions;
-    let Trained { model, summary, run } = job::run(py, &resources, |context, caller| {
+    let cluster = place.map(|place| Cluster { place, raised: OnceLock::new() });
+    let trained = job::run(py, &resources, |context, caller| {
         let after_round = callback.as_ref().map(|callback| {
             move |Round { number, metric, value }| {
                 let stops = caller.ask(move |py| callback.call1(py, (number, metric, value))?.is_truthy(py))?;
@@ -65,10 +67,11 @@ pub fn train<'py>(
             after_round: after_round.as_ref().map(|own| own as _),
             derivatives: derivatives.as_ref().map(|own| own as _),
         };
-        let cluster = place.as_ref().map(|place| Cluster { place, caller });
+
         let context = Context { cluster: cluster.as_ref().map(|own| own as _), ..context.clone() };
         paceline_jobs::train_with(&training, hooks, &context)
-    })?;
+    });
+    let Trained { model, summary, run } = cluster.and_then(|own| own.raised.into_inner()).map_or(trained, Err)?;
     trace.map_or(Ok(()), |path| paceline_jobs::store_trace(&run.trace, &path)).map_err(raise)?;
     warn(py, &run.warnings)?;
 

@@ -24,7 +24,7 @@ from ._mesh import Stopped
 from ._rank import Orders, Outcome
 from ._rows import Rows
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 1.0
 _WORKER_WAIT_SECONDS = 30
 # A job that kills its workers, as by taking all their memory, would otherwise go on for ever.
 _MOST_RESTARTS = 3
@@ -81,17 +81,19 @@ class _Job:
         """Takes the options that name files out of `options`."""
         self._client, self._running = client, running
         self._path, earlier, resumes = (options.pop(name, None) for name in ("checkpoint", "continue_from", "resume"))
-        self._grows_trees = str(options.get("learner") or "boost").lower() in ("boost", "forest")
+        grows_trees = str(options.get("learner") or "boost").lower() in ("boost", "forest")
+        self._can_resume = grows_trees and options.get("tune") is None
+        if options.get("tune_journal") is not None:
+            raise UsageError("`tune_journal` does not apply on Dask")
         self._files = {} if earlier is None else {"continue_from": load(earlier).to_bytes()}
+        if (space := options.pop("tune_space", None)) is not None:
+            self._files["tune_space"] = _read(space)
         if resumes and self._path is None:
             raise UsageError("`resume` needs `checkpoint`")
         if resumes and not os.path.exists(self._path):
             warn(f"there is no checkpoint at {self._path} yet, so training starts from the beginning")
         elif resumes:
-            try:
-                self._files["checkpoint"] = Path(self._path).read_bytes()
-            except OSError as error:
-                raise FileError(f"cannot read {self._path}: {error.strerror}") from None
+            self._files["checkpoint"] = _read(self._path)
 
     def finish(
         self, rows: tuple[Rows, Rows | None], target: str, settings: list[tuple[str, str]], show: Any
@@ -100,7 +102,7 @@ class _Job:
         restarts, saved = 0, None
         while True:
             resuming = [("resume", "true")] if "checkpoint" in self._files else []
-            keeps_checkpoint = self._grows_trees or self._path is not None
+            keeps_checkpoint = self._can_resume or self._path is not None
             orders = Orders(
                 target, settings + resuming, files=dict(self._files), keeps_checkpoint=keeps_checkpoint, **self._running
             )
@@ -208,6 +210,13 @@ class _Job:
             self._files["checkpoint"] = checkpoint
             if self._path is not None:
                 _native.replace(self._path, checkpoint)
+
+
+def _read(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _outcome_of(task: Any) -> Outcome:

@@ -55,7 +55,7 @@ pub fn of_training(training: &Training, question: &Question, context: &Context<'
         inquiry.warnings.push(format!("this is one training; --tune {trials} makes as many more, with other options"));
     }
     let mut doubt = if shape.knows_rounds { 0.0 } else { 0.7 };
-    let rehearsed =
+    let mut rehearsed =
         inquiry.staged.as_ref().map(|plan| script.rehearse(&mut shape, &mut doubt, plan, &inquiry)).transpose()?;
     if !shape.knows_rounds {
         let (noun, flag) =
@@ -65,9 +65,15 @@ pub fn of_training(training: &Training, question: &Question, context: &Context<'
             shape.rounds
         ));
     }
-    let rows = (script.rows * script.growth).round();
+    let fits = 1.0 + f64::from(training.options.tune.unwrap_or(0));
+    if fits > 1.0 {
+        inquiry.warnings.push("each trial of --tune is taken to cost what the options as given do".into());
+        rehearsed.iter_mut().for_each(|own| own.rounds *= fits);
+        doubt = doubt.hypot(0.5);
+    }
+    let (searched, rows) = (shape.resized(shape.rows, shape.rounds * fits), (script.rows * script.growth).round());
     question.rows.into_iter().for_each(|_| inquiry.note_rows(script.growth));
-    let (work, peak_bytes) = (&|ranks| shape.work(ranks), &|plan: &Plan| shape.peak_bytes(plan));
+    let (work, peak_bytes) = (&|ranks| searched.work(ranks), &|plan: &Plan| shape.peak_bytes(plan));
     let needs = Needs { work, peak_bytes, division: &|ranks| ranks as f64, rehearsed, doubt };
     inquiry.answer(&needs, rows as u64, (shape.learner != Learner::ElasticNet).then_some(shape.rounds))
 }
@@ -83,6 +89,7 @@ impl Script {
         let valid = training.valid.as_ref().map(|own| own.abridged(own_share(own, cut, text_bytes)));
         let valid = valid.transpose()?.map(|(source, _)| source);
         let options = Options { checkpoint: None, resume: false, ..training.options.clone() };
+        let options = Options { tune: None, tune_space: None, tune_journal: None, ..options };
         let options = Options { tune: None, tune_space: None, tune_journal: None, ..options };
         let stage = Context { cancel: inquiry.context.cancel.clone(), ..Context::default() };
         let started = Instant::now();

@@ -127,7 +127,7 @@ impl Shape {
         let sample = 8.0 * features * rows.min(131_072.0 / ranks as f64);
         work.iter_mut()
             .filter(|step| step.phase == "cuts")
-            .for_each(|step| (step.exchanges, step.bytes_exchanged) = (2, sample as u64));
+            .for_each(|step| (step.exchanges, step.bytes_exchanged) = (3, sample as u64));
         work
     }
 

@@ -52,31 +52,35 @@ pub fn survey(source: &dyn RowSource, most_bins: usize, worker: &Worker) -> Resu
             })
         })?;
         let samples = samples.into_iter().map(|sample| sample.into_inner().unwrap_or_else(PoisonError::into_inner));
-        let samples = over_all_ranks(samples.collect(), worker)?;
-        let bins = samples.into_par_iter().zip(kinds).map(|(mut sample, kind)| match *kind {
-            FeatureKind::Category { levels } => Bins::Category(levels),
-            FeatureKind::Number => {
-                sample
-                    .values
-                    .extend([sample.least, sample.greatest].iter().filter(|_| sample.least <= sample.greatest));
-                Bins::of_sample(sample.values, most_bins)
-            }
-        });
-        Ok(bins.collect())
+        let own_kinds: Vec<_> = kinds.iter().skip(worker.rank()).step_by(worker.ranks()).collect();
+        let bins =
+            to_owners(samples.collect(), worker)?.into_par_iter().zip(own_kinds).map(
+                |(mut sample, kind)| match *kind {
+                    FeatureKind::Category { levels } => Bins::Category(levels),
+                    FeatureKind::Number => {
+                        sample
+                            .values
+                            .extend([sample.least, sample.greatest].iter().filter(|_| sample.least <= sample.greatest));
+                        Bins::of_sample(sample.values, most_bins)
+                    }
+                },
+            );
+        from_owners(bins.collect(), kinds, worker)
     })
 }
 
-fn over_all_ranks(samples: Vec<Sample>, worker: &Worker) -> Result<Vec<Sample>> {
+/// Deals the features out to the ranks in turn, so that each sorts only some, and returns the whole samples of this one's.
+fn to_owners(samples: Vec<Sample>, worker: &Worker) -> Result<Vec<Sample>> {
     if worker.ranks() == 1 {
         return Ok(samples);
     }
-    let mut message = Vec::new();
-    for sample in &samples {
-        message.extend([sample.least, sample.greatest, sample.values.len() as f64]);
-        message.extend(&sample.values);
+    let (mut messages, mut merged) = (vec![Vec::new(); worker.ranks()], Vec::new());
+    for (sample, owner) in samples.into_iter().zip((0..worker.ranks()).cycle()) {
+        messages[owner]
+            .extend([sample.least, sample.greatest, sample.values.len() as f64].iter().chain(&sample.values));
+        merged.extend((owner == worker.rank()).then(|| Sample { values: Vec::new(), ..sample }));
     }
-    let mut merged: Vec<_> = samples.into_iter().map(|sample| Sample { values: Vec::new(), ..sample }).collect();
-    for theirs in worker.all_gather(&message)? {
+    for theirs in worker.all_to_all(messages)? {
         let mut rest = theirs.as_slice();
         for sample in &mut merged {
             (sample.least, sample.greatest) = (sample.least.min(rest[0]), sample.greatest.max(rest[1]));
@@ -86,6 +90,25 @@ fn over_all_ranks(samples: Vec<Sample>, worker: &Worker) -> Result<Vec<Sample>> 
         }
     }
     Ok(merged)
+}
+
+/// Every feature's bins, from those of this rank's own.
+fn from_owners(own: Vec<Bins>, kinds: &[FeatureKind], worker: &Worker) -> Result<Vec<Bins>> {
+    let mut message = Vec::new();
+    for bins in own {
+        if let Bins::Number(cuts) = bins {
+            message.extend([cuts.len() as f64].into_iter().chain(cuts));
+        }
+    }
+    let mut messages: Vec<_> = worker.all_gather(&message)?.into_iter().map(Vec::into_iter).collect();
+    let bins = kinds.iter().zip((0..worker.ranks()).cycle()).map(|(kind, owner)| match *kind {
+        FeatureKind::Category { levels } => Bins::Category(levels),
+        FeatureKind::Number => {
+            let count = messages[owner].next().unwrap_or_default() as usize;
+            Bins::Number(messages[owner].by_ref().take(count).collect())
+        }
+    });
+    Ok(bins.collect())
 }
 
 /// The least and greatest values that are not NaN.
