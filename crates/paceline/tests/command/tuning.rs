@@ -133,7 +133,11 @@ fn training_bins_once_and_gives_the_model_of_the_best_options() {
                 .take();
         let gain = (number(&found["best"]["value"]) - number(&found["baseline"]))
             * if fixed.contains("r2") { 1.0 } else { -1.0 };
-        assert!(gain > 0.0 && statuses(&found) == ["ok"; 8], "{fixed}: {found}");
+        // Rounds that are found by validation make up for most other options, so there the defaults may win.
+        assert!(
+            (gain > 0.0 || (gain == 0.0 && !fixed.contains("--trees"))) && statuses(&found) == ["ok"; 8],
+            "{fixed}: {found}"
+        );
         let flags: String = found["best"]["parameters"]
             .as_object()
             .unwrap()
