@@ -44,7 +44,10 @@ __all__ = [
     "tune",
 ]
 
-_MODULES = ("dask",)
+_MODULES = (
+    "dask",
+    "torch",
+)
 _ESTIMATORS = ("BoostClassifier", "BoostRegressor", "ElasticNet", "ElasticNetCV", "ForestClassifier", "ForestRegressor")
 
 # Pickles name a class by its module, so they must not hold the private ones.

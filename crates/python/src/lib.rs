@@ -8,6 +8,7 @@
 mod belief;
 mod cluster;
 mod error;
+mod images;
 mod job;
 mod matrix;
 mod model;
@@ -50,11 +51,16 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<belief::Graph>()?;
     module.add_class::<belief::Inference>()?;
+    module.add_class::<images::ImageBatches>()?;
+    module.add_class::<images::Images>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(replace, module)?)?;
     module.add_function(wrap_pyfunction!(declarations, module)?)?;
     module.add_function(wrap_pyfunction!(tune::tune, module)?)?;
+    module.add_function(wrap_pyfunction!(images::available_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(images::check_writable, module)?)?;
+    module.add_function(wrap_pyfunction!(images::report_fine_tuning, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)
 }

@@ -8,6 +8,7 @@ mod curves;
 mod figures;
 mod fit;
 pub mod forecasts;
+pub mod images;
 mod inference;
 mod page;
 mod plot;
