@@ -95,8 +95,8 @@ def on_dask(train: list[str], test: list[str], arguments: argparse.Namespace) ->
             return lambda rows: booster.inplace_predict(rows.fillna(-1))
 
         def with_lightgbm() -> Any:
-            options = {"max_depth": 8, "num_leaves": 256, "reg_lambda": 1, "min_child_samples": 1, "verbose": -1}
-            model = lightgbm.DaskLGBMRegressor(client=client, force_row_wise=True, **options)
+            options: dict[str, Any] = {"max_depth": 8, "num_leaves": 256, "reg_lambda": 1, "min_child_samples": 1}
+            model = lightgbm.DaskLGBMRegressor(client=client, force_row_wise=True, verbose=-1, **options)
             return model.fit(x, y).to_local().predict
 
         def timed(fit: Callable[[], Any]) -> Callable[[], dict[str, float]]:

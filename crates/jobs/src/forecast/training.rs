@@ -51,9 +51,6 @@ pub fn of_training(training: &Training, question: &Question, context: &Context<'
         Err(error) if error.kind() == ErrorKind::Data => Script::prepare(training, u64::MAX, question, &inquiry)?,
         prepared => prepared?,
     };
-    if let Some(trials) = training.options.tune {
-        inquiry.warnings.push(format!("this is one training; --tune {trials} makes as many more, with other options"));
-    }
     let mut doubt = if shape.knows_rounds { 0.0 } else { 0.7 };
     let mut rehearsed =
         inquiry.staged.as_ref().map(|plan| script.rehearse(&mut shape, &mut doubt, plan, &inquiry)).transpose()?;
@@ -89,7 +86,6 @@ impl Script {
         let valid = training.valid.as_ref().map(|own| own.abridged(own_share(own, cut, text_bytes)));
         let valid = valid.transpose()?.map(|(source, _)| source);
         let options = Options { checkpoint: None, resume: false, ..training.options.clone() };
-        let options = Options { tune: None, tune_space: None, tune_journal: None, ..options };
         let options = Options { tune: None, tune_space: None, tune_journal: None, ..options };
         let stage = Context { cancel: inquiry.context.cancel.clone(), ..Context::default() };
         let started = Instant::now();
