@@ -9,7 +9,7 @@ const EIGHTY_PERCENT: f64 = 1.2816;
 
 /// Standard deviations of the logarithm of a time, from each source of doubt.
 mod doubt {
-    pub const DRIFT: f64 = 0.08;
+    pub const DRIFT: f64 = 0.15;
     pub const UNMEASURED: f64 = 0.5;
     pub const OTHER_DEVICE: f64 = 0.4;
     pub const EACH_DOUBLING: f64 = 0.1;

@@ -29,6 +29,9 @@ const PROBE_SECONDS: (f64, f64) = (1.5, 30.0);
 /// The memory of the program itself.
 pub(crate) const PROGRAM_BYTES: f64 = 18e6;
 
+/// And that of the MPI library in each rank.
+const MPI_BYTES: u64 = 12_000_000;
+
 const MOST_WORKERS: usize = 1 << 20;
 
 /// What to forecast a job under. Its threads and device are the context's.
@@ -120,7 +123,7 @@ impl Demand for Needs<'_> {
     }
 
     fn peak_bytes(&self, plan: &Plan) -> Option<u64> {
-        Some((self.peak_bytes)(plan))
+        Some((self.peak_bytes)(plan) + if plan.ranks > 1 { MPI_BYTES } else { 0 })
     }
 
     fn doubt(&self) -> f64 {
