@@ -96,11 +96,13 @@ fn not_if(negated: bool, syntax: Syntax) -> Syntax {
 struct Level(usize);
 
 impl Level {
+    fn below(self) -> Result<Self, String> {
+        if self.0 < MAX_DEPTH { Ok(Self(self.0 + 1)) } else { Err(too_deep()) }
+    }
+
     fn call<'a>(self, name: &str, arguments: impl IntoIterator<Item = &'a Expr>) -> Parsed {
-        if self.0 == MAX_DEPTH {
-            return Err(too_deep());
-        }
-        let arguments = arguments.into_iter().map(|argument| Level(self.0 + 1).lower(argument));
+        let below = self.below()?;
+        let arguments = arguments.into_iter().map(|argument| below.lower(argument));
         Ok(Syntax::Call(name.into(), arguments.collect::<Result<_, _>>()?))
     }
 
@@ -155,7 +157,7 @@ impl Level {
             }
             Expr::Extract { field, expr, .. } => {
                 let field = Syntax::Text(field.to_string().trim_matches('\'').into());
-                Syntax::Call("date_part".into(), vec![field, Level(self.0 + 1).lower(expr)?])
+                Syntax::Call("date_part".into(), vec![field, self.below()?.lower(expr)?])
             }
             Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => one("ceil", expr)?,
             Expr::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => one("floor", expr)?,
