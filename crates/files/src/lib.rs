@@ -14,4 +14,4 @@ pub use delimited::Delimited;
 pub use error::{Error, Result};
 pub use input::{Input, MAX_READ_BYTES, read, read_at_most, read_text, refuse_remote};
 pub use records::{MAX_LINE_BYTES, Record, Records};
-pub use replace::{Replacement, check_writable, replace};
+pub use replace::{Replacement, check_writable, loud, replace, replace_all};

@@ -15,6 +15,25 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>
     replacement.commit()
 }
 
+/// Writes files that belong together. None is replaced until all are whole and on the disk.
+pub fn replace_all(files: &[(&Path, &[u8])]) -> Result<()> {
+    let written = |&(path, contents): &(&Path, &[u8])| {
+        let mut replacement = Replacement::begin(path)?;
+        replacement.write_all(contents).map_err(Error::writing(path))?;
+        replacement.sync().map(|()| replacement)
+    };
+    files.iter().map(written).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Replacement::rename)
+}
+
+/// Only the reader of standard output may leave quietly. Any other closed pipe has lost what was asked for.
+pub fn loud(path: &Path, error: io::Error) -> io::Error {
+    let is_standard = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path == Path::new(name));
+    match error.kind() {
+        io::ErrorKind::BrokenPipe if !is_standard => io::Error::other("the program that read this pipe has ended"),
+        _ => error,
+    }
+}
+
 /// Fails now if [`replace`] would fail to start later, so that a long job does not end on a mistyped folder.
 pub fn check_writable(path: &Path) -> Result<()> {
     refuse_remote(path)?;
@@ -47,13 +66,21 @@ impl Replacement {
     }
 
     /// Makes the contents durable, then moves them into place.
-    pub fn commit(self) -> Result<()> {
-        let failed = Error::writing(&self.path);
-        let file = self.writer.into_inner().map_err(|error| failed(error.into_error()))?;
+    pub fn commit(mut self) -> Result<()> {
+        self.sync()?;
+        self.rename()
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        let synced =
+            self.flush().and_then(|()| self.rename.as_ref().map_or(Ok(()), |_| self.writer.get_ref().sync_all()));
+        synced.map_err(Error::writing(&self.path))
+    }
+
+    fn rename(self) -> Result<()> {
         let Some((draft, target)) = self.rename else { return Ok(()) };
-        file.sync_all().map_err(failed)?;
-        drop(file);
-        draft.persist(&target).map_err(|error| failed(error.error))?;
+        drop(self.writer);
+        draft.persist(&target).map_err(|error| Error::writing(&self.path)(error.error))?;
         // Not every system can sync a folder, and the file is whole either way.
         let _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());
         Ok(())
@@ -62,11 +89,11 @@ impl Replacement {
 
 impl Write for Replacement {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.write(bytes)
+        self.writer.write(bytes).map_err(|error| loud(&self.path, error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
+        self.writer.flush().map_err(|error| loud(&self.path, error))
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::regression::{Fit, median};
-use crate::{Error, Result};
+use crate::{Error, MOST_RECORDED, Result};
 
 /// One measurement of a collective.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -46,6 +46,10 @@ impl Communication {
             if !(seconds > 0.0 && seconds < 1e12) {
                 return Err(Error::Data(format!(
                     "{bytes} bytes on {ranks} ranks took {seconds} s, but a time must be positive; measure it again"
+                )));
+            } else if ranks > MOST_RECORDED {
+                return Err(Error::Data(format!(
+                    "{ranks} ranks are over the limit of {MOST_RECORDED}; correct that timing"
                 )));
             }
             grouped.entry(bytes).or_default().entry(ranks).or_default().push(seconds);

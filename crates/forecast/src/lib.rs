@@ -25,3 +25,6 @@ pub use rates::{Rates, Regression};
 pub use recorded::Recorded;
 pub use rehearsal::Extrapolation;
 pub use trace::{Peaks, Step, Trace};
+
+/// The most ranks or threads that a file may speak of. Their product, doubled, is still far from overflowing.
+const MOST_RECORDED: usize = 1 << 28;

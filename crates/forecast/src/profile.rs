@@ -1,6 +1,8 @@
 //! A machine's profile: what computing and exchanging cost on it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 
 use paceline_runtime::available_threads;
 use serde::{Deserialize, Serialize};
@@ -37,9 +39,11 @@ pub struct Profile {
 impl Machine {
     /// The one that this runs on.
     pub fn this() -> Self {
-        let described = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let name = described.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
-        Self { processor: name.unwrap_or(std::env::consts::ARCH).to_owned(), cpus: available_threads() }
+        // The kernel writes this file a CPU at a time, which takes long on a large machine, so only its start is read.
+        let described = File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
+        let name = |line: String| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned());
+        let processor = described.map_while(Result::ok).find_map(name);
+        Self { processor: processor.unwrap_or_else(|| std::env::consts::ARCH.into()), cpus: available_threads() }
     }
 }
 
@@ -114,7 +118,8 @@ impl Profile {
     /// The seconds of one rank's exchanges. Without measurements, those of a network of 10 Gbit/s and 30 µs.
     pub fn exchanging(&self, steps: &[Step], ranks: usize) -> f64 {
         let usual = [(8, 3e-5), (1 << 20, 9e-4)].map(|(bytes, seconds)| Exchange { ranks: 2, bytes, seconds });
-        let Some(model) = self.communication.clone().or_else(|| Communication::fit(&usual).ok()) else { return 0.0 };
+        let assumed = self.communication.is_none().then(|| Communication::fit(&usual).ok()).flatten();
+        let Some(model) = self.communication.as_ref().or(assumed.as_ref()) else { return 0.0 };
         let of_step = |step: &Step| step.exchanges as f64 * model.seconds(ranks, step.bytes_exchanged / step.exchanges);
         steps.iter().filter(|step| step.exchanges > 0).map(of_step).sum()
     }

@@ -44,7 +44,7 @@ fn counts(step: &Step) -> [f64; 3] {
 impl Regression {
     /// Least squares on relative errors, with no cost below zero. `None` if no step took any time.
     pub fn fit(steps: &[Step]) -> Option<Self> {
-        let own = |step: &Step| step.seconds - step.seconds_exchanging - step.seconds_waiting;
+        let own = Step::seconds_computing;
         let steps: Vec<&Step> = steps.iter().filter(|step| own(step) > 0.0).collect();
         let of_terms = |power: f64, terms: &[usize]| {
             let row = |step: &&Step| terms.iter().map(|&term| (counts(step)[term] / own(step)).powf(power)).collect();

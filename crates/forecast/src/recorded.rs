@@ -50,10 +50,6 @@ fn has_counts(step: &Step) -> bool {
     step.operations > 0 || step.bytes > 0
 }
 
-fn computing(step: &Step) -> f64 {
-    (step.seconds - step.seconds_exchanging - step.seconds_waiting).max(0.0)
-}
-
 impl Demand for Recorded {
     fn work(&self, ranks: usize) -> Vec<Step> {
         let scaled = |step: &Step| {
@@ -65,10 +61,10 @@ impl Demand for Recorded {
     }
 
     fn evidence(&self, ranks: usize) -> Option<Evidence<'_>> {
-        let is_timed = self.totals.iter().any(|step| computing(step) > 0.0)
+        let is_timed = self.totals.iter().any(|step| step.seconds_computing() > 0.0)
             && self.totals.iter().all(|step| step.seconds > 0.0 || !has_counts(step));
-        let seconds =
-            self.untraced + self.totals.iter().map(|step| computing(step) * self.factor(step, ranks)).sum::<f64>();
+        let seconds = self.untraced
+            + self.totals.iter().map(|step| step.seconds_computing() * self.factor(step, ranks)).sum::<f64>();
         is_timed.then_some(Evidence { plan: &self.plan, seconds, waiting: self.waiting })
     }
 

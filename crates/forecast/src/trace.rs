@@ -7,6 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::MOST_RECORDED;
+
 /// What a job's supersteps cost, on every rank that was recorded.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "Written")]
@@ -118,8 +120,10 @@ impl TryFrom<Written> for Trace {
         let mut steps = written.supersteps;
         let recorded = steps.iter().map(|step| step.rank.saturating_add(1)).max().unwrap_or(1);
         let (ranks, threads) = (written.ranks.unwrap_or(recorded), written.threads.unwrap_or(1));
-        if ranks < recorded || threads == 0 {
-            return Err(format!("`ranks` must be at least {recorded}, and `threads` at least 1"));
+        if !(recorded..=MOST_RECORDED).contains(&ranks) || !(1..=MOST_RECORDED).contains(&threads) {
+            return Err(format!(
+                "`ranks` must be at least {recorded}, `threads` at least 1, and neither over {MOST_RECORDED}"
+            ));
         }
         let is_time = |seconds: f64| (0.0..1e12).contains(&seconds);
         let mut ends = HashMap::new();
@@ -154,6 +158,13 @@ impl TryFrom<Written> for Trace {
             peaks: written.peaks,
             supersteps: steps,
         })
+    }
+}
+
+impl Step {
+    /// Its seconds without exchanging and waiting.
+    pub fn seconds_computing(&self) -> f64 {
+        (self.seconds - self.seconds_exchanging - self.seconds_waiting).max(0.0)
     }
 }
 

@@ -1,15 +1,16 @@
 //! Where a job runs, and what it reports about that.
 
+use std::path::Path;
 use std::time::Instant;
 
-use paceline_forecast::{Profile, Step};
+use paceline_forecast::Step;
 use paceline_runtime::{Alone, Cancel, Collective, Cost, Progress, Worker, available_threads, run_ranks, with_threads};
 use paceline_table::{Opening, Source, Table};
 
 use crate::census::gather;
 use crate::devices::{Device, DeviceChoice, Workload};
 use crate::stored::profile::own_profile;
-use crate::stored::trace::gather_trace;
+use crate::stored::trace::{gather_trace, store_trace};
 use crate::{Error, Model, Result, Trace};
 
 /// The most threads, and the most in-process ranks.
@@ -56,13 +57,20 @@ pub struct Run {
     pub trace: Trace,
 }
 
+impl Run {
+    /// Writes the trace file, with the device's peaks if the machine has a profile.
+    pub fn save_trace(&self, path: &Path) -> Result<()> {
+        let peaks = own_profile().map(|own| own.peaks(&self.trace.device, self.trace.threads)).unwrap_or_default();
+        store_trace(&Trace { peaks, ..self.trace.clone() }, path)
+    }
+}
+
 /// One rank of a running job.
 pub(crate) struct Rank<'a> {
     pub worker: Worker<'a>,
     pub rehearsal: Option<Rehearsal>,
     choice: &'a DeviceChoice,
     expectation: Option<&'a (dyn Fn(f64) + Sync)>,
-    profile: Option<Profile>,
     started: Instant,
 }
 
@@ -83,14 +91,7 @@ impl Context<'_> {
                 _ => worker,
             };
             let (rehearsal, expectation) = (self.rehearsal, self.expectation.filter(|_| collective.rank() == 0));
-            let rank = Rank {
-                worker,
-                rehearsal,
-                choice: &self.device,
-                expectation,
-                profile: own_profile(),
-                started: Instant::now(),
-            };
+            let rank = Rank { worker, rehearsal, choice: &self.device, expectation, started: Instant::now() };
             with_threads(threads, || job(&rank))?
         };
         match self.cluster {
@@ -150,7 +151,7 @@ impl Rank<'_> {
     /// As [`Self::device`], but a profile of this machine has the say: on whether a card would end `work` sooner, and on
     /// how long it should take.
     pub fn device_for(&self, work: &[Step], workload: Workload, warnings: &mut Vec<String>) -> Result<Device> {
-        let Some(profile) = &self.profile else { return self.device(workload, warnings) };
+        let Some(profile) = own_profile() else { return self.device(workload, warnings) };
         let seconds = |device: &str| profile.seconds(work, device, rayon::current_num_threads());
         let device = self.device(workload.judged(seconds), warnings)?;
         if let Some((hear, seconds)) = self.expectation.zip(seconds(&device.to_string())) {
@@ -171,8 +172,7 @@ impl Rank<'_> {
         } else {
             device.to_string()
         };
-        let mut trace = gather_trace(job, device, shape, self.started.elapsed().as_secs_f64(), &self.worker)?;
-        trace.peaks = self.profile.as_ref().map(|own| own.peaks(&trace.device, trace.threads)).unwrap_or_default();
+        let trace = gather_trace(job, device, shape, self.started.elapsed().as_secs_f64(), &self.worker)?;
         Ok(Run { warnings, trace })
     }
 }

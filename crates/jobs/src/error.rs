@@ -36,6 +36,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     /// An error of this kind. Control characters in the message, which may come from a file, become spaces.
+    #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string().replace(char::is_control, " ") }
     }
@@ -62,6 +63,7 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+#[doc(hidden)]
 impl From<paceline_runtime::Error> for Error {
     fn from(error: paceline_runtime::Error) -> Self {
         let cancelled = matches!(error, paceline_runtime::Error::Cancelled);
@@ -69,6 +71,7 @@ impl From<paceline_runtime::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<paceline_table::Error> for Error {
     fn from(error: paceline_table::Error) -> Self {
         let kind = match error.fault() {
@@ -81,18 +84,21 @@ impl From<paceline_table::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<paceline_files::Error> for Error {
     fn from(error: paceline_files::Error) -> Self {
         paceline_table::Error::from(error).into()
     }
 }
 
+#[doc(hidden)]
 impl From<paceline_gpu::Error> for Error {
     fn from(error: paceline_gpu::Error) -> Self {
         Self::new(ErrorKind::Device, error)
     }
 }
 
+#[doc(hidden)]
 impl From<paceline_learn::Error> for Error {
     fn from(error: paceline_learn::Error) -> Self {
         use paceline_learn::Error as Learn;
@@ -105,6 +111,7 @@ impl From<paceline_learn::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<paceline_belief::Error> for Error {
     fn from(error: paceline_belief::Error) -> Self {
         use paceline_belief::Error as Belief;
@@ -118,12 +125,14 @@ impl From<paceline_belief::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<Error> for paceline_learn::Error {
     fn from(error: Error) -> Self {
         Self::Caller(Box::new(error))
     }
 }
 
+#[doc(hidden)]
 impl From<paceline_tune::Error> for Error {
     fn from(error: paceline_tune::Error) -> Self {
         use paceline_tune::Error as Tune;
@@ -138,6 +147,7 @@ impl From<paceline_tune::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<Error> for paceline_tune::Error {
     fn from(error: Error) -> Self {
         match error.kind {

@@ -43,6 +43,7 @@ pub use paceline_forecast::Trace;
 pub use predict::{Predictions, Written, predict, predict_share, predict_to_file};
 pub use resident::Resident;
 pub use stored::profile::{load_profile, store_profile, usual_profile_path};
-pub use stored::trace::{load_trace, store_trace};
+pub use stored::shapes::load_shapes;
+pub use stored::trace::load_trace;
 pub use train::hooks::{Hooks, Round};
 pub use train::{Measured, MeasuredOn, Summary, Trained, Training, train, train_with};

@@ -9,7 +9,7 @@ use paceline_tune::{Found, Goal, Outcome, Parameters, Search, Spec, Status, Targ
 use serde_json::{Value, json};
 
 use crate::devices::{Device, DeviceChoice};
-use crate::stored::shapes::Shapes;
+use crate::stored::shapes::{load_shapes, store_shapes};
 use crate::trial::{self, ANY_CARD, Trial};
 use crate::{Context, Error, ErrorKind, Result};
 
@@ -126,12 +126,12 @@ fn place(gpu: &Gpu, cache: &Path) -> PathBuf {
 pub fn keep(gpu: &Gpu, cache: &Path) -> Result<PathBuf> {
     let (path, folder) = (place(gpu, cache), cache.join("shapes"));
     std::fs::create_dir_all(&folder).map_err(|cause| paceline_files::Error::Write { path: folder, cause })?;
-    Shapes::store(&gpu.properties().name, gpu.shapes(), &path).map(|()| path)
+    store_shapes(&gpu.properties().name, gpu.shapes(), &path).map(|()| path)
 }
 
 /// The card with the shapes that are kept for it under `cache`, if there are any.
 pub fn as_kept(gpu: Gpu, cache: Option<&Path>) -> Result<Gpu> {
     let path = cache.map(|cache| place(&gpu, cache)).filter(|path| path.is_file());
-    let shapes: Option<LaunchShapes> = path.as_deref().map(Shapes::load).transpose()?;
+    let shapes: Option<LaunchShapes> = path.as_deref().map(load_shapes).transpose()?;
     Ok(shapes.into_iter().fold(gpu, Gpu::with_shapes))
 }

@@ -66,6 +66,7 @@ pub fn compare(files: &[(PathBuf, Peaks)], options: &KernelOptions) -> Result<Co
     Ok(Comparison { runs, kernels, warnings })
 }
 
+#[doc(hidden)]
 impl From<Cause> for Error {
     fn from(cause: Cause) -> Self {
         match cause {

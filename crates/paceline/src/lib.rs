@@ -19,6 +19,9 @@
 //!
 //! [`Data::files`] takes files, folders and globs. The same rows, options and seed give the same tree model, to the
 //! byte, whatever the [`Runner`].
+//!
+//! This crate is the whole of the Rust interface. The `paceline-*` crates behind it are internal, as is anything hidden
+//! from these pages.
 
 mod belief;
 #[cfg(feature = "cli")]

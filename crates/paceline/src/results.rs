@@ -83,7 +83,7 @@ impl Run {
 
     /// Writes its trace, as `--trace` does.
     pub fn save_trace(&self, path: impl AsRef<Path>) -> Result<()> {
-        paceline_jobs::store_trace(&self.0.trace, path.as_ref())
+        self.0.save_trace(path.as_ref())
     }
 }
 

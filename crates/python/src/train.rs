@@ -72,7 +72,7 @@ pub fn train<'py>(
         paceline_jobs::train_with(&training, hooks, &context)
     });
     let Trained { model, summary, run } = cluster.and_then(|own| own.raised.into_inner()).map_or(trained, Err)?;
-    trace.map_or(Ok(()), |path| paceline_jobs::store_trace(&run.trace, &path)).map_err(raise)?;
+    trace.map_or(Ok(()), |path| run.save_trace(&path)).map_err(raise)?;
     warn(py, &run.warnings)?;
 
     let (found, measured) = (PyDict::new(py), summary.measured.first());

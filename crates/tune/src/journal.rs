@@ -1,14 +1,14 @@
 //! The journal: a line of JSON that describes the search, and then one for each measurement.
 
-use std::fs::{File, OpenOptions};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use paceline_files::Error as FileError;
 use paceline_table::Sheet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::claim::Claim;
 use crate::targets::Replay;
 use crate::{Error, Experience, Goal, Parameters, Result, Trial};
 
@@ -44,7 +44,7 @@ pub struct Contents {
 }
 
 /// An open journal. Without a file it keeps nothing.
-pub struct Journal(Option<(PathBuf, File)>);
+pub struct Journal(Option<Claim>);
 
 impl Contents {
     /// `None` if the file is absent or empty.
@@ -99,39 +99,41 @@ impl Contents {
 }
 
 impl Journal {
-    /// Begins the file, or continues it if it is of the same search. Also gives the baseline and the entries so far.
-    pub fn open(path: Option<&Path>, header: Header) -> Result<(Self, Option<Parameters>, Vec<Entry>)> {
-        let Some(path) = path else { return Ok((Self(None), header.baseline, Vec::new())) };
-        let failed = |cause| FileError::Write { path: path.into(), cause };
-        let (baseline, entries) = match Contents::read(path)? {
-            Some(Contents { header: old, entries, length }) => {
-                old.check(&header, path)?;
-                // Rewriting drops a torn last line, and undoes any compression.
-                let whole = &paceline_files::read(path)?[..length];
-                paceline_files::replace(path, |out| {
-                    out.write_all(whole.trim_ascii_end()).and_then(|()| out.write_all(b"\n"))
-                })?;
-                (old.baseline, entries)
+    /// Keeps other searches from the file for as long as it lives.
+    pub fn claim(path: Option<&Path>) -> Result<Self> {
+        path.map(Claim::take).transpose().map(Self)
+    }
+
+    /// Begins the file, or continues it if it is of the same search. Gives the baseline and the entries so far.
+    pub fn begin(&mut self, header: Header) -> Result<(Option<Parameters>, Vec<Entry>)> {
+        let Some(claim) = &mut self.0 else { return Ok((header.baseline, Vec::new())) };
+        let Some(Contents { header: old, entries, length }) = Contents::read(&claim.path)? else {
+            let mut line = serde_json::json!({"format": FORMAT, "version": JOURNAL_VERSION});
+            if let (Some(line), Value::Object(fields)) = (line.as_object_mut(), serde_json::json!(header)) {
+                line.extend(fields);
             }
-            None => {
-                let mut line = serde_json::json!({"format": FORMAT, "version": JOURNAL_VERSION});
-                if let (Some(line), Value::Object(fields)) = (line.as_object_mut(), serde_json::json!(header)) {
-                    line.extend(fields);
-                }
-                paceline_files::replace(path, |out| writeln!(out, "{line}"))?;
-                (header.baseline, Vec::new())
-            }
+            claim.replace(format!("{line}\n").as_bytes())?;
+            return Ok((header.baseline, Vec::new()));
         };
-        let file = OpenOptions::new().append(true).open(path).map_err(failed)?;
-        Ok((Self(Some((path.into(), file))), baseline, entries))
+        old.check(&header, &claim.path)?;
+        // Rewriting drops a torn last line, and undoes any compression.
+        let mut whole = paceline_files::read(&claim.path)?;
+        whole.truncate(length);
+        claim.replace(&[whole.trim_ascii_end(), b"\n"].concat())?;
+        Ok((old.baseline, entries))
     }
 
     /// Returns once the entry is on the disk.
     pub fn write(&mut self, entry: &Entry) -> Result<()> {
-        let Some((path, file)) = &mut self.0 else { return Ok(()) };
+        let Some(Claim { path, file, .. }) = &mut self.0 else { return Ok(()) };
+        let length = file.metadata().ok().filter(|own| own.is_file()).map(|own| own.len());
         let written = file.write_all(format!("{}\n", serde_json::json!(entry)).as_bytes());
-        let synced = written.and_then(|()| if path.is_file() { file.sync_data() } else { Ok(()) });
-        Ok(synced.map_err(|cause| FileError::Write { path: path.clone(), cause })?)
+        if let (Err(_), Some(length)) = (&written, length) {
+            // A full disk may have taken a part of the line.
+            let _ = file.set_len(length);
+        }
+        let synced = written.and_then(|()| length.map_or(Ok(()), |_| file.sync_data()));
+        Ok(synced.map_err(|cause| FileError::Write { path: path.clone(), cause: paceline_files::loud(path, cause) })?)
     }
 }
 

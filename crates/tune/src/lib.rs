@@ -3,6 +3,7 @@
 //! A [`Space`] says what may be tried, a [`Tuner`] proposes and hears, and a [`Target`] measures. [`Search`] joins them
 //! and keeps the journal. A proposal depends only on the seed and the trials so far, which is what makes resuming exact.
 
+mod claim;
 mod dice;
 mod error;
 mod journal;

@@ -60,19 +60,25 @@ pub struct Found {
 struct Running<'a> {
     search: &'a Search<'a>,
     target: &'a mut dyn Target,
-    journal: Journal,
+    journal: &'a mut Journal,
     found: &'a mut Found,
 }
 
 impl Search<'_> {
     /// Searches until the budget or the space is used up.
     pub fn run(&self, space: &Space, goal: &Goal, target: &mut dyn Target) -> Result<Found> {
-        let (found, ending) = self.attempt(space, goal, target);
+        let (found, ending) = self.attempt(space, goal, target, &mut Journal::claim(self.journal.as_deref())?);
         ending.map(|()| found)
     }
 
     /// The same, but it also gives what was found before an error.
-    pub(crate) fn attempt(&self, space: &Space, goal: &Goal, target: &mut dyn Target) -> (Found, Result<()>) {
+    pub(crate) fn attempt(
+        &self,
+        space: &Space,
+        goal: &Goal,
+        target: &mut dyn Target,
+        journal: &mut Journal,
+    ) -> (Found, Result<()>) {
         let mut found = Found {
             goal: goal.clone(),
             strategy: self.strategy,
@@ -84,7 +90,7 @@ impl Search<'_> {
             effects: Vec::new(),
             warnings: Vec::new(),
         };
-        let ending = self.fill(space, target, &mut found);
+        let ending = self.fill(space, target, journal, &mut found);
         if found.contenders.is_empty() {
             found.contenders.extend(found.leaders().into_iter().take(1));
         }
@@ -110,7 +116,7 @@ impl Search<'_> {
         }
     }
 
-    fn fill(&self, space: &Space, target: &mut dyn Target, found: &mut Found) -> Result<()> {
+    fn fill(&self, space: &Space, target: &mut dyn Target, journal: &mut Journal, found: &mut Found) -> Result<()> {
         if !(1..=MOST_TRIALS).contains(&self.budget) {
             return Err(Error::Usage(format!("--budget must be from 1 to {MOST_TRIALS}, not {}", self.budget)));
         }
@@ -118,7 +124,7 @@ impl Search<'_> {
         let mut tuner = Tuner::new(space, goal, self.strategy, self.seed);
         let others = self.learn_from.iter().map(|path| recall(path, goal)).collect::<Result<Vec<_>>>()?;
         found.warnings = tuner.learn(&others)?;
-        let (journal, baseline, entries) = Journal::open(self.journal.as_deref(), self.header(space, goal, target))?;
+        let (baseline, entries) = journal.begin(self.header(space, goal, target))?;
         let (repeats, earlier): (Vec<Entry>, Vec<Entry>) = entries.into_iter().partition(|entry| entry.repeat);
         found.trials.extend(earlier.into_iter().map(|entry| entry.measured));
         found.trials.iter().for_each(|trial| tuner.tell(&trial.parameters, &trial.outcome));

@@ -46,9 +46,8 @@ pub fn runs(traces: &[(String, Trace)], warnings: &mut Vec<String>) -> Result<Ve
             warnings.push(format!("{name} is other work than {first_name}: {}, not {}", work(trace), work(first)));
         }
         let totals = trace.totals();
-        let computing = |total: &Step| total.seconds - total.seconds_exchanging - total.seconds_waiting;
         let phase = |total: &Step| {
-            let (operations, bytes, seconds) = (total.operations as f64, total.bytes as f64, computing(total));
+            let (operations, bytes, seconds) = (total.operations as f64, total.bytes as f64, total.seconds_computing());
             Phase {
                 phase: total.phase.clone(),
                 seconds: total.seconds,
@@ -58,7 +57,8 @@ pub fn runs(traces: &[(String, Trace)], warnings: &mut Vec<String>) -> Result<Ve
             }
         };
         let phases: Vec<Phase> = totals.iter().map(phase).collect();
-        let floors = phases.iter().zip(&totals).filter_map(|(own, total)| Some(own.roofline?.share * computing(total)));
+        let floors =
+            phases.iter().zip(&totals).filter_map(|(own, total)| Some(own.roofline?.share * total.seconds_computing()));
         let roofline_share = floors.reduce(|a, b| a + b).map(|floor| floor / trace.seconds);
         if let Some(over) = phases.iter().find(|phase| phase.roofline.is_some_and(|roofline| roofline.share > 1.05)) {
             let phase = &over.phase;

@@ -57,9 +57,7 @@ impl Model {
         let (inputs, instructions) = (inputs_beside(path), [inputs::instructions(self), own].concat());
         let description = inputs::describe(self, &instructions, &warnings);
         // A new model beside an old dictionary would mispredict, so neither is replaced unless both can be.
-        paceline_files::check_writable(&inputs)?;
-        paceline_files::replace(path, |out| out.write_all(&bytes))?;
-        paceline_files::replace(&inputs, |out| writeln!(out, "{description:#}"))?;
+        paceline_files::replace_all(&[(path, &bytes), (&inputs, format!("{description:#}\n").as_bytes())])?;
         Ok(Exported { inputs, instructions, warnings })
     }
 }

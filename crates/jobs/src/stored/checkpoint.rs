@@ -40,7 +40,12 @@ impl Format for Checkpoint {
 
 impl Checkpoint {
     pub fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self> {
-        Self::parse(bytes, &path.display())
+        let checkpoint = Self::parse(bytes, &path.display())?;
+        // The final model sees more rows than a fold's does, and is given more rounds for that, but never twice as many.
+        if checkpoint.cross_validation.as_ref().is_some_and(|found| found.rounds > 2 * found.curve.len()) {
+            return Err(Self::damaged(&path.display(), "it asks for more rounds than were cross-validated"));
+        }
+        Ok(checkpoint)
     }
 
     pub fn store(&self, path: &Path) -> Result<()> {

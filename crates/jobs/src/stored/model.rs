@@ -159,6 +159,7 @@ impl StoredModel {
     }
 
     fn restore_with(self, recipe: Recipe) -> std::result::Result<Model, Flaw> {
+        ensure(!recipe.features().is_empty(), "it has no features")?;
         let encoding = restore_encoding(recipe, self.categories, self.classes)?;
         let classes = encoding.labels.as_ref().map(Labels::count);
         let loss = match (self.loss, classes) {

@@ -9,7 +9,7 @@ use super::Format;
 use crate::Result;
 
 #[derive(Serialize, Deserialize)]
-pub struct Shapes {
+struct Shapes {
     card: String,
     /// As `--shapes` takes them.
     shapes: String,
@@ -20,13 +20,12 @@ impl Format for Shapes {
     const VERSION: u64 = 1;
 }
 
-impl Shapes {
-    pub fn load(path: &Path) -> Result<LaunchShapes> {
-        let own = Self::parse(&paceline_files::read(path)?, &path.display())?;
-        own.shapes.parse().map_err(|problem| Self::damaged(&path.display(), problem))
-    }
+/// Reads a file of launch shapes.
+pub fn load_shapes(path: &Path) -> Result<LaunchShapes> {
+    let own = Shapes::parse(&paceline_files::read(path)?, &path.display())?;
+    own.shapes.parse().map_err(|problem| Shapes::damaged(&path.display(), problem))
+}
 
-    pub fn store(card: &str, shapes: &LaunchShapes, path: &Path) -> Result<()> {
-        Self { card: card.into(), shapes: shapes.to_string() }.save(path)
-    }
+pub fn store_shapes(card: &str, shapes: &LaunchShapes, path: &Path) -> Result<()> {
+    Shapes { card: card.into(), shapes: shapes.to_string() }.save(path)
 }

@@ -58,7 +58,6 @@ pub(crate) fn trace_in(input: &Input) -> Result<Trace> {
     Trace::parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes), &path.display())
 }
 
-/// Writes a trace file.
-pub fn store_trace(trace: &Trace, path: &Path) -> Result<()> {
+pub(crate) fn store_trace(trace: &Trace, path: &Path) -> Result<()> {
     trace.save(path)
 }

@@ -6,6 +6,7 @@ mod bar;
 mod chooser;
 mod cluster;
 mod compare;
+mod completions;
 mod devices;
 mod export;
 mod forecast;
@@ -72,6 +73,8 @@ enum Command {
     Compare(compare::Compare),
     /// Find good settings for a command, a Storm topology or a GPU in few trials
     Tune(Box<tune::Tune>),
+    /// Print a shell's script for completing these commands and their options
+    Completions(completions::Completions),
 }
 
 /// The arguments of every command that computes.
@@ -112,7 +115,7 @@ impl Running {
 
     /// Writes the trace, and starts the answer with the warnings.
     fn conclude(&self, run: &Run) -> Result<Answer> {
-        self.trace.as_deref().map_or(Ok(()), |path| paceline_jobs::store_trace(&run.trace, path))?;
+        self.trace.as_deref().map_or(Ok(()), |path| run.save_trace(path))?;
         Ok(Answer { warnings: run.warnings.clone(), ..Answer::default() })
     }
 
@@ -236,6 +239,7 @@ fn execute(
         Command::Forecast(command) => command.run(context),
         Command::Compare(command) => command.run(),
         Command::Tune(command) => command.run(context),
+        Command::Completions(command) => Ok(command.run()),
     };
     bar.clear();
     if leads { answer?.print(json) } else { answer.map(drop) }

@@ -50,6 +50,14 @@ impl Desk {
         command
     }
 
+    /// The same, after a shell has run `limits`, where there is such a shell.
+    pub fn limited(&self, limits: &str, line: &str) -> Command {
+        let (plain, mut shell) = (self.command(line), Command::new("sh"));
+        shell.args(["-c", &format!(r#"{limits}; exec "$0" "$@""#)]).arg(plain.get_program()).args(plain.get_args());
+        shell.current_dir(self.0.path()).env("PACELINE_PROFILE", self.path("profile.json"));
+        if cfg!(unix) { shell } else { plain }
+    }
+
     /// Runs `line`, which must exit with `status` and say each of `words` on standard error. A failure must be one line,
     /// and leave every file as it was. Returns the standard output.
     #[track_caller]

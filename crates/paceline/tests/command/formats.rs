@@ -52,3 +52,21 @@ fn a_stored_trace_loads() {
     let seconds = plain["supersteps"].as_array().unwrap().iter().map(|step| step["seconds"].as_f64().unwrap());
     assert_close(&[trace.phases().iter().map(|(_, seconds)| seconds).sum()], &[seconds.sum()], 1e-12);
 }
+
+#[test]
+fn stored_launch_shapes_load() {
+    let shapes = paceline_jobs::load_shapes(&sample("shapes-1.json")).unwrap();
+    assert_eq!((shapes.histogram_threads, shapes.descent_depth), (1024, 8));
+}
+
+#[test]
+fn an_export_describes_its_inputs_as_it_always_did() {
+    let desk = Desk::new();
+    desk.write("model.json", text("boost-1.json"));
+    desk.run("export model.json --format onnx --out m");
+    let [then, now] =
+        [text("inputs-1.json"), desk.read("m.inputs.json")].map(|text| serde_json::from_str::<Value>(&text).unwrap());
+    for (key, value) in then.as_object().unwrap().iter().filter(|(key, _)| *key != "instructions") {
+        assert_eq!(now.get(key), Some(value), "{key}");
+    }
+}

@@ -92,3 +92,17 @@ fn errors_say_where_the_remedy_lies() {
     assert_eq!(Model::from_bytes(b"{}").unwrap_err().kind(), ErrorKind::Format);
     assert_eq!(Model::load(desk.path("absent")).unwrap_err().kind(), ErrorKind::Io);
 }
+
+#[test]
+fn its_types_can_cross_threads() {
+    use paceline::{Error, Evaluation, Graph, GraphFiles, Infer, Inferred, Predictions, Trained};
+    fn shared<T: Send + Sync + Clone + std::fmt::Debug + 'static>() {}
+    shared::<(Data, Error, Evaluation, Model, Predictions, Runner, Stop, Train, Trained)>();
+    shared::<(Graph, GraphFiles, Infer, Inferred)>();
+
+    let (desk, runner) = (shops::desk(100), Runner::new().threads(1));
+    let (data, train) = training(&desk, "y");
+    let model = runner.train(&train.trees(2)).unwrap().model;
+    let predict = || runner.predict(&model, &data).unwrap().columns;
+    std::thread::scope(|scope| assert_eq!(scope.spawn(predict).join().unwrap(), predict()));
+}

@@ -6,7 +6,7 @@ use crate::desk::{Desk, csv, number};
 use crate::formats::text;
 
 /// A bowl whose lowest cost, 1, is at a = 3 and b = 6. Memory grows with b.
-fn bowl() -> Desk {
+pub fn bowl() -> Desk {
     Desk::with(csv("a,b,idle,cost,memory", 200, |row| {
         let [a, b, idle] = [row % 10, row / 10 % 10, row / 100].map(|own| own as f64);
         format!(

@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use self::nimbus::Nimbus;
 use self::topology::Topology;
-use crate::journal::Contents;
+use crate::journal::{Contents, Journal};
 use crate::{Error, Found, Goal, Parameters, Result, Search, Space};
 
 const MEASURES: [&str; 3] = ["throughput", "latency", "failures"];
@@ -56,9 +56,12 @@ enum Role<'a> {
 impl Options {
     /// Tunes the topology. However that ends, it then puts it on the best setting so far, or else the original one.
     pub fn tune(&self, space: &Space, goal: &Goal, search: &Search<'_>) -> Result<Found> {
+        // Claimed before the topology is touched, and held until it has been put right.
+        let mut journal = Journal::claim(search.journal.as_deref())?;
         let (mut topology, warnings) = self.open(space, goal, search)?;
-        let attempt =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| search.attempt(space, goal, &mut topology)));
+        let attempt = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            search.attempt(space, goal, &mut topology, &mut journal)
+        }));
         let best = attempt.as_ref().ok().and_then(|(found, _)| found.best()).map(|best| best.parameters.clone());
         let is_needed = topology.changed.is_some() || best.is_some();
         let left = is_needed.then(|| leave(&mut topology, best));
