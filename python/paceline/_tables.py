@@ -68,12 +68,17 @@ def refuse_unsupported(data: object) -> None:
         raise TypeError("a polars.LazyFrame holds no rows yet; call .collect()")
 
 
-def source(data: object, names: Sequence[str] | None = None) -> Table | list[str]:
-    """Paths as a list, and anything else as a table."""
+def paths_of(data: object) -> list[str] | None:
+    """None unless it is a path, or a list of them."""
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths):
         return [os.fspath(path) for path in paths]
-    return table(data, names)
+    return None
+
+
+def source(data: object, names: Sequence[str] | None = None) -> Table | list[str]:
+    """Paths as a list, and anything else as a table."""
+    return paths_of(data) or table(data, names)
 
 
 def table(data: Any, names: Sequence[str] | None = None) -> Table:

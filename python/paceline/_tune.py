@@ -14,7 +14,7 @@ from ._progress import Watch
 Path = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Trial:
     """One setting, and what it gave."""
 
@@ -26,7 +26,7 @@ class Trial:
     """Why there is no value."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tuned:
     """What a search found."""
 
@@ -90,8 +90,11 @@ def tune(
     with Watch(None, "cpu", progress) as resources:
         found = json.loads(_native.tune(measure, asked, resources))
     return Tuned(
-        best=Trial(found["best"]["parameters"], found["best"]["value"], "ok"),
-        trials=[Trial(own["parameters"], own["value"], own["status"], own.get("note", "")) for own in found["trials"]],
+        best=Trial(parameters=found["best"]["parameters"], value=found["best"]["value"], status="ok"),
+        trials=[
+            Trial(parameters=own["parameters"], value=own["value"], status=own["status"], note=own.get("note", ""))
+            for own in found["trials"]
+        ],
         importance={own["parameter"]: own["importance"] for own in found["effects"]},
         exhausted=found["exhausted"],
     )

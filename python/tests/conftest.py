@@ -37,6 +37,24 @@ def script(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
 
 
+def damage(value, dice):
+    """Replaces or removes something, anywhere within a record."""
+    key = dice.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    if value[key] and isinstance(value[key], dict | list) and dice.random() < 0.8:
+        damage(value[key], dice)
+    elif dice.random() < 0.2:
+        del value[key]
+    else:
+        value[key] = dice.choice(
+            [None, 0, -1, 2.5, 1e308, float("nan"), 10**400, "", "x", [], [[]], {}, {"a": 1}, True]
+        )
+
+
+def mutants(count):
+    """The numbers of the cases of a fuzzing test, which `PACELINE_FUZZ` multiplies."""
+    return range(count * int(os.environ.get("PACELINE_FUZZ", 1)))
+
+
 def trips(rows=3000, seed=0):
     """Columns with nulls, a category of many levels, and a target of each kind."""
     random = np.random.default_rng(seed)
@@ -60,3 +78,12 @@ def xy():
     random = np.random.default_rng(1)
     X = random.normal(size=(600, 4))
     return X, 3 * X[:, 0] - 2 * X[:, 1] + X[:, 2] ** 2 + 0.1 * random.normal(size=600)
+
+
+@pytest.fixture
+def cifar(tmp_path):
+    records = np.random.default_rng(0).integers(0, 60, (41, 3074), dtype=np.uint8)
+    records[:, 0], records[:, 1] = 0, np.arange(41) % 3
+    records[:, 2:] += 80 * records[:, 1:2]
+    records.tofile(tmp_path / "a.bin")
+    return tmp_path / "a.bin"

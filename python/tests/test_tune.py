@@ -29,7 +29,9 @@ def test_failures_are_recorded_and_a_small_space_ends():
     space = {"n": range(0, 6, 2), "word": ("a", "bb"), "scale": np.array([1, 3])}
     with pytest.warns(paceline.PacelineWarning):
         found = paceline.tune(objective, space, 99, maximize=True, constraints="scale = 1 OR word = 'a'")
-    assert found.exhausted and found.best == paceline.Trial({"n": 2, "word": "a", "scale": 3}, 1.5, "ok")
+    assert found.exhausted and found.best == paceline.Trial(
+        parameters={"n": 2, "word": "a", "scale": 3}, value=1.5, status="ok"
+    )
     assert sorted(trial.status for trial in found.trials) == ["failed"] * 3 + ["ok"] * 3 + ["silent"] * 3
     assert any("ZeroDivisionError" in trial.note for trial in found.trials)
 

@@ -8,9 +8,7 @@ try:
     import dask.dataframe  # noqa: F401
     import distributed  # noqa: F401
 except ImportError as error:
-    raise ImportError(
-        "paceline.dask needs Dask; install Paceline with its extra, as in `pip install '.[dask]'`"
-    ) from error
+    raise ImportError("paceline.dask needs Dask: pip install 'dask[dataframe,distributed]'") from error
 
 from ._predict import predict, predict_proba
 from ._train import train

@@ -16,10 +16,8 @@ from .._errors import DataError
 
 def paths_of(data: object) -> list[str] | None:
     """They are made absolute, since a worker's folder is not the client's."""
-    paths = [data] if isinstance(data, str | os.PathLike) else data
-    if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        return [str(path) if "://" in str(path) else os.path.abspath(path) for path in paths]
-    return None
+    paths = _tables.paths_of(data)
+    return paths and [path if "://" in path else os.path.abspath(path) for path in paths]
 
 
 def frame_of(data: Any) -> Any:

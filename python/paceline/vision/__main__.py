@@ -12,6 +12,7 @@ from typing import Any
 
 from .._errors import Error, UsageError
 from .._extras import require_vision
+from ._streams import abandon, say
 
 _DATA = "a CIFAR binary file or folder, or a folder with a folder of PNG or JPEG images for each class"
 
@@ -112,15 +113,19 @@ def main(arguments: list[str] | None = None) -> int:
         _run(options)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        abandon(sys.stdout)
     except KeyboardInterrupt as stop:
-        print("interrupted", *getattr(stop, "__notes__", ()), sep="; ", file=sys.stderr)
+        say("; ".join(["interrupted", *getattr(stop, "__notes__", ())]))
         return 130
     # PyTorch reports a lack of memory and a lost rank as a RuntimeError.
     except (Error, ImportError, MemoryError, RuntimeError) as error:
-        is_memory = isinstance(error, MemoryError) or "memory" in str(error)
-        print(f"error: {error}{'; try a smaller --batch or --size' if is_memory else ''}", file=sys.stderr)
+        is_memory = isinstance(error, MemoryError) or not isinstance(error, Error) and "memory" in str(error)
+        say(f"error: {error}{'; try a smaller --batch or --size' if is_memory else ''}")
         return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        say(f"error: {error}")
+        abandon(sys.stdout)
+        return 1
     return 0
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import nn
 
-from .._errors import FormatError, UsageError
+from .._errors import Error, FormatError, UsageError
 from . import _weights
 
 _FORMAT = "paceline-vision-checkpoint"
+_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 @dataclass
@@ -39,17 +41,15 @@ class State:
             weights = {name[6:]: value for name, value in tensors.items() if name.startswith("model/")}
             _weights.fill(self.model, weights, path)
             for name, parameter in self.model.named_parameters():
-                if f"step/{name}" in tensors:
-                    # The fused step walks memory, so the moments must lie in their parameter's order.
-                    state = {
-                        kind: torch.empty_like(parameter).copy_(tensors[f"{kind}/{name}"])
-                        for kind in ("exp_avg", "exp_avg_sq")
-                    }
-                    self.optimiser.state[parameter] = state | {"step": tensors[f"step/{name}"].to(parameter.device)}
+                # A parameter that has had no gradient has no state.
+                if any(f"{kind}/{name}" in tensors for kind in ("step", *_MOMENTS)):
+                    self.optimiser.state[parameter] = _moments(parameter, name, tensors)
             if record["scaler"]:
                 self.scaler.load_state_dict(record["scaler"])
-            self.history = list(record["history"])
-        except (KeyError, TypeError) as error:
+            self.history = _history(record["history"], self.settings["epochs"])
+        except Error:
+            raise
+        except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise FormatError(f"{path} is a damaged checkpoint ({error!r}); start again without --resume") from error
 
     def _check(self, path: str, earlier: dict[str, Any]) -> None:
@@ -57,3 +57,28 @@ class State:
             if earlier[name] != value:
                 was = "other data" if name == "data" else f"--{name.replace('_', '-')} {earlier[name]}, not {value}"
                 raise UsageError(f"{path} is from a run with {was}; repeat that call, or start again without --resume")
+
+
+def _moments(parameter: nn.Parameter, name: str, tensors: _weights.Tensors) -> _weights.Tensors:
+    """The fused step walks their memory unchecked, so each gets its parameter's shape, type and order."""
+    state = {"step": torch.zeros((), device=parameter.device)} | {
+        kind: torch.empty_like(parameter) for kind in _MOMENTS
+    }
+    for kind, own in state.items():
+        stored = tensors[f"{kind}/{name}"]
+        if stored.shape != own.shape or not stored.isfinite().all() or kind != "exp_avg" and (stored < 0).any():
+            raise ValueError(f"{kind}/{name} does not suit its parameter")
+        own.copy_(stored)
+    return state
+
+
+def _history(epochs: Any, most: int) -> list[dict[str, Any]]:
+    if not isinstance(epochs, list) or not 0 < len(epochs) <= most:
+        raise ValueError("its epochs do not suit --epochs")
+    for number, epoch in enumerate(epochs, 1):
+        figures, metrics = [epoch["training_loss"], epoch["seconds"]], epoch["metrics"]
+        if metrics is not None:
+            figures += [metrics["accuracy"], metrics["top5"], metrics["logloss"], metrics["auc"] or 0.0]
+        if epoch["epoch"] != number or not all(map(math.isfinite, figures)) or epoch["seconds"] <= 0:
+            raise ValueError(f"the figures of epoch {number} are absurd")
+    return epochs

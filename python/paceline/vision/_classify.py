@@ -20,6 +20,7 @@ from .._errors import FormatError
 from . import _data, _weights
 from ._feed import Feed
 from ._place import alone
+from ._streams import say
 
 
 def _expanded(paths: list[str]) -> list[str]:
@@ -47,8 +48,9 @@ def classify(options: Namespace) -> None:
     if options.out is not None:
         _native.check_writable(options.out)
     images = _native.Images.unlabelled(_expanded(options.images))
+    _data.check_spared(images, options.out)
     for warning in _data.left_out(images):
-        print(f"warning: {warning}", file=sys.stderr)
+        say(f"warning: {warning}")
     model, about = _weights.load(options.model)
     model.to(place.device, memory_format=torch.channels_last).eval()
     feed, names, predictions = Feed(images, about, options.batch, place), images.names(), []

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import unicodedata
 from dataclasses import dataclass
 
 import torch
 
 from .. import _native
-from .._errors import DataError
+from .._errors import DataError, UsageError
+from ._place import Place
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,25 @@ class Labelled:
         digest.update(next(self.images.batches(8, count, (0, max(1, count // 32)), (0, 0), "none", 1))[1])
         return digest.hexdigest()
 
+    def check_readable(self, place: Place) -> None:
+        """Otherwise a broken test image would come to light only after an epoch, and cost it."""
+        for _ in self.images.batches(8, 64 * place.ranks, (place.rank, place.ranks), None, "none", place.threads):
+            pass
+
 
 def left_out(images: _native.Images) -> list[str]:
     """A warning about files that were passed over, if any were."""
     files = images.left_out()
     more = f" and {len(files) - 1} more" if len(files) > 1 else ""
     return [f"left out {files[0]}{more}: not named as PNG or JPEG, or in no class's folder"] if files else []
+
+
+def check_spared(images: _native.Images, *outputs: str | None) -> None:
+    """Refuses an output that would replace a file which a folder or a pattern has brought in."""
+    existing = {os.path.basename(own): own for own in outputs if own is not None and os.path.isfile(own)}
+    for file in (name.removesuffix("#0") for name in (images.names() if existing else ())):
+        if (output := existing.get(os.path.basename(file))) and os.path.samefile(file, output):
+            raise UsageError(f"{output} is also an input; choose another name")
 
 
 def for_training(path: str, warnings: list[str]) -> Labelled:

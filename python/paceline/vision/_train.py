@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import time
 from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +18,7 @@ from . import _data, _fitting, _metrics, _weights
 from ._checkpoint import State
 from ._feed import Feed
 from ._place import Place, joined
+from ._streams import say
 from ._weights import Description
 
 _SETTINGS = ("arch", "epochs", "batch", "learning_rate", "weight_decay", "label_smoothing", "augment", "seed")
@@ -50,13 +50,18 @@ def _describe(options: Namespace, images: _native.Images) -> Description:
 class _Run:
     def __init__(self, options: Namespace, place: Place) -> None:
         self.options, self.place = options, place
-        for path in (options.out, options.checkpoint, options.trace, options.report):
+        outputs = options.out, options.checkpoint, options.trace, options.report
+        for path in outputs:
             if path is not None and place.rank == 0:
                 _native.check_writable(path)
         self.warnings: list[str] = []
         self.data = _data.for_training(options.data, self.warnings)
         self.about = _describe(options, self.data.images)
         self.test = _data.for_testing(options.test, self.about.classes, self.warnings) if options.test else None
+        for own in filter(None, (self.data, self.test)):
+            _data.check_spared(own.images, *outputs)
+        if self.test:
+            self.test.check_readable(place)
         self.feed = Feed(self.data.images, self.about, options.batch, place)
         if len(self.data.images) // self.feed.steps < 2 * place.ranks:
             raise UsageError(
@@ -70,7 +75,7 @@ class _Run:
 
     def say(self, line: str) -> None:
         if self.place.rank == 0:
-            print(line, file=sys.stderr, flush=True)
+            say(line)
 
     def begin(self) -> State:
         options, place = self.options, self.place

@@ -130,6 +130,8 @@ def fill(model: nn.Module, tensors: Tensors, source: str) -> None:
         more = f", and {len(faults) - 1} more faults" if len(faults) > 1 else ""
         arch = model.pretrained_cfg.get("architecture", "the model")
         raise FormatError(f"{source} does not fit {arch}: {faults[0]}{more}; use the --arch that it was made for")
+    if broken := next((name for name, value in tensors.items() if value.isnan().any()), None):
+        raise FormatError(f"{source} is damaged: {broken} holds NaN; copy it again")
     model.load_state_dict(tensors)
 
 
@@ -163,6 +165,9 @@ def load(path: str) -> tuple[nn.Module, Description]:
     about = Description(**fields)
     if not about.is_sound():
         raise FormatError(f"{path} has a damaged description of its model; copy it again")
-    model = build(about)
+    try:
+        model = build(about)
+    except UsageError as error:
+        raise FormatError(f"{path} is damaged, or needs another release of timm: {error}") from error
     fill(model, tensors, path)
     return model, about
