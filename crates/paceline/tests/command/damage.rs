@@ -132,6 +132,15 @@ fn damaged_profiles() {
 }
 
 #[test]
+fn damaged_launch_shapes() {
+    let desk = Desk::new();
+    fuzz(&text("shapes-1.json"), 200, |bytes| {
+        desk.write("shapes.json", bytes);
+        paceline_jobs::load_shapes(&desk.path("shapes.json")).is_ok()
+    });
+}
+
+#[test]
 fn damaged_journals() {
     let desk = crate::tuning::bowl();
     let original: String = text("journal-1.jsonl").split_inclusive('\n').take(11).collect();

@@ -4,9 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::desk::{Desk, assert_close};
+use crate::desk::{Desk, assert_close, repository};
 
 pub const MODELS: [&str; 3] = ["boost", "forest", "linear"];
+
+/// The other links, losses, learners and kinds of label.
+const OTHER_MODELS: [&str; 5] = ["softmax", "tweedie", "quantile", "votes", "descent"];
 
 /// How `checkpoint-1.json` was made from `rows.csv`, with `--trees 3`.
 pub const CHECKPOINTED: &str = "--target y --features x,z,kind --depth 2 --leaves 4 --min-leaf-rows 2 --l1 0 --l2 1 \
@@ -21,9 +24,24 @@ pub fn text(name: &str) -> String {
 }
 
 #[test]
+fn every_documented_format_has_its_sample() {
+    let page = std::fs::read_to_string(repository().join("docs/formats.md")).unwrap();
+    let rows: Vec<&str> = page.lines().filter(|line| line.contains("| `paceline-")).collect();
+    assert!(rows.len() >= 9);
+    for row in rows {
+        let cells: Vec<&str> = row.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect();
+        let bytes = std::fs::read(sample(cells[5])).unwrap();
+        // In safetensors the record is a string within JSON.
+        let bare = String::from_utf8_lossy(&bytes).replace([' ', '\\', '"'], "");
+        assert!(bare.contains(&format!("format:{},", cells[2])), "{row}");
+        assert!(bare.contains(&format!("version:{}", cells[3])), "{row}");
+    }
+}
+
+#[test]
 fn stored_models_predict_what_they_always_did() {
     let desk = Desk::with(text("rows.csv"));
-    for name in MODELS {
+    for name in MODELS.into_iter().chain(OTHER_MODELS) {
         desk.write("model.json", text(&format!("{name}-1.json")));
         assert_eq!(desk.run("predict model.json data.csv"), text(&format!("{name}-1.csv")), "{name}");
     }

@@ -57,6 +57,19 @@ fn a_write_that_is_cut_short_leaves_the_old_file() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_behind_standard_output_is_an_error() {
+    let desk = Desk::with(text("rows.csv"));
+    desk.write("model.json", text("boost-1.json"));
+    for line in ["predict model.json data.csv", "eval model.json data.csv --json", "completions bash"] {
+        let full = std::fs::OpenOptions::new().write(true).open("/dev/full").unwrap();
+        let ended = desk.command(line).stdout(full).output().unwrap();
+        let said = String::from_utf8_lossy(&ended.stderr);
+        assert!(ended.status.code() == Some(1) && said.contains("cannot write"), "{line}: {said}");
+    }
+}
+
 #[test]
 fn an_export_is_not_replaced_without_its_dictionary() {
     let desk = Desk::with(csv("kind,y", 400, |row| format!("a rather long name {},{}", row % 100, row % 100 / 99)));
