@@ -127,7 +127,6 @@ impl Shape {
     pub fn peak_bytes(&self, schedule: Schedule, ranks: usize) -> u64 {
         let [variables, messages, states, entries] =
             [self.variables, self.messages, self.states, self.entries].map(|own| own as f64);
-        let model = 4.0 * messages + 8.0 * states + 8.0 * entries;
         let working = if self.is_compact && schedule != Schedule::Residual {
             let slot = 2.0 * self.message_bytes() + if schedule.has_queue() { 8.0 } else { 4.0 };
             (messages * slot + variables * (8.0 + 2.0 * self.message_bytes()) + self.table_bytes()) / ranks as f64
@@ -136,7 +135,12 @@ impl Shape {
             let copies = if schedule == Schedule::Residual { 3.0 } else { 2.0 };
             messages * (8.0 * copies * self.mean_states() + 32.0) + 32.0 * states + 32.0 * variables + 8.0 * entries
         };
-        (model + working) as u64
+        self.model_bytes().saturating_add(working as u64)
+    }
+
+    /// The part of that which the model itself takes.
+    pub fn model_bytes(&self) -> u64 {
+        (4.0 * self.messages as f64 + 8.0 * self.states as f64 + 8.0 * self.entries as f64) as u64
     }
 }
 

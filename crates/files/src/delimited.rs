@@ -25,7 +25,10 @@ pub struct Delimited {
     input: Input,
     separator: u8,
     names: Vec<String>,
-    shape: Shape,
+    /// The columns up to the last that has a name.
+    named: usize,
+    /// Whether no row of data would be spelled as the header is.
+    is_distinct: bool,
     skipped: usize,
     start: u64,
     end: u64,
@@ -51,8 +54,8 @@ impl Delimited {
         let mut records = Records::new(&input, separator, header.offset(), None)?;
         records.read(&mut Record::default())?;
         let (start, end) = (records.offset(), input.size()?);
-        let shape = Shape { named, width: names.len() };
-        Ok(Self { input, separator, names, shape, skipped, start, end })
+        let is_distinct = named > 1 && names.iter().any(|name| name.contains(char::is_alphabetic));
+        Ok(Self { input, separator, names, named, is_distinct, skipped, start, end })
     }
 
     /// The header's cells. Some may be empty or repeated.
@@ -77,7 +80,13 @@ impl Delimited {
 
     /// The records from `offset`, at which one must start. One that does not fit the header is an error.
     pub fn records(&self, offset: u64) -> Result<Records<'_>> {
-        Records::new(&self.input, self.separator, offset, Some(self.shape))
+        let header = &self.names[..if self.is_distinct { self.named } else { 0 }];
+        Records::new(
+            &self.input,
+            self.separator,
+            offset,
+            Some(Shape { named: self.named, width: self.names.len(), header }),
+        )
     }
 
     /// The first line that starts at or after `offset`. It starts a record unless it lies inside a quoted cell.

@@ -37,10 +37,23 @@ impl Input {
 
     /// The same input with gzip undone. It is recognised by content, since pipes have no extension.
     pub fn decompressed(&self) -> Result<Self> {
-        if self.head(GZIP_MAGIC.len())? != GZIP_MAGIC {
-            return Ok(self.clone());
-        }
-        Self::spooled(&self.path, &mut MultiGzDecoder::new(BufReader::new(self.open()?)))
+        self.decompressed_within(u64::MAX)
+    }
+
+    /// The same, for an input that may have `limit` bytes. No more than that is unpacked.
+    pub fn decompressed_within(&self, limit: u64) -> Result<Self> {
+        let plain = if self.head(GZIP_MAGIC.len())? == GZIP_MAGIC {
+            let text = MultiGzDecoder::new(BufReader::new(self.open()?));
+            Self::spooled(&self.path, &mut text.take(limit.saturating_add(1)))?
+        } else {
+            self.clone()
+        };
+        if plain.size()? > limit { Err(Error::TooLarge { path: self.path.clone(), limit }) } else { Ok(plain) }
+    }
+
+    /// All of it as UTF-8 text of at most `limit` bytes, with gzip undone and without its byte-order mark.
+    pub fn text(&self, limit: u64) -> Result<String> {
+        decoded(&self.path, self.decompressed_within(limit)?.head(usize::MAX)?)
     }
 
     /// The path as the user gave it, for messages.
@@ -133,7 +146,11 @@ pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// A whole UTF-8 file or pipe, without its byte-order mark.
 pub fn read_text(path: &Path) -> Result<String> {
-    let mut text = String::from_utf8(read(path)?).map_err(|_| Error::content(path, NOT_UTF8))?;
+    decoded(path, read(path)?)
+}
+
+fn decoded(path: &Path, bytes: Vec<u8>) -> Result<String> {
+    let mut text = String::from_utf8(bytes).map_err(|_| Error::content(path, NOT_UTF8))?;
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }

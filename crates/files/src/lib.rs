@@ -9,9 +9,11 @@ mod error;
 mod input;
 mod records;
 mod replace;
+mod spelling;
 
 pub use delimited::Delimited;
 pub use error::{Error, Result};
 pub use input::{Input, MAX_READ_BYTES, read, read_at_most, read_text, refuse_remote};
-pub use records::{MAX_LINE_BYTES, Record, Records};
+pub use records::{MAX_COLUMNS, MAX_LINE_BYTES, Record, Records};
 pub use replace::{Replacement, check_writable, loud, replace, replace_all};
+pub use spelling::{Decimal, is_gap, is_missing, lookalikes, looks, plain_number};

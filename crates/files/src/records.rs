@@ -10,6 +10,9 @@ use crate::{Error, Input, Result};
 /// The longest record. An unclosed quote would otherwise gather the rest of a file in memory.
 pub const MAX_LINE_BYTES: usize = 16 << 20;
 
+/// The most columns in a file.
+pub const MAX_COLUMNS: usize = 100_000;
+
 /// The cells of one line, or of several when a quoted cell holds line breaks. Reuse it to avoid allocation.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
@@ -58,9 +61,16 @@ impl Record {
     fn is_blank(&self) -> bool {
         self.cells().all(str::is_empty)
     }
+
+    /// Joining files repeats their header, with its byte-order mark.
+    fn repeats(&self, header: &[String]) -> bool {
+        let [first, rest @ ..] = header else { return false };
+        rest.iter().zip(1..).all(|(name, index)| self.cell(index) == name)
+            && self.cell(0).trim_start_matches('\u{feff}').trim_matches('"') == first
+    }
 }
 
-/// A reader of the records that start within a range of bytes. Blank ones are passed over.
+/// A reader of the records that start within a range of bytes. Blank ones and repeats of the header are passed over.
 pub struct Records<'a> {
     input: &'a Input,
     reader: BufReader<std::fs::File>,
@@ -69,18 +79,20 @@ pub struct Records<'a> {
     end: u64,
     bytes: Vec<u8>,
     ends: Vec<usize>,
-    shape: Option<Shape>,
+    shape: Option<Shape<'a>>,
 }
 
 /// How many cells a record may have: every named column, and nothing but empty cells beyond the header.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Shape {
+pub(crate) struct Shape<'a> {
     pub(crate) named: usize,
     pub(crate) width: usize,
+    /// Empty if a row of data could be spelled the same.
+    pub(crate) header: &'a [String],
 }
 
 impl<'a> Records<'a> {
-    pub(crate) fn new(input: &'a Input, separator: u8, offset: u64, shape: Option<Shape>) -> Result<Self> {
+    pub(crate) fn new(input: &'a Input, separator: u8, offset: u64, shape: Option<Shape<'a>>) -> Result<Self> {
         let mut file = input.open()?;
         file.seek(SeekFrom::Start(offset)).map_err(Error::reading(input.path()))?;
         let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
@@ -105,7 +117,7 @@ impl<'a> Records<'a> {
     pub fn read(&mut self, record: &mut Record) -> Result<bool> {
         while self.offset < self.end && self.parse(record)? {
             self.skip_while(is_line_break)?;
-            if !record.is_blank() {
+            if !record.is_blank() && !self.shape.is_some_and(|shape| record.repeats(shape.header)) {
                 self.check_shape(record)?;
                 return Ok(true);
             }
@@ -156,6 +168,10 @@ impl<'a> Records<'a> {
                     self.fault(record, format!("the line is over {limit} MiB long; look for an unclosed quote"))
                 );
             }
+            if cells > MAX_COLUMNS {
+                let problem = format!("there are more columns than the limit of {MAX_COLUMNS}; save fewer");
+                return Err(self.fault(record, problem));
+            }
             match state {
                 ReadRecordResult::Record => break,
                 ReadRecordResult::OutputFull => self.bytes.resize(self.bytes.len() * 2, 0),
@@ -176,7 +192,7 @@ impl<'a> Records<'a> {
     }
 
     fn check_shape(&self, record: &Record) -> Result<()> {
-        let Some(Shape { named, width }) = self.shape else { return Ok(()) };
+        let Some(Shape { named, width, .. }) = self.shape else { return Ok(()) };
         let found = record.width();
         let remedy = if found < named {
             "complete or delete the line"

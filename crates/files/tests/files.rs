@@ -37,6 +37,7 @@ fn dialects_give_the_clean_table() {
         "a,b,c\r1,x y,2\r3,z,4\r",
         "\u{feff}\"a\";\"b\";\"c\"\n1;\"x y\";2\n3;z;4\n",
         "a\tb\tc\n1\tx y\t2\n3\tz\t4\n",
+        "\u{feff}\"a\",b,c\n1,x y,2\n\u{feff}\"a\",b,c\n3,z,4\na,b,c\n",
         "a|b|c\n1|x y|2\n3|z|4\n",
         "sep=:\r\na:b:c\r\n1:x y:2\r\n3:z:4\r\n",
         "Sales, by region\n\na,b,c\n1,x y,2\n3,z,4\n",
@@ -58,6 +59,7 @@ fn a_header_is_not_taken_for_a_title() {
     assert_eq!(table(b"a,,c\n1,x,2\n3,y,4\n").unwrap()[0], "a||c");
     assert_eq!(table(b"#id,name\nk,x\nl,y\n").unwrap()[0], "#id|name");
     assert_eq!(table(b"a;b\n1,5;2,5\n3,5;4,5\n").unwrap(), ["a|b", "1,5|2,5", "3,5|4,5"]);
+    assert_eq!(table(b"0,1\n0,1\n2,3\n").unwrap(), ["0|1", "0|1", "2|3"]);
     assert_eq!(table(b"name\nx\n\"y, z\"\n").unwrap(), ["name", "x", "y, z"]);
 }
 
@@ -92,6 +94,8 @@ fn whole_files_are_read_within_a_limit() {
     fs::write(&path, gzip(&[b'x'; 1000])).unwrap();
     assert_eq!(read_at_most(&path, 1000).unwrap(), [b'x'; 1000]);
     assert!(read_at_most(&path, 999).unwrap_err().to_string().contains("limit of 999 bytes"));
+    assert_eq!(Input::new(&path).unwrap().text(1000).unwrap().len(), 1000);
+    assert!(Input::new(&path).unwrap().text(999).unwrap_err().to_string().contains("limit of 999 bytes"));
     fs::write(&path, "\u{feff}é").unwrap();
     assert_eq!(read_text(&path).unwrap(), "é");
     assert!(read(Path::new("s3://bucket/key")).unwrap_err().to_string().contains("s3:// paths are not supported"));

@@ -85,9 +85,13 @@ fn samples(sheet: &Sheet, system: Option<&str>) -> Result<Vec<Exchange>> {
             let number = sheet.number(row, column)?.filter(|number| *number >= 0.0);
             number.ok_or_else(|| sheet.fault(row, column, "must be a number that is not negative"))
         });
+        let whole = |number: f64, column: usize| match number.fract() == 0.0 {
+            true => Ok(number),
+            false => Err(sheet.fault(row, column, "is not a whole number; save it without thousands separators")),
+        };
         Ok(Exchange {
-            ranks: ranks? as usize,
-            bytes: bytes? as u64,
+            ranks: whole(ranks?, columns[0])? as usize,
+            bytes: whole(bytes?, columns[1])? as u64,
             seconds: time? * unit_of(&sheet.names()[columns[2]]),
         })
     };

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use foldhash::HashSet;
 use paceline_learn::binning::MOST_BINS;
 use paceline_runtime::{Cost, Worker};
-use paceline_table::{Batch, Column, Part, Purpose, Recipe, Scan, ScanOptions, Table};
+use paceline_table::{Batch, Column, Part, Purpose, Recipe, Scan, ScanOptions, Table, advised};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// The most levels of one categorical feature.
 pub const MOST_LEVELS: usize = MOST_BINS - 1;
+
+/// The most text in those levels. It stops a column of documents long before their number would.
+const MOST_LEVEL_BYTES: usize = 64 << 20;
 
 /// The most classes.
 pub const MOST_CLASSES: usize = 1000;
@@ -25,14 +29,41 @@ pub struct Findings {
     pub rows: u64,
     pub filtered_out: u64,
     pub without_target: u64,
-    /// The values of each categorical feature, in order.
-    pub levels: Vec<BTreeSet<String>>,
+    /// The values of each categorical feature.
+    pub levels: Vec<Levels>,
     /// The target's values, if it is text. Like `numbers`, it is complete only up to [`MOST_CLASSES`].
-    pub texts: BTreeSet<String>,
+    pub texts: Levels,
     /// The bits of its values, if it is numbers.
     pub numbers: BTreeSet<u64>,
     /// The least and greatest of those.
     pub range: Option<(f64, f64)>,
+}
+
+/// The distinct values of a column of text.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Levels {
+    /// In no order.
+    pub values: HashSet<String>,
+    bytes: usize,
+}
+
+impl Levels {
+    fn insert(&mut self, value: String) {
+        let bytes = value.len();
+        self.bytes += if self.values.insert(value) { bytes } else { 0 };
+    }
+
+    fn merge(&mut self, other: Self) {
+        other.values.into_iter().for_each(|value| self.insert(value));
+    }
+
+    /// A warning if two look like spellings of one.
+    pub fn spelling_warning(&self, name: &str) -> Option<String> {
+        let mut sorted: Vec<&str> = self.values.iter().map(String::as_str).collect();
+        sorted.sort_unstable();
+        let pair = paceline_files::lookalikes(sorted)?;
+        Some(format!("`{name}` has {pair}; they are learned apart, so spell them alike if they mean the same"))
+    }
 }
 
 /// A table's kept rows, counted and numbered.
@@ -65,7 +96,7 @@ impl Census {
         let purpose = if names.is_empty() { Purpose::Count } else { Purpose::Categories };
         let scan = Scan::new(&table, recipe, ScanOptions { filter: filter.clone(), purpose, keep: Vec::new() })?;
         let parts = table.own_parts();
-        let empty = Findings { levels: vec![BTreeSet::new(); names.len()], ..Findings::default() };
+        let empty = Findings { levels: vec![Levels::default(); names.len()], ..Findings::default() };
         let input_rows = parts.iter().map(|part| part.rows() as u64).sum();
         worker.superstep("count", Cost::of(input_rows, names.len() + 1, 8 * (names.len() + 1)), || {
             let own = Mutex::new(empty.clone());
@@ -122,14 +153,17 @@ struct Met {
 }
 
 impl Met {
-    fn collect(&mut self, codes: &[u32], values: &Arc<[String]>, into: &mut BTreeSet<String>, most: usize) {
+    fn collect(&mut self, codes: &[u32], values: &Arc<[String]>, into: &mut Levels, most: usize) {
         if !Arc::ptr_eq(&self.values, values) {
             *self = Self { values: values.clone(), flags: vec![false; values.len()] };
         }
         for &code in codes {
             if let Some(flag @ false) = self.flags.get_mut(code as usize) {
                 *flag = true;
-                if into.len() <= most && !into.contains(&values[code as usize]) {
+                if into.values.len() <= most
+                    && into.bytes <= MOST_LEVEL_BYTES
+                    && !into.values.contains(&values[code as usize])
+                {
                     into.insert(values[code as usize].clone());
                 }
             }
@@ -173,22 +207,35 @@ impl Findings {
         self.rows += other.rows;
         self.filtered_out += other.filtered_out;
         self.without_target += other.without_target;
-        self.levels.iter_mut().zip(other.levels).for_each(|(levels, theirs)| levels.extend(theirs));
-        if self.texts.len() + self.numbers.len() <= MOST_CLASSES {
-            self.texts.extend(other.texts);
+        self.levels.iter_mut().zip(other.levels).for_each(|(levels, theirs)| levels.merge(theirs));
+        if self.texts.values.len() + self.numbers.len() <= MOST_CLASSES {
+            self.texts.merge(other.texts);
             self.numbers.extend(other.numbers);
         }
         self.range = self.range.into_iter().chain(other.range).reduce(span);
     }
 
     fn check_levels(&self, names: &[&str]) -> Result<()> {
-        match self.levels.iter().zip(names).find(|(levels, _)| levels.len() > MOST_LEVELS) {
-            Some((_, name)) => Err(Error::data(format!(
-                "`{name}` has more than {MOST_LEVELS} distinct values, like an identifier; leave it out with --drop, \
-                 or group its values with --derive"
-            ))),
-            None => Ok(()),
+        let megabytes = MOST_LEVEL_BYTES >> 20;
+        if self.texts.bytes > MOST_LEVEL_BYTES {
+            return Err(Error::data(format!(
+                "the target's classes are over {megabytes} MiB of text; name another column"
+            )));
         }
+        for (levels, name) in self.levels.iter().zip(names) {
+            let excess = if levels.values.len() > MOST_LEVELS {
+                format!("more than {MOST_LEVELS} distinct values, like an identifier")
+            } else if levels.bytes > MOST_LEVEL_BYTES {
+                format!("more than {megabytes} MiB of distinct values, like free text")
+            } else {
+                continue;
+            };
+            let drop = advised("drop", name);
+            return Err(Error::data(format!(
+                "`{name}` has {excess}; leave it out with {drop}, or group its values with --derive"
+            )));
+        }
+        Ok(())
     }
 
     /// Fails if no row was kept. `purpose` is what they were for, such as `train on`.

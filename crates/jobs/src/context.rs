@@ -69,6 +69,8 @@ impl Run {
 pub(crate) struct Rank<'a> {
     pub worker: Worker<'a>,
     pub rehearsal: Option<Rehearsal>,
+    /// The ranks that share this process's memory.
+    pub ranks_in_process: usize,
     choice: &'a DeviceChoice,
     expectation: Option<&'a (dyn Fn(f64) + Sync)>,
     started: Instant,
@@ -91,7 +93,15 @@ impl Context<'_> {
                 _ => worker,
             };
             let (rehearsal, expectation) = (self.rehearsal, self.expectation.filter(|_| collective.rank() == 0));
-            let rank = Rank { worker, rehearsal, choice: &self.device, expectation, started: Instant::now() };
+            let ranks_in_process = if self.cluster.is_some() { 1 } else { ranks };
+            let rank = Rank {
+                worker,
+                rehearsal,
+                ranks_in_process,
+                choice: &self.device,
+                expectation,
+                started: Instant::now(),
+            };
             with_threads(threads, || job(&rank))?
         };
         match self.cluster {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 /// Distinct texts in ascending order of their bytes, so that a code depends on the values and not on where they were met.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Dictionary(Arc<[String]>);
+pub struct Dictionary(Arc<[String]>, Arc<HashMap<Box<str>, u32>>);
 
 impl Dictionary {
     /// The code of a value.
     pub fn code(&self, value: &str) -> Option<usize> {
-        self.0.binary_search_by(|known| known.as_str().cmp(value)).ok()
+        self.1.get(value).map(|&code| code as usize)
     }
 
     /// The values, by code.
@@ -23,7 +25,8 @@ impl FromIterator<String> for Dictionary {
         let mut values: Vec<String> = values.into_iter().collect();
         values.sort_unstable();
         values.dedup();
-        Self(values.into())
+        let codes = values.iter().map(|value| value.as_str().into()).zip(0..).collect();
+        Self(values.into(), Arc::new(codes))
     }
 }
 

@@ -164,7 +164,6 @@ pub(crate) fn some_of(words: impl IntoIterator<Item = impl fmt::Display>) -> Str
 }
 
 /// The end of a message about a misspelt name.
-pub(crate) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let closest = known.min_by_key(|known| strsim::damerau_levenshtein(&name.to_lowercase(), &known.to_lowercase()));
-    closest.map_or_else(String::new, |closest| format!("; the nearest is `{closest}`"))
+pub(crate) fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    paceline_table::nearest(name, known).map_or_else(String::new, |nearest| format!("; did you mean `{nearest}`?"))
 }

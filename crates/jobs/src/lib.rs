@@ -17,6 +17,7 @@ mod explain;
 mod export;
 pub mod forecast;
 pub mod infer;
+mod memory;
 mod model;
 pub mod options;
 mod ordered;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::error::nearest;
+use crate::error::suggestion;
 use crate::{Error, Result};
 
 /// Calls `$then!` with every option, as `field "flag" "VALUE": kind(type) [learners] {requirement};`.
@@ -296,7 +296,7 @@ macro_rules! declare {
                 match flag {
                     $($flag => by_kind!(set $kind self.$field, <$type>::read(flag, text)?),)*
                     _ => {
-                        let advice = nearest(flag, DECLARATIONS.iter().map(|declared| declared.flag));
+                        let advice = suggestion(flag, DECLARATIONS.iter().map(|declared| declared.flag));
                         return Err(Error::usage(format!("there is no option `{flag}`{advice}")));
                     }
                 }

@@ -1,16 +1,15 @@
 //! From a table's batches to a learner's: categories become codes, and labels become class numbers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use paceline_learn::rows::{Batch, FeatureKind, RowSource};
+use paceline_runtime::Worker;
 use paceline_runtime::random::{Stream, threshold};
-use paceline_runtime::{Reduce, Worker};
 use paceline_table::{Column, Part, Purpose, Recipe, Scan, ScanOptions};
 
-use crate::census::Census;
+use crate::census::{Census, gather};
 use crate::error::some_of;
 use crate::{Dictionary, Error, Labels, Result};
 
@@ -56,7 +55,8 @@ impl Encoding {
 /// Encodes batches, and counts the rows whose category it does not know.
 pub struct Encoder<'a> {
     encoding: &'a Encoding,
-    unknown: Vec<AtomicU64>,
+    /// For each feature, how many, and the least of their values.
+    unknown: Vec<Mutex<(u64, String)>>,
 }
 
 /// For each column of one part, its current local dictionary and the code of each entry.
@@ -64,7 +64,7 @@ pub struct Translations(Vec<(Arc<[String]>, Vec<f64>)>);
 
 impl<'a> Encoder<'a> {
     pub fn new(encoding: &'a Encoding) -> Self {
-        Self { encoding, unknown: encoding.dictionaries.iter().map(|_| AtomicU64::new(0)).collect() }
+        Self { encoding, unknown: encoding.dictionaries.iter().map(|_| Mutex::default()).collect() }
     }
 
     pub fn translations(&self) -> Translations {
@@ -77,9 +77,14 @@ impl<'a> Encoder<'a> {
             batch.features.into_iter().zip(&self.encoding.dictionaries).zip(&mut translations[1..]).zip(&self.unknown);
         let features = columns.map(|(((column, dictionary), translation), unknown)| match (column, dictionary) {
             (Column::Categories { codes, values }, Some(dictionary)) => {
-                let (codes, strangers) = translate(&codes, &values, dictionary, translation);
-                unknown.fetch_add(strangers, Ordering::Relaxed);
-                codes
+                let (own, strangers) = translate(&codes, &values, dictionary, translation);
+                if strangers > 0 {
+                    let lost = codes.iter().zip(&own).filter(|(_, own)| own.is_nan());
+                    let least = lost.filter_map(|(&code, _)| values.get(code as usize)).min();
+                    let mut unknown = unknown.lock().unwrap_or_else(PoisonError::into_inner);
+                    add_unknown(&mut unknown, (strangers, least.cloned().unwrap_or_default()));
+                }
+                own
             }
             (Column::Numbers(numbers), _) => numbers,
             (Column::Categories { .. }, None) => {
@@ -122,18 +127,33 @@ impl<'a> Encoder<'a> {
 
     /// A warning for each feature in which any rank has met unknown categories.
     pub fn warnings(&self, worker: &Worker) -> Result<Vec<String>> {
-        let mut counts: Vec<i64> = self.unknown.iter().map(|count| count.load(Ordering::Relaxed) as i64).collect();
-        worker.all_reduce(&mut counts, Reduce::Sum)?;
-        let features = self.encoding.recipe.features().iter().zip(counts).filter(|(_, count)| *count > 0);
-        let warning = |(feature, count): (&paceline_table::Feature, i64)| {
-            let rows = if count == 1 { "row has" } else { "rows have" };
+        let own = self.unknown.iter().map(|own| own.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let own: Vec<_> = own.enumerate().filter(|(_, (count, _))| *count > 0).collect();
+        let mut all = BTreeMap::<usize, (u64, String)>::new();
+        for (feature, unknown) in gather(&own, worker)?.into_iter().flatten() {
+            add_unknown(all.entry(feature).or_default(), unknown);
+        }
+        let warning = |(feature, (count, example)): (usize, (u64, String))| {
+            let (name, looks) = (&self.encoding.recipe.features()[feature].name, paceline_files::looks(&example));
+            let mut known = self.encoding.dictionaries[feature].iter().flat_map(|known| known.values().iter());
+            let alike = known.find(|known| paceline_files::looks(known) == looks);
             format!(
-                "{count} {rows} a value of `{}` that was not seen in training, which is scored as missing",
-                feature.name
+                "{count} {} a value of `{name}` that was not seen in training, which is scored as missing: {}`{example:.80}`{}",
+                if count == 1 { "row has" } else { "rows have" },
+                if count == 1 { "" } else { "for one, " },
+                alike.map_or_else(String::new, |alike| format!(", which training spelled `{alike:.80}`"))
             )
         };
-        Ok(features.map(warning).collect())
+        Ok(all.into_iter().map(warning).collect())
     }
+}
+
+/// Keeps the least example, so that it does not depend on threads or ranks.
+fn add_unknown(all: &mut (u64, String), (count, example): (u64, String)) {
+    if all.0 == 0 || example < all.1 {
+        all.1 = example;
+    }
+    all.0 += count;
 }
 
 /// The model's codes for a column's, NaN for missing and unknown ones, and the number of the unknown.

@@ -1,5 +1,6 @@
 //! Reading the files that `scale` and `compare` take, which may be traces or other programs' timings.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use paceline_files::Input;
@@ -45,8 +46,10 @@ pub fn read_timings(paths: &[PathBuf], columns: &Columns) -> Result<Timings> {
 pub fn compare(files: &[(PathBuf, Peaks)], options: &KernelOptions) -> Result<Comparison> {
     let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let (mut traces, mut tables, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    let mut stems = HashMap::<String, usize>::new();
+    files.iter().for_each(|(path, _)| *stems.entry(stem(path)).or_default() += 1);
     for (path, peaks) in files {
-        let is_unique = files.iter().filter(|(other, _)| stem(other) == stem(path)).count() == 1;
+        let is_unique = stems[&stem(path)] == 1;
         let (name, input) = (if is_unique { stem(path) } else { path.display().to_string() }, Input::new(path)?);
         if scale::is_trace(&input)? {
             let mut trace = trace_in(&input)?;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cell::number::{self, Decimal, Shape};
+use crate::cell::stamp::Stamp;
 use crate::cell::{self, time};
 use crate::values::Kind;
 
@@ -65,7 +66,13 @@ pub(crate) struct Census {
     pub(crate) has_clock: bool,
     /// The numbers and times before the first word.
     pub(crate) lead: u64,
+    /// The cells that were counted without being looked at.
+    pub(crate) assumed: u64,
     counts: [u64; 6],
+    /// Whether some cell of a class differs from its first.
+    varies: [bool; 6],
+    /// Whether some number is not the kind of [`Stamp`] that the first is.
+    lacks_stamp: bool,
     first_of_class: [Option<Box<Example>>; 6],
     first_with_clue: [Option<Box<Example>>; 7],
 }
@@ -104,11 +111,27 @@ impl Census {
         self.first_with_clue[clue as usize].as_deref()
     }
 
+    /// Whether the cells of a class are not all the same.
+    pub(crate) fn varies(&self, class: Class) -> bool {
+        self.varies[class as usize]
+    }
+
+    /// The kind of time that every number could stand for.
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        Stamp::of(&self.first(Class::Number).filter(|_| !self.lacks_stamp)?.cell)
+    }
+
     #[inline]
     pub(crate) fn observe(&mut self, cell: &str, row: u64) {
         let Some((class, clue)) = self.classify(cell) else { return };
         let example = || Box::new(Example { row, cell: cell.chars().take(200).collect() });
-        self.first_of_class[class as usize].get_or_insert_with(example);
+        let first = self.first_of_class[class as usize].get_or_insert_with(example);
+        if !self.varies[class as usize] {
+            self.varies[class as usize] = first.cell != cell;
+        }
+        if class == Class::Number && !self.lacks_stamp {
+            self.lacks_stamp = Stamp::of(cell).is_none_or(|stamp| Some(stamp) != Stamp::of(&first.cell));
+        }
         if let Some(clue) = clue {
             self.first_with_clue[clue as usize].get_or_insert_with(example);
         }
@@ -119,12 +142,18 @@ impl Census {
     /// Counts `rows` more cells of one class without looking at them.
     pub(crate) fn assume(&mut self, class: Class, rows: u64) {
         self.counts[class as usize] += rows;
+        self.assumed += rows;
     }
 
     /// Adds the census of the rows that start at `first_row`, which directly follow these.
     pub(crate) fn append(&mut self, later: Self, first_row: u64) {
         if self.count(Class::Word) == 0 {
             self.lead += later.lead;
+        }
+        self.lacks_stamp |= later.lacks_stamp || self.stamp().zip(later.stamp()).is_some_and(|(a, b)| a != b);
+        for class in 0..self.varies.len() {
+            let firsts = self.first_of_class[class].as_ref().zip(later.first_of_class[class].as_ref());
+            self.varies[class] |= later.varies[class] || firsts.is_some_and(|(a, b)| a.cell != b.cell);
         }
         self.carrier = self.carrier.max(later.carrier);
         self.has_clock |= later.has_clock;

@@ -30,6 +30,7 @@ mod values;
 pub use batch::{Batch, Column, Kept, MISSING_CODE};
 pub use error::{Error, Fault, Result};
 pub use expression::check_predicate;
+pub use names::{advised, nearest};
 pub use opening::Opening;
 pub use output::{Chunk, Encoder, Output, OutputColumn, OutputKind, write_table};
 pub use recipe::{Feature, Recipe, RecipeOptions, StoredRecipe};

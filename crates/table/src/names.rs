@@ -39,6 +39,19 @@ impl Names {
         self.matches(name).iter().copied().find(|&index| self.names[index] == name.trim())
     }
 
+    /// A list that was split at commas, with each name that holds commas of its own put together again.
+    pub(crate) fn rejoined(&self, pieces: &[String]) -> Vec<String> {
+        const MOST_PIECES: usize = 8;
+        let (mut names, mut rest) = (Vec::new(), pieces);
+        while !rest.is_empty() {
+            let is_name = |count: &usize| self.find(&rest[..*count].join(",")).is_some();
+            let count = (2..=rest.len().min(MOST_PIECES)).rev().find(is_name).unwrap_or(1);
+            names.push(rest[..count].join(","));
+            rest = &rest[count..];
+        }
+        names
+    }
+
     /// The names that differ from `name` at most in case.
     pub(crate) fn matches(&self, name: &str) -> &[usize] {
         self.by_fold.get(&fold(name)).map_or(&[], Vec::as_slice)
@@ -56,7 +69,7 @@ impl<'a> FromIterator<&'a str> for Names {
 }
 
 /// The candidate that `name` is most likely a slip for.
-pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wanted = fold(name);
     let likeness = |candidate: &str| {
         let candidate = fold(candidate);
@@ -67,6 +80,16 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
     let plausible = candidates.into_iter().filter(|candidate| candidate.len().max(wanted.len()) < 256);
     let scored = plausible.map(|candidate| (likeness(candidate), candidate)).filter(|(score, _)| *score >= 0.5);
     scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, candidate)| candidate)
+}
+
+/// An option and its value in a message, as they would be typed into a shell.
+pub fn advised(flag: &str, value: &str) -> String {
+    let gap = if value.starts_with('-') { '=' } else { ' ' };
+    let option = match value.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
+        true => format!("--{flag}{gap}{value}"),
+        false => format!("--{flag}{gap}'{}'", value.replace('\'', r"'\''")),
+    };
+    format!("`{:.400}`", option.replace(char::is_control, " "))
 }
 
 /// The nearest name, or else the first few.

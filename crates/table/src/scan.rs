@@ -104,6 +104,7 @@ impl Scan {
             return Err(Error::Options("predictions are made for every row, so they take no filter".into()));
         }
         results.filter = filter.map(|text| Compiler::new(&mut program, &mut binding, &text).predicate()).transpose()?;
+        let keep = table.schema().names.rejoined(&keep);
         let kept = keep.iter().map(|name| binding.kept(&mut program, name)).collect::<Result<Vec<_>>>()?;
         let kept_columns;
         (kept_columns, results.kept) = kept.into_iter().unzip();

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use crate::cell::Style;
 use crate::cell::number::Decimal;
+use crate::cell::stamp::Stamp;
 use crate::cell::time::Order;
 use crate::census::{Carrier, Census, Class, Clue, Declared, Example};
 use crate::error::Quoted;
@@ -27,6 +28,15 @@ pub(crate) struct TableColumn {
     pub(crate) carrier: Carrier,
     /// A saved row index or the like, which is a feature only if asked for.
     pub(crate) incidental: bool,
+    pub(crate) doubt: Option<Doubt>,
+}
+
+/// Why a column's type may not be the one that was meant. It becomes a warning if the column is learned from.
+pub(crate) enum Doubt {
+    /// Every number could stand for a time, as this one does.
+    Stamps(Stamp, String),
+    /// The format says text, but most values are numbers. It holds the first that is not.
+    Numbers(Option<String>),
 }
 
 /// Why a column has no type. It becomes an error only if the column is used.
@@ -92,7 +102,8 @@ impl TableColumn {
         });
         let carrier = members.iter().map(|member| member.census.carrier).max().unwrap_or_default();
         let incidental = members.iter().all(|member| shards[member.shard].columns[member.position].incidental);
-        Self { places, kind, carrier, incidental }
+        let doubt = kind.as_ref().ok().and_then(|kind| doubt(members, (*kind)?));
+        Self { places, kind, carrier, incidental, doubt }
     }
 }
 
@@ -132,14 +143,44 @@ fn kind(members: &[Member]) -> Result<Option<Kind>, Flaw> {
         _ => None,
     });
     let changes_type = filled.iter().any(|member| member.census.lead >= TYPE_SETTING_ROWS);
+    let varies = |class| {
+        let mut firsts = filled.iter().filter_map(|member| member.census.first(class)).map(|first| &first.cell);
+        filled.iter().any(|member| member.census.varies(class)) || firsts.next().is_some_and(|a| firsts.any(|b| a != b))
+    };
+    // One word among numbers marks the missing ones, however often it comes.
+    let has_one_word = words > 0 && !varies(Class::Word) && (varies(Class::Number) || varies(Class::Time));
     let (usual, plural) = match typed {
-        None if (numbers + times + dressed) * 2 < total && !changes_type => return Ok(Some(Kind::Text)),
+        None if (numbers + times + dressed) * 2 < total && !changes_type && !has_one_word => {
+            return Ok(Some(Kind::Text));
+        }
         Some(Kind::Boolean) => (Class::Boolean, "booleans"),
         Some(Kind::Date | Kind::Timestamp) => (Class::Time, "dates"),
         None if times > numbers => (Class::Time, "dates"),
         _ => (Class::Number, "numbers"),
     };
     Err(stray(&filled, usual, plural, count(usual)))
+}
+
+fn doubt(members: &[Member], kind: Kind) -> Option<Doubt> {
+    let censuses = || members.iter().map(|member| member.census).filter(|census| census.present() > 0);
+    let first = |class| censuses().find_map(|census| Some(census.first(class)?.cell.clone()));
+    match kind {
+        Kind::Number => {
+            let stamp = censuses().next()?.stamp()?;
+            censuses()
+                .all(|census| census.stamp() == Some(stamp))
+                .then_some(Doubt::Stamps(stamp, first(Class::Number)?))
+        }
+        Kind::Text if censuses().all(|census| census.declared == Declared::Text) => {
+            let numbers: u64 = censuses().map(|census| census.count(Class::Number)).sum();
+            let seen: u64 = censuses().map(|census| census.present() - census.assumed).sum();
+            let stray = first(Class::Word).or_else(|| first(Class::Dressed));
+            // Whole numbers alone are codes, which is why they were stored as text.
+            let has_fractions = censuses().any(|census| census.carrier == Carrier::Float);
+            (numbers * 2 > seen && (stray.is_some() || has_fractions)).then_some(Doubt::Numbers(stray))
+        }
+        _ => None,
+    }
 }
 
 /// The first value that is not of the column's usual class.
@@ -222,9 +263,17 @@ struct Habit {
 impl Habit {
     fn of(shard: &Shard) -> Self {
         let censuses = shard.columns.iter().map(|column| &column.census);
-        let numeric = censuses.filter(|census| census.count(Class::Word) == 0);
-        Self { clues: Clues::of(numeric), separator: shard.separator() }
+        Self {
+            clues: Clues::of(censuses.filter(|census| census.count(Class::Word) == 0)),
+            separator: shard.separator(),
+        }
     }
+}
+
+/// The decimal mark of each column of a lone file of measurements, where words among numbers mark the failed ones.
+pub(crate) fn decimal_marks(censuses: &[Census], separator: u8) -> Vec<Option<Decimal>> {
+    let habit = Habit { clues: Clues::of(censuses), separator: Some(separator) };
+    censuses.iter().map(|census| Clues::of([census])).map(|here| decimal(here, here, habit)).collect()
 }
 
 /// The column's own cells decide; failing that the file's other columns, and then the same column in other files.

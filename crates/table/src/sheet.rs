@@ -1,18 +1,21 @@
 //! A small table of measurements, held whole as text.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use paceline_files::{Delimited, Input, Record};
+use paceline_files::{Delimited, Input, Record, lookalikes, looks};
 
 use crate::cell::number::{self, Decimal, Shape};
-use crate::cell::{is_gap, is_missing};
+use crate::cell::{boolean, is_gap, is_missing, is_total, spell_boolean, total_problem};
+use crate::census::Census;
 use crate::error::Quoted;
 use crate::names::{Names, unknown_column};
+use crate::schema::decimal_marks;
 use crate::{Error, Result};
 
-/// The largest file that is held as a sheet, after unpacking.
-const MOST_BYTES: u64 = 256 << 20;
+const DOUBTFUL: &str = "may hold a decimal mark or thousands; save the numbers with a decimal point, commas between \
+                        cells and no thousands separators";
 
 /// Rows of text under names. Numbers and names are read as in any other table.
 #[derive(Clone, Debug)]
@@ -27,6 +30,9 @@ pub struct Sheet {
 }
 
 impl Sheet {
+    /// The largest file that is held as a sheet, after unpacking.
+    pub const MOST_BYTES: u64 = 256 << 20;
+
     /// Reads a CSV file or one of its kin. Columns without a name are left out.
     pub fn read(path: &Path) -> Result<Self> {
         Self::from_input(&Input::new(path)?)
@@ -34,19 +40,19 @@ impl Sheet {
 
     /// The same for an input that is already open.
     pub fn from_input(input: &Input) -> Result<Self> {
-        let file = Delimited::open(input)?;
-        if file.body().end > MOST_BYTES {
-            return Err(paceline_files::Error::TooLarge { path: input.path().into(), limit: MOST_BYTES }.into());
-        }
+        let file = Delimited::open(&input.decompressed_within(Self::MOST_BYTES)?)?;
         let named: Vec<usize> = (0..file.names().len()).filter(|&column| !file.names()[column].is_empty()).collect();
         let header: Vec<&str> = named.iter().map(|&column| file.names()[column].as_str()).collect();
         let (mut records, mut record, mut rows) = (file.records(file.body().start)?, Record::default(), Vec::new());
+        let mut censuses = vec![Census::default(); named.len()];
         while records.read(&mut record)? {
-            let cells: Vec<String> = named.iter().map(|&column| record.cell(column).to_owned()).collect();
-            // Joining files repeats their header.
-            if cells != header {
-                rows.push((record.offset(), cells));
+            // A rule of dashes, or a row of units for columns that have none.
+            if named.len() > 1 && record.cells().all(|cell| cell.bytes().all(|byte| byte == b'-')) {
+                continue;
             }
+            let cells: Vec<String> = named.iter().map(|&column| record.cell(column).to_owned()).collect();
+            censuses.iter_mut().zip(&cells).for_each(|(census, cell)| census.observe(cell, rows.len() as u64));
+            rows.push((record.offset(), cells));
         }
         let mut sheet = Self::new(input.path().display(), &header, rows);
         if let Some(twice) = (0..header.len()).find(|&column| sheet.names.find(header[column]) != Some(column)) {
@@ -55,10 +61,15 @@ impl Sheet {
                 format!("two columns are named {}; rename one", Quoted(header[twice])),
             ));
         }
-        let shown: Vec<Option<Decimal>> = (0..header.len()).map(|column| sheet.shown_mark(column)).collect();
-        let has_commas = shown.contains(&Some(Decimal::Comma)) && !shown.contains(&Some(Decimal::Point));
-        sheet.marks = shown.into_iter().map(|mark| mark.or(has_commas.then_some(Decimal::Comma))).collect();
+        let marks = decimal_marks(&censuses, file.separator()).into_iter().enumerate();
+        // A column with both marks keeps its first, and the other's cells are refused.
+        sheet.marks = marks.map(|(column, mark)| mark.or_else(|| sheet.shown_mark(column))).collect();
         sheet.file = Some(file.clone());
+        let total = |row: usize| sheet.rows[row].1.iter().find(|cell| !cell.is_empty()).filter(|cell| is_total(cell));
+        let first_total = (0..sheet.rows()).find_map(|row| Some((row, total(row)?)));
+        if let Some((row, label)) = first_total.filter(|(row, _)| row + 1 == sheet.rows()) {
+            return Err(Error::input(sheet.place(row), total_problem(label)));
+        }
         Ok(sheet)
     }
 
@@ -83,9 +94,17 @@ impl Sheet {
         self.rows.len()
     }
 
-    /// The column of this name, in any letter case.
+    /// The column of this name, in any letter case. Failing that, the one with its words: `Time (ms)` for `time_ms`.
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.names.find(name)
+        let words = |name: &str| {
+            let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            words.map(str::to_lowercase).collect::<Vec<_>>()
+        };
+        self.names.find(name).or_else(|| {
+            let wanted = words(name);
+            let mut alike = (0..self.names().len()).filter(|&column| words(&self.names()[column]) == wanted);
+            alike.next().filter(|_| alike.next().is_none())
+        })
     }
 
     /// The same, or an error that suggests the nearest.
@@ -93,9 +112,10 @@ impl Sheet {
         self.find(name).ok_or_else(|| unknown_column(name, self.names()))
     }
 
-    /// A cell's text. A number has one spelling, however it was written.
+    /// A cell's text. A number or a truth value has one spelling, however it was written.
     pub fn text(&self, row: usize, column: usize) -> Cow<'_, str> {
-        number::canonical(&self.rows[row].1[column], self.marks[column].or(Some(Decimal::Point)))
+        let cell = &self.rows[row].1[column];
+        boolean(cell).map_or_else(|| number::canonical(cell, self.marks[column]), |truth| spell_boolean(truth).into())
     }
 
     /// Whether a cell holds `text`, in any letter case or spelling of a number.
@@ -103,20 +123,40 @@ impl Sheet {
         self.text(row, column).to_lowercase() == number::canonical(text.trim(), Some(Decimal::Point)).to_lowercase()
     }
 
+    /// Whether a cell is empty, or stands for a missing number.
+    pub fn is_missing(&self, row: usize, column: usize) -> bool {
+        let cell = &self.rows[row].1[column];
+        is_missing(cell) || is_gap(cell)
+    }
+
+    /// Checks a column of settings, which is read as [`text`](Self::text). A number that could be either of two is an
+    /// error, and a likely slip gives a warning.
+    pub fn check_settings(&self, column: usize) -> Result<Option<String>> {
+        if let Some(row) = (0..self.rows()).find(|&row| self.is_doubtful(row, column)) {
+            return Err(self.fault(row, column, DOUBTFUL));
+        }
+        let filled = (0..self.rows()).filter(|&row| !self.is_missing(row, column));
+        let (numbers, words): (Vec<_>, Vec<_>) =
+            filled.partition(|&row| number::shape(&self.rows[row].1[column]).is_some());
+        if let Some(&row) = words.first().filter(|_| numbers.len() > words.len()) {
+            return Ok(Some(
+                self.fault(row, column, "stands among numbers, so they are choices with no order").to_string(),
+            ));
+        }
+        let words: BTreeSet<_> = words.into_iter().map(|row| self.text(row, column)).collect();
+        let pair = lookalikes(words.iter().map(AsRef::as_ref));
+        Ok(pair.map(|pair| {
+            format!("{}: {} has {pair}; they count as two values", self.label, Quoted(&self.names()[column]))
+        }))
+    }
+
     /// A cell's finite number, or `None` if it is missing.
     pub fn number(&self, row: usize, column: usize) -> Result<Option<f64>> {
-        let cell = &self.rows[row].1[column];
-        if is_missing(cell) || is_gap(cell) {
-            return Ok(None);
-        }
-        let problem = match (number::shape(cell), self.marks[column]) {
-            (Some(Shape::Either(Decimal::Comma)), None) => {
-                "may hold a decimal comma or thousands; write it with a point"
-            }
-            (_, mark) => match number::parse(cell, mark.or(Some(Decimal::Point))) {
-                Some(number) if number.is_finite() => return Ok(Some(number)),
-                _ => "is not a number like the others; correct it, or leave the cell empty",
-            },
+        let problem = match number::parse(&self.rows[row].1[column], self.marks[column]) {
+            Some(number) if number.is_finite() => return Ok(Some(number)),
+            _ if self.is_missing(row, column) => return Ok(None),
+            _ if self.is_doubtful(row, column) => DOUBTFUL,
+            _ => "is not a number like the others; correct it, or leave the cell empty",
         };
         Err(self.fault(row, column, problem))
     }
@@ -124,10 +164,19 @@ impl Sheet {
     /// What each row measured, or `None` where the measurement failed: its cell is empty or a word, or a column named
     /// `status` does not say that it went well.
     pub fn outcomes(&self, column: usize) -> Result<Vec<Option<f64>>> {
-        const WELL: [&str; 8] = ["ok", "correct", "success", "complete", "completed", "true", "0", ""];
+        const WELL: &str = "ok correct success successful succeeded complete completed done finished pass passed valid \
+                            true 0";
+        const UNITS: [&str; 10] = ["s", "sec", "seconds", "ms", "msec", "us", "µs", "ns", "min", "%"];
+        let first = self.rows.first().map_or("", |(_, cells)| cells[column].trim_matches(['(', ')', '[', ']']));
+        if UNITS.contains(&first) {
+            return Err(self.fault(0, column, "is a unit; end the column's name with it, and delete the row"));
+        }
         let status = self.find("status").filter(|&status| status != column);
         let outcome = |row: usize| {
-            let failed = status.is_some_and(|status| !WELL.iter().any(|word| self.holds(row, status, word)));
+            let failed = status.is_some_and(|status| {
+                let said = looks(&self.text(row, status));
+                !said.is_empty() && !WELL.split(' ').any(|word| word == said)
+            });
             let is_word = !self.rows[row].1[column].contains(|c: char| c.is_ascii_digit());
             if failed || is_word { Ok(None) } else { self.number(row, column) }
         };
@@ -136,11 +185,20 @@ impl Sheet {
 
     /// An error that names a cell's place and quotes it before `problem`.
     pub fn fault(&self, row: usize, column: usize, problem: &str) -> Error {
-        let (at, cells) = &self.rows[row];
-        let line = self.file.as_ref().map_or(*at, |file| file.line_at(*at).unwrap_or(0));
-        let place = if line == 0 { self.label.clone() } else { format!("{}, line {line}", self.label) };
-        let problem = format!("{} {problem}", Quoted(&cells[column]));
-        Error::Column { place, name: self.names()[column].clone(), problem }
+        let problem = format!("{} {problem}", Quoted(&self.rows[row].1[column]));
+        Error::Column { place: self.place(row), name: self.names()[column].clone(), problem }
+    }
+
+    fn place(&self, row: usize) -> String {
+        let at = self.rows[row].0;
+        match self.file.as_ref().map_or(at, |file| file.line_at(at).unwrap_or(0)) {
+            0 => self.label.clone(),
+            line => format!("{}, line {line}", self.label),
+        }
+    }
+
+    fn is_doubtful(&self, row: usize, column: usize) -> bool {
+        self.marks[column].is_none() && matches!(number::shape(&self.rows[row].1[column]), Some(Shape::Either(_)))
     }
 
     fn shown_mark(&self, column: usize) -> Option<Decimal> {

@@ -9,9 +9,6 @@ use crate::opening::even_share;
 use crate::schema::{Flaw, Schema};
 use crate::{Error, Opening, Result, Source};
 
-/// The most columns in a file.
-pub(crate) const MAX_COLUMNS: usize = 100_000;
-
 /// A source whose schema and row count are known. Clones share it.
 #[derive(Clone)]
 pub struct Table(Arc<Opened>, Option<f64>);

@@ -156,9 +156,14 @@ impl Texts {
         self.values.get(self.codes[row] as usize).map(String::as_str)
     }
 
-    /// Computes once for each distinct value, then spreads the results over the rows.
-    pub(crate) fn spread<T: Copy>(&self, missing: T, compute: impl FnMut(&String) -> T) -> Vec<T> {
-        let results: Vec<T> = self.values.iter().map(compute).collect();
+    /// Computes once for each distinct value that a row has, then spreads the results over the rows.
+    pub(crate) fn spread<T: Copy>(&self, missing: T, mut compute: impl FnMut(&String) -> T) -> Vec<T> {
+        let mut is_used = vec![self.values.len() <= self.codes.len(); self.values.len()];
+        if self.values.len() > self.codes.len() {
+            self.codes.iter().filter(|&&code| code != MISSING_CODE).for_each(|&code| is_used[code as usize] = true);
+        }
+        let each = self.values.iter().zip(is_used);
+        let results: Vec<T> = each.map(|(value, is_used)| if is_used { compute(value) } else { missing }).collect();
         self.codes.iter().map(|&code| results.get(code as usize).copied().unwrap_or(missing)).collect()
     }
 }

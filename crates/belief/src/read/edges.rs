@@ -1,13 +1,13 @@
 //! Edge lists: SNAP's, CSV, Matrix Market and Credo's.
 
-use paceline_files::Input;
+use paceline_files::{Decimal, Input, is_missing, lookalikes};
 use paceline_runtime::Worker;
 use rayon::prelude::*;
 
 use super::ids::Words;
 use super::nodes::{self, Labels, Priors, States};
 use super::rows::{Role, Rows, whole};
-use super::{Coupling, DEFAULT_COUPLING, Files, Loaded, at_line, content, extension, room_for, weight};
+use super::{Coupling, DEFAULT_COUPLING, Files, Loaded, at_line, content, extension, room_for, under};
 use crate::error::quoted;
 use crate::pairs::{MOST_STATES, is_symmetric};
 use crate::{Error, Finding, Graph, Model, Names, PairGraph, Result, Shape, StateNames, VariableNames};
@@ -124,7 +124,7 @@ impl<'a> List<'a> {
     fn read(&self, words: &mut Words, worker: &Worker) -> Result<Edges> {
         let each = |(own, words): &mut (Edges, Words), cells: &[&str]| {
             if cells.len() != self.width && (self.entries > 0 || !(2..self.width).contains(&cells.len())) {
-                return Err(format!("there are {} cells where the first edge has {}", cells.len(), self.width));
+                return Err(format!("the first edge has {} cells, and this line {}", self.width, cells.len()));
             }
             let ends = [words.key(cells[0])?, words.key(cells[1])?];
             if let Some((nodes, _)) =
@@ -138,7 +138,7 @@ impl<'a> List<'a> {
             }
             own.ends.push(ends);
             for cell in &cells[2..2 + self.entries] {
-                own.matrices.push(weight(cell)?);
+                own.matrices.push(self.rows.weight(cell)?);
             }
             match self.entries > 0 && own.matrices[own.matrices.len() - self.entries..].iter().all(|&own| own == 0.0) {
                 true => Err("every entry of the matrix is zero, so nothing is possible".into()),
@@ -210,11 +210,21 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
             own.display(),
             path.display()
         ));
+    } else if let VariableNames::Words(names) = &variables {
+        let mut alone = names.iter().zip(&is_joined).filter(|(_, is_joined)| !**is_joined);
+        warnings.extend(alone.next().map(|(name, _)| {
+            let others = match alone.count() {
+                0 => String::new(),
+                more => format!(", nor have {more} more"),
+            };
+            format!(
+                "the node {} has no edge in {}{others}; check that the files spell it alike",
+                quoted(name),
+                path.display()
+            )
+        }));
     }
-    warnings.extend(
-        stray_word(&variables)
-            .map(|word| format!("most nodes are numbers, but {} is taken as a node too", quoted(word))),
-    );
+    warnings.extend(doubtful_name(&variables));
     if states.count == Some(1) {
         warnings.push("the files give each node one state, so there is nothing to infer".into());
     }
@@ -255,11 +265,24 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
     Ok(Loaded { model: Model { graph: Graph::Pairs(graph), names }, labels, warnings })
 }
 
-/// A word among numbers is more likely a gap or a second header than a node.
-fn stray_word(variables: &VariableNames) -> Option<&String> {
+/// A warning if some name is likely to be a gap, or another spelling of a node.
+fn doubtful_name(variables: &VariableNames) -> Option<String> {
     let VariableNames::Words(names) = variables else { return None };
-    let mut words = names.iter().filter(|name| name.parse::<i128>().is_err());
-    words.next().filter(|_| 2 * (1 + words.count()) < names.len())
+    let words = || names.iter().map(String::as_str).filter(|name| name.parse::<i128>().is_err());
+    let is_grouped = |word: &str| {
+        let mut readings = [Decimal::Point, Decimal::Comma].into_iter().filter_map(|mark| under(word, mark));
+        readings.any(|number| number.fract() == 0.0 && (1e3..1e9).contains(&number)) && !word.contains(['e', 'E'])
+    };
+    let first = quoted(words().next()?);
+    if words().all(is_grouped) {
+        Some(format!("{first} is taken as a name, not as a number; save the nodes without thousands separators"))
+    } else if 2 * words().count() < names.len() {
+        Some(format!("most nodes are numbers, but {first} is taken as a node too"))
+    } else if let Some(gap) = words().find(|word| is_missing(word)) {
+        Some(format!("{} is taken as a node; delete its lines if it stands for a missing one", quoted(gap)))
+    } else {
+        lookalikes(words()).map(|pair| format!("{pair}, are taken as two nodes"))
+    }
 }
 
 impl Edges {

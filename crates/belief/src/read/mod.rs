@@ -15,7 +15,7 @@ mod xmlbif;
 
 use std::path::{Path, PathBuf};
 
-use paceline_files::Input;
+use paceline_files::{Decimal, Input, plain_number};
 use paceline_runtime::Worker;
 
 pub use self::observations::evidence;
@@ -148,18 +148,26 @@ fn room_for(bytes: u64) -> usize {
     ((1 << 22) + 64 * bytes).min(1 << 31) as usize
 }
 
-/// A number in a cell that has been split off already, so that a comma can only be a decimal one.
+/// A number in a cell that has been split off already, so that a lone comma is a decimal one.
 #[inline]
 fn number(text: &str) -> Option<f64> {
-    fast_float2::parse(text)
-        .ok()
-        .or_else(|| fast_float2::parse(text.replacen(',', ".", 1).replacen('\u{2212}', "-", 1)).ok())
+    fast_float2::parse(text).ok().or_else(|| under(text, Decimal::Comma)).or_else(|| under(text, Decimal::Point))
+}
+
+/// A number with this decimal mark, and perhaps with digits in groups.
+fn under(text: &str, mark: Decimal) -> Option<f64> {
+    fast_float2::parse(plain_number(text, mark)?).ok()
 }
 
 /// A table's entry.
 #[inline]
 fn weight(text: &str) -> Result<f64, String> {
-    match number(text) {
+    checked_weight(number(text), text)
+}
+
+#[inline]
+fn checked_weight(number: Option<f64>, text: &str) -> Result<f64, String> {
+    match number {
         Some(value) if (0.0..f64::INFINITY).contains(&value) => Ok(value),
         Some(value) => crate::error::check_weights(&[value]).map(|()| value),
         None => Err(format!("{} is not a number", crate::error::quoted(text))),
@@ -180,12 +188,7 @@ fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Error {
 
 /// The whole text of a format that is always small.
 fn text_of(input: &Input) -> Result<String> {
-    let (path, limit) = (input.path(), paceline_files::MAX_READ_BYTES);
-    if input.size()? > limit {
-        return Err(paceline_files::Error::TooLarge { path: path.into(), limit }.into());
-    }
-    let text = String::from_utf8(input.head(usize::MAX)?).map_err(|_| content(path, NOT_UTF8))?;
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+    Ok(input.text(paceline_files::MAX_READ_BYTES)?)
 }
 
 const NOT_UTF8: &str = "is not UTF-8 text; save the file as UTF-8";

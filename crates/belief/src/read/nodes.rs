@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use paceline_files::Input;
+use paceline_files::{Input, is_gap, is_missing, lookalikes};
 use paceline_runtime::Worker;
 
 use super::ids::{Words, in_order};
 use super::rows::{Role, Rows, whole};
-use super::{at_line, content, number, weight};
+use super::{at_line, content, number};
 use crate::error::quoted;
 use crate::names::{position_of, some_of};
 use crate::{Result, Shape};
@@ -79,7 +79,7 @@ pub fn priors(path: &Path, words: &mut Words, states: &mut States, worker: &Work
         }
         own.keys.push(words.key(cells[0])?);
         for cell in &cells[ids..] {
-            own.rows.push(weight(cell)?);
+            own.rows.push(rows.weight(cell)?);
         }
         match own.rows[own.rows.len() - count..].iter().all(|&own| own == 0.0) {
             true => Err(format!("every weight of the node {} is zero, so nothing is possible", quoted(cells[0]))),
@@ -108,7 +108,7 @@ pub fn labels(path: &Path, words: &mut Words, worker: &Worker) -> Result<Labels>
             ));
         }
         own.keys.push(words.key(cells[0])?);
-        let label = cells.get(1).filter(|cell| !["", "?", "NA", "N/A", "NaN", "nan", "null", "NULL"].contains(cell));
+        let label = cells.get(1).filter(|cell| !is_missing(cell) && **cell != "?");
         own.numbers.push(label.map_or(u32::MAX, |label| {
             own.words.number(
                 whole(label).filter(|_| label.contains('.')).map(|own| own.to_string()).as_deref().unwrap_or(label),
@@ -122,6 +122,7 @@ pub fn labels(path: &Path, words: &mut Words, worker: &Worker) -> Result<Labels>
         all.keys.append(&mut own.keys);
         all.numbers.extend(own.numbers.iter().map(|&own| numbers.get(own as usize).copied().unwrap_or(u32::MAX)));
     })?;
+    all.forget_gaps();
     if all.words.is_empty() {
         return Err(content(path, "holds no labels; give a node and its label on each line"));
     }
@@ -129,6 +130,16 @@ pub fn labels(path: &Path, words: &mut Words, worker: &Worker) -> Result<Labels>
 }
 
 impl Labels {
+    /// Among numbers, a dash or `none` is no label.
+    fn forget_gaps(&mut self) {
+        let words = std::mem::take(&mut self.words).into_list();
+        let mut others = words.iter().filter(|word| !is_gap(word)).peekable();
+        let are_numbers = others.peek().is_some() && others.all(|word| number(word).is_some());
+        let renumbered = |word: &String| if are_numbers && is_gap(word) { u32::MAX } else { self.words.number(word) };
+        let numbers: Vec<u32> = words.iter().map(renumbered).collect();
+        self.numbers.iter_mut().for_each(|own| *own = numbers.get(*own as usize).copied().unwrap_or(u32::MAX));
+    }
+
     /// Each labelled node with its state. Labels name the states, in order, unless another file has or they are their numbers.
     pub fn resolve(self, states: &mut States, path: &Path) -> Result<Vec<(u32, u32)>> {
         let words = self.words.into_list();
@@ -136,15 +147,8 @@ impl Labels {
         sorted.sort_by_cached_key(|word| in_order(word));
         let is_index =
             |word: &String, count: usize| whole(word).filter(|&own| own < count as u64).map(|own| own as usize);
-        let mut lowered: Vec<String> = sorted.iter().map(|word| word.to_lowercase()).collect();
-        lowered.sort_unstable();
-        if let Some(pair) =
-            lowered.windows(2).find(|pair| pair[0] == pair[1] && pair[0].len() > 1 && states.names.is_none())
-        {
-            return Err(content(
-                path,
-                format!("has the label {} in two letter cases; spell it one way", quoted(&pair[0])),
-            ));
+        if let Some(pair) = lookalikes(sorted.iter().map(String::as_str)).filter(|_| states.names.is_none()) {
+            return Err(content(path, format!("has the labels {pair}; spell them one way")));
         }
         let count = *states.count.get_or_insert(sorted.len().max(2));
         if states.names.is_none() && !sorted.iter().all(|word| is_index(word, count).is_some()) {
@@ -197,8 +201,9 @@ pub fn coupling(path: &Path, states: &mut States, worker: &Worker) -> Result<Vec
     let header = rows.sample.drain(..titles).next_back().map(|row| row.cells);
     let first =
         rows.sample.first().ok_or_else(|| content(path, "holds no matrix; give a row of weights for each state"))?;
+    // One word among the first column's numbers is a slip, and not the name of a state.
     let named = usize::from(
-        number(&first.cells[0]).is_none()
+        rows.sample.iter().all(|row| number(&row.cells[0]).is_none())
             || header.as_ref().is_some_and(|own| own[0].is_empty() && own.len() == first.cells.len()),
     );
     let (count, line, mut matrix, mut row_names) = (first.cells.len() - named, first.line, Vec::new(), Vec::new());
@@ -207,7 +212,7 @@ pub fn coupling(path: &Path, states: &mut States, worker: &Worker) -> Result<Vec
             return Err(format!("there are {} weights where the first row has {count}", cells.len() - named));
         }
         names.extend(cells[..named].iter().map(|&name| name.to_owned()));
-        cells[named..].iter().try_for_each(|cell| weight(cell).map(|own| values.push(own)))
+        cells[named..].iter().try_for_each(|cell| rows.weight(cell).map(|own| values.push(own)))
     };
     rows.fold(worker, each, |(values, names)| (matrix.extend(values), row_names.extend(names)).0)?;
     if count == 0 || matrix.len() != count * count || states.count.is_some_and(|known| known != count) {

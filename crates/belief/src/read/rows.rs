@@ -3,12 +3,13 @@
 
 use std::io::{Read, Seek, SeekFrom};
 
-use paceline_files::{Input, MAX_LINE_BYTES};
+use paceline_files::{Decimal, Input, MAX_LINE_BYTES};
 use paceline_runtime::Worker;
 use rayon::prelude::*;
 
-use super::{NOT_UTF8, at_line, content, number, unreadable};
+use super::{NOT_UTF8, at_line, checked_weight, content, number, under, unreadable};
 use crate::Result;
+use crate::error::quoted;
 
 const SAMPLE_ROWS: usize = 100;
 /// The most lines of titles above the data.
@@ -23,6 +24,8 @@ pub struct Rows<'a> {
     input: &'a Input,
     /// A space stands for any run of white space.
     separator: u8,
+    /// The decimal mark, if the first rows show it.
+    mark: Option<Decimal>,
     /// The columns to put first, if the header has them elsewhere, and whether the first is only an index.
     leading: Vec<usize>,
     has_index: bool,
@@ -68,11 +71,23 @@ pub fn whole(cell: &str) -> Option<u64> {
 }
 
 fn separator_of(line: &str) -> u8 {
-    let bare: String = line.trim().split('"').step_by(2).collect();
+    // Quotes that do not pair up say nothing about which parts are text.
+    let bare: String = line.trim().split('"').step_by(2 - line.matches('"').count() % 2).collect();
     let is_decimal = |word: &str| !word.starts_with(',') && !word.ends_with(',') && number(word).is_some();
     let has_decimal_commas = bare.contains(' ') && bare.split_whitespace().all(is_decimal);
     let fits = |&separator: &u8| bare.contains(separator as char) && !(separator == b',' && has_decimal_commas);
     b"\t;|,".iter().copied().find(fits).unwrap_or(b' ')
+}
+
+/// That of the numbers which fit only one, unless they disagree.
+fn shown_mark(sample: &[Sampled]) -> Option<Decimal> {
+    let cells = sample.iter().flat_map(|row| row.cells.iter().take(SAMPLE_ROWS));
+    let mut marks = cells.filter_map(|cell| match (under(cell, Decimal::Point), under(cell, Decimal::Comma)) {
+        (Some(_), None) => Some(Decimal::Point),
+        (None, Some(_)) => Some(Decimal::Comma),
+        _ => None,
+    });
+    marks.next().filter(|&first| marks.all(|mark| mark == first))
 }
 
 /// Splits a line into cells without their quotes and spaces. Empty ones at the end are dropped.
@@ -147,6 +162,7 @@ impl<'a> Rows<'a> {
         Ok(Self {
             input,
             separator,
+            mark: shown_mark(&sample),
             leading: Vec::new(),
             has_index: false,
             comments: comments.collect(),
@@ -190,6 +206,28 @@ impl<'a> Rows<'a> {
         Ok(rows)
     }
 
+    /// A cell's weight. `1,234` and `1.234` take their meaning from the first rows, and from nothing else.
+    #[inline]
+    pub fn weight(&self, cell: &str) -> Result<f64, String> {
+        // Semicolons are the mark of a locale in which `1.234` is over a thousand.
+        let has_points = self.mark.map_or(self.separator != b';', |mark| mark == Decimal::Point);
+        if has_points && let Ok(value) = fast_float2::parse(cell) {
+            return checked_weight(Some(value), cell);
+        }
+        let value = match (under(cell, Decimal::Point), under(cell, Decimal::Comma), self.mark) {
+            (Some(point), Some(comma), None) if point != comma => {
+                return Err(format!(
+                    "{} may have a decimal mark or a thousands separator; save the numbers with a decimal point, \
+                     commas between cells and no thousands separators",
+                    quoted(cell)
+                ));
+            }
+            (point, comma, Some(Decimal::Comma)) => comma.or(point),
+            (point, comma, _) => point.or(comma),
+        };
+        checked_weight(value, cell)
+    }
+
     /// Reads the rows from the first of the sample on. Threads fold pieces of the file with `each`, and `keep` takes the
     /// pieces in order.
     pub fn fold<T: Default + Send>(
@@ -212,8 +250,14 @@ impl<'a> Rows<'a> {
             for (_, line) in lines(text) {
                 split(line, self.separator, &mut cells);
                 if !cells.is_empty() && !is_comment(line) {
+                    if cells[cells.len() - 1].starts_with('"') && line.matches('"').count() % 2 == 1 {
+                        return Err((count, "a quote is not closed on its line; keep each row on one".into()));
+                    }
                     arrange(&mut cells, &self.leading, self.has_index);
-                    each(&mut own, &cells).map_err(|problem| (count, problem))?;
+                    // Joining files repeats their header.
+                    if self.header.as_ref().is_none_or(|header| *header != cells) {
+                        each(&mut own, &cells).map_err(|problem| (count, problem))?;
+                    }
                 }
                 count += 1;
             }

@@ -82,7 +82,7 @@ pub fn kernels(
 ) -> Result<Vec<Kernel>> {
     let mut groups: Vec<Vec<Measured<'_>>> = Vec::new();
     for (name, sheet, peaks) in tables {
-        let table = measured(name, sheet, *peaks, options)?;
+        let table = measured(name, sheet, *peaks, options, warnings)?;
         match groups.iter_mut().find(|group| group[0].parameters == table.parameters) {
             Some(group) => group.push(table),
             None => groups.push(vec![table]),
@@ -101,7 +101,13 @@ pub fn kernels(
     Ok(kernels)
 }
 
-fn measured<'a>(name: &'a str, sheet: &Sheet, peaks: Peaks, options: &KernelOptions) -> Result<Measured<'a>> {
+fn measured<'a>(
+    name: &'a str,
+    sheet: &Sheet,
+    peaks: Peaks,
+    options: &KernelOptions,
+    warnings: &mut Vec<String>,
+) -> Result<Measured<'a>> {
     let label = sheet.label();
     let time = match &options.time {
         Some(name) => sheet.column(name)?,
@@ -113,6 +119,9 @@ fn measured<'a>(name: &'a str, sheet: &Sheet, peaks: Peaks, options: &KernelOpti
     left_out.extend(sheet.find("status").into_iter().chain([time]));
     let mut columns: Vec<usize> = (0..sheet.names().len()).filter(|column| !left_out.contains(column)).collect();
     columns.sort_by_key(|&column| sheet.names()[column].to_lowercase());
+    for &column in &columns {
+        warnings.extend(sheet.check_settings(column)?);
+    }
     let untuned =
         options.untuned.iter().map(|(name, value)| Ok((sheet.column(name)?, value))).collect::<Result<Vec<_>>>()?;
 
@@ -135,7 +144,9 @@ fn measured<'a>(name: &'a str, sheet: &Sheet, peaks: Peaks, options: &KernelOpti
     }
     let seconds: BTreeMap<Setting, f64> = repeats.into_iter().map(|(setting, all)| (setting, median(all))).collect();
     let best = seconds.iter().min_by(|a, b| a.1.total_cmp(b.1)).map(|(setting, seconds)| (setting.clone(), *seconds));
-    let best = best.ok_or_else(|| Error::Data(format!("{label} has no setting that ran")))?;
+    let best = best.ok_or_else(|| {
+        Error::Data(format!("{label} has no setting that ran: each lacks a time, or has a `status` other than `ok`"))
+    })?;
     if plain.is_empty() {
         return Err(Error::Usage(format!("the setting of --untuned did not run in {label}; choose another")));
     }

@@ -24,7 +24,10 @@ impl Rows {
         if point.len() != self.parameters.len() {
             return Err(format!("a point has {} coordinates for {} parameters", point.len(), self.parameters.len()));
         }
-        self.rows.push((line, point.iter().cloned().chain([region, metric, value].map(String::from)).collect()));
+        self.rows.push((
+            line,
+            point.iter().cloned().chain([region, metric, value].map(|cell| cell.trim().into())).collect(),
+        ));
         Ok(())
     }
 }
@@ -120,7 +123,7 @@ struct Benchmark {
 }
 
 fn cell(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
+    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into())
 }
 
 fn from_json(text: &str) -> Result<Rows, String> {

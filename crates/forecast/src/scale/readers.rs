@@ -1,7 +1,6 @@
 //! Timings that were measured earlier.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 
 use paceline_files::Input;
 use paceline_table::Sheet;
@@ -10,7 +9,6 @@ use super::extrap::{self, METRIC, REGION, VALUE};
 use super::{MOST_WORKERS, Timing};
 use crate::{Error, Result, Trace};
 
-const MOST_BYTES: u64 = 256 << 20;
 const WORKERS: [&str; 12] =
     ["workers", "threads", "ranks", "nodes", "processes", "procs", "nprocs", "np", "cores", "cpus", "gpus", "p"];
 const TIMES: [&str; 9] = ["seconds", "time", "time_s", "time_ms", "wall", "wall_s", "elapsed", "runtime", "median"];
@@ -46,7 +44,7 @@ pub fn is_trace(input: &Input) -> Result<bool> {
     struct Header {
         format: String,
     }
-    let head = input.decompressed()?.head(256)?;
+    let head = input.decompressed_within(paceline_files::MAX_READ_BYTES)?.head(256)?;
     let head = String::from_utf8_lossy(&head);
     let says_so =
         || Ok(serde_json::from_str::<Header>(&text_of(input)?).is_ok_and(|own| own.format.starts_with("paceline-")));
@@ -120,10 +118,7 @@ pub fn read(input: &Input, columns: &Columns) -> Result<Timings> {
         rows.push(row);
         runs.push(Timing {
             workers: count as u64,
-            size: size
-                .filter(|&size| !sheet.text(row, size).is_empty())
-                .map(|size| positive(size, "a size"))
-                .transpose()?,
+            size: size.filter(|&size| !sheet.is_missing(row, size)).map(|size| positive(size, "a size")).transpose()?,
             group: by.iter().map(|&column| sheet.text(row, column)).collect::<Vec<_>>().join(", "),
             seconds: total,
             exchanging: exchanging.map(|seconds| (seconds / total).clamp(0.0, 1.0)),
@@ -248,11 +243,7 @@ pub(crate) fn unit_of(name: &str) -> f64 {
 
 /// All of an input's text. It may be a pipe, which cannot be opened by name again.
 pub(crate) fn text_of(input: &Input) -> Result<String> {
-    let (input, mut text) = (input.decompressed()?, String::new());
-    let path = input.path().to_owned();
-    if input.size()? > MOST_BYTES {
-        return Err(paceline_files::Error::TooLarge { path, limit: MOST_BYTES }.into());
-    }
-    input.open()?.read_to_string(&mut text).map_err(|cause| paceline_files::Error::Read { path, cause })?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let text = input.text(Sheet::MOST_BYTES)?;
+    // Lines may end in a carriage return alone.
+    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }

@@ -75,7 +75,12 @@ impl Inference {
     fn read(&self, worker: &Worker) -> Result<Network> {
         let mut network = Network::from(self.files.read(worker)?);
         if let Some(path) = &self.evidence {
-            network.add(read::evidence(path, &network.model, worker)?);
+            let found = read::evidence(path, &network.model, worker)?;
+            // UAI's problems come with such a file whether or not they have evidence.
+            if found.is_empty() && path.extension().is_none_or(|extension| extension != "evid") {
+                network.warnings.push(format!("{} holds no observations", path.display()));
+            }
+            network.add(found);
         }
         for text in &self.observe {
             network.add(

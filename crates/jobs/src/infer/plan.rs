@@ -11,6 +11,8 @@ use super::chooser::Chooser;
 use super::{Method, Settings};
 use crate::context::Rank;
 use crate::devices::{Device, DeviceChoice, Workload};
+use crate::memory::Room;
+use crate::report::counted;
 use crate::{Error, Result};
 
 /// The most entries of cliques that `auto` takes for cheap: some seconds of one thread.
@@ -73,6 +75,19 @@ impl Planner<'_> {
                 Chooser::load(self.settings.chooser.as_deref())?.choose(&traits(problem), candidates)
             })?,
         };
+        if let Some(room) = Room::shared(worker)?.filter(|_| !is_named) {
+            let [bytes, held] = [shape.peak_bytes(schedule, worker.ranks()), shape.model_bytes()];
+            let what = format!(
+                "passing {} between {}",
+                counted(shape.messages, "message"),
+                counted(shape.variables, "variable")
+            );
+            room.require(
+                (bytes - held) * self.rank.ranks_in_process as u64,
+                &what,
+                "use fewer states, or more machines",
+            )?;
+        }
         if !suits_card || schedule == Schedule::Residual || !(is_named || shape.is_compact) {
             return on_cpu(problem.propagate(schedule, None, worker), why);
         }

@@ -3,7 +3,7 @@
 use paceline_learn::loss::Loss;
 use paceline_learn::rows::RowSource;
 use paceline_runtime::{Cost, ExactSum, Worker};
-use paceline_table::{Purpose, Recipe, RecipeOptions, Table};
+use paceline_table::{Purpose, Recipe, RecipeOptions, Table, advised};
 use rayon::prelude::*;
 
 use super::{Training, target};
@@ -59,6 +59,7 @@ impl Data {
             validation.map(|table| Census::rows_only(table, &recipe, validation_filter, worker)).transpose()?;
 
         let (loss, labels) = target::choose(job, &recipe, &training.found, earlier)?;
+        warnings.extend(training.found.texts.spelling_warning(target));
         if let Some(validation) = &validation {
             validation.found.require_rows("validate on", target)?;
             target::check_range(loss, target, &validation.found)?;
@@ -159,16 +160,18 @@ fn dictionaries(
     let (mut found, rows) = (census.found.levels.iter(), census.found.rows);
     let dictionary = |(index, feature): (usize, &paceline_table::Feature)| {
         let Some(levels) = feature.is_category().then(|| found.next()).flatten() else { return Ok(None) };
-        let name = &feature.name;
-        if rows >= 100 && levels.len() as u64 > rows * 9 / 10 {
+        let (name, count) = (&feature.name, levels.values.len());
+        if rows >= 100 && count as u64 > rows * 9 / 10 {
+            let drop = advised("drop", name);
             warnings.push(format!(
-                "`{name}` has {} distinct values in {rows} rows, like an identifier; consider --drop",
-                levels.len()
+                "`{name}` has {count} distinct values in {rows} rows, like an identifier; consider {drop}"
             ));
+        } else {
+            warnings.extend(levels.spelling_warning(name));
         }
         let known = earlier.and_then(|model| model.encoding.dictionaries[index].as_ref());
         let all: Dictionary =
-            levels.iter().chain(known.iter().flat_map(|known| known.values().iter())).cloned().collect();
+            levels.values.iter().chain(known.iter().flat_map(|known| known.values().iter())).cloned().collect();
         if all.values().len() > MOST_LEVELS {
             return Err(Error::data(format!(
                 "with the new data, `{name}` has more than {MOST_LEVELS} distinct values"

@@ -7,7 +7,7 @@ use paceline_learn::trees::{Direction, Growth, boost, forest};
 use super::Training;
 use super::data::Data;
 use crate::devices::Workload;
-use crate::error::{nearest, some_of};
+use crate::error::{some_of, suggestion};
 use crate::model::metrics_for;
 use crate::options::Learner;
 use crate::{Error, Labels, Result};
@@ -140,7 +140,7 @@ fn growth(job: &Training, data: &Data) -> Result<Growth> {
             }
             Some(index) => monotone[index] = Some(direction),
             None => {
-                let advice = nearest(name, features.iter().map(|feature| feature.name.as_str()));
+                let advice = suggestion(name, features.iter().map(|feature| feature.name.as_str()));
                 return Err(Error::usage(format!("--monotone names `{name}`, which is not a feature{advice}")));
             }
         }

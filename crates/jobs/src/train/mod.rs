@@ -5,6 +5,7 @@ mod data;
 mod defaults;
 pub mod hooks;
 mod linear;
+mod memory;
 pub(crate) mod shape;
 mod summary;
 mod target;
@@ -86,10 +87,14 @@ fn train_rank(training: &Training, hooks: Hooks<'_>, earlier: Option<&Model>, ra
         options.holdout.or_else(|| defaults::holdout(training, data.nominal_rows)).filter(|&fraction| fraction > 0.0);
     let holdout = fraction.map(|fraction| Holdout::new(options.seed.unwrap_or(0), fraction));
     let mut summary = Summary::new(&data, holdout, worker)?;
-    let work = Shape::of(training, &data)?.remaining_work(worker.ranks());
+    let shape = Shape::of(training, &data)?;
+    let work = shape.remaining_work(worker.ranks());
     let device = rank.device_for(&work, defaults::workload(training, &data, worker.ranks()), &mut warnings)?;
 
     let job = Job { training, hooks, data: &data, holdout, device: &device, binned: &OnceLock::new(), worker };
+    if rank.rehearsal.is_none() {
+        memory::check(&job, &shape, rank.ranks_in_process, &mut warnings)?;
+    }
     let (search, tuned) = tuning::search(&job, earlier, &mut warnings)?.unzip();
     let job = Job { training: tuned.as_ref().unwrap_or(training), ..job };
     summary.tuned = search;

@@ -121,13 +121,16 @@ impl Summary {
         self.measured.first().filter(|measured| measured.on != MeasuredOn::Training)
     }
 
-    /// One feature that does nearly all the work is often the answer in disguise.
+    /// One feature that does nearly all the work is often the answer in disguise. For a taxi fare, the total that
+    /// includes it holds over 90% of the gain, and the honest distance up to 81%.
     pub(super) fn leak_warning(&self, model: &Model) -> Option<String> {
         let importance = model.importance().filter(|all| all.len() > 2)?;
-        let (name, share) = importance.into_iter().find(|(_, share)| *share > 0.8)?;
+        let (name, share) = importance.into_iter().find(|(_, share)| *share > 0.85)?;
         Some(format!(
-            "`{name}` holds {:.0}% of the gain and may leak the target; if it is not known before the target is, leave it out with --drop",
-            100.0 * share
+            "`{name}` holds {:.0}% of the gain, which is fine if it is known when you predict; if not, it may leak the \
+             target, and {} leaves it out",
+            100.0 * share,
+            paceline_table::advised("drop", &name)
         ))
     }
 }

@@ -1,7 +1,7 @@
 //! The loss and the classes, from the options and the target's values.
 
 use paceline_learn::loss::Loss;
-use paceline_table::Recipe;
+use paceline_table::{Recipe, advised};
 
 use super::Training;
 use crate::census::{Findings, MOST_CLASSES};
@@ -12,6 +12,9 @@ use crate::{Error, Labels, Model, Result};
 /// Gradients are stored in 32 bits, which end at 3e38.
 const LARGEST_TARGET: f64 = 1e30;
 
+/// Up to this many distinct fractions may be grades, such as half stars.
+const FEW_AMOUNTS: usize = 20;
+
 pub fn choose(
     job: &Training,
     recipe: &Recipe,
@@ -21,7 +24,7 @@ pub fn choose(
     use options::Loss as Named;
     let (options, learner, target) = (&job.options, job.learner(), &recipe.target().name);
     let values = if recipe.target().is_category() {
-        Labels::Text(found.texts.iter().cloned().collect())
+        Labels::Text(found.texts.values.iter().cloned().collect())
     } else {
         let mut numbers: Vec<f64> = found.numbers.iter().copied().map(f64::from_bits).collect();
         numbers.sort_by(f64::total_cmp);
@@ -65,6 +68,8 @@ pub fn choose(
         check_range(earlier.loss, target, found)?;
         return Ok((earlier.loss, earlier.encoding.labels.clone()));
     }
+    let is_marked = options.categorical.iter().any(|name| name.trim().to_lowercase() == target.to_lowercase());
+    check_spelled_amounts(target, &values, is_marked)?;
     let labels = classes(named, target, values)?;
     let linear = matches!(learner, Learner::ElasticNet | Learner::Descent);
     match named {
@@ -89,6 +94,26 @@ pub fn choose(
     Ok((loss, labels))
 }
 
+/// Fails for amounts that reached here as text, each of which would become a class with trees of its own.
+fn check_spelled_amounts(target: &str, values: &Labels, is_marked: bool) -> Result<()> {
+    let Labels::Text(texts) = values else { return Ok(()) };
+    let numbers: Vec<f64> = texts.values().iter().filter_map(|text| text.parse().ok()).collect();
+    let has_fractions = numbers.len() > FEW_AMOUNTS && numbers.iter().any(|number| number.fract() != 0.0);
+    if numbers.len() * 2 <= values.count() || (values.count() <= MOST_CLASSES && (is_marked || !has_fractions)) {
+        return Ok(());
+    }
+    let remedy = match is_marked {
+        true => "take it out of --categorical, or --derive a few classes from it".into(),
+        false => format!(
+            "it is text, so pass {} and `--target amount`, or {} if they are classes",
+            advised("derive", &format!("amount = TRY_CAST(\"{}\" AS DOUBLE)", target.replace('"', "\"\""))),
+            advised("categorical", target)
+        ),
+    };
+    let examples = some_of(texts.values().iter());
+    Err(Error::data(format!("the target `{target}` holds amounts ({examples}), not classes; {remedy}")))
+}
+
 fn classes(loss: options::Loss, target: &str, values: Labels) -> Result<Option<Labels>> {
     use options::Loss::{Logistic, Softmax};
     let (count, examples) = (values.count(), some_of(values.names()));
@@ -100,7 +125,7 @@ fn classes(loss: options::Loss, target: &str, values: Labels) -> Result<Option<L
             "has the values {examples}, but the logistic loss needs exactly two; use --loss softmax, or --derive a yes-or-no target"
         ),
         (Softmax, Labels::Numbers(numbers))
-            if count > MOST_CLASSES || (count > 20 && numbers.iter().any(|x| x.fract() != 0.0)) =>
+            if count > MOST_CLASSES || (count > FEW_AMOUNTS && numbers.iter().any(|x| x.fract() != 0.0)) =>
         {
             format!("holds amounts ({examples}), not classes; use --loss squared, or --derive classes from it")
         }

@@ -78,7 +78,7 @@ fn bad_timings_are_named() {
         ("workers,seconds\n1,10\n2,-4\n", 1, "must be positive"),
         ("workers,seconds\n1,10\n2.5,4\n", 1, "not a whole count"),
         ("workers,seconds\n1,10\n2,soon\n", 1, "`soon` is not a number"),
-        ("workers;seconds\n1;1,234\n2;700\n", 1, "decimal comma or thousands"),
+        ("workers;seconds\n1;1,234\n2;700\n", 1, "decimal mark or thousands"),
         ("a,b\n1,10\n2,5\n", 2, "--workers-column"),
         ("PARAMETER p\nPOINTS 1 2 4\nREGION r\nDATA 1\nDATA 2\n", 1, "2 DATA lines for 3 points"),
         (r#"{"results":[{"command":"x","times":[1],"exit_codes":[1],"parameters":{"n":"1"}}]}"#, 1, "failed"),

@@ -3,14 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::time;
+pub(crate) use paceline_files::Decimal;
+use paceline_files::plain_number as plain;
 
-/// The mark before the fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Decimal {
-    Point,
-    Comma,
-}
+use super::time;
 
 /// What a number's spelling says about the decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +35,7 @@ pub(crate) fn shape(cell: &str) -> Option<Shape> {
             let could_be_group = fraction.len() == 3 && whole <= 3 && unsigned[0] != b'0';
             Some(if could_be_group { Shape::Either(Decimal::Point) } else { Shape::Only(Decimal::Point) })
         }
-        [first, ..] if whole == 0 && first.is_ascii_alphabetic() => is_infinity(unsigned).then_some(Shape::Neutral),
+        [first, ..] if whole == 0 && first.is_ascii_alphabetic() => plain(cell, Decimal::Point).map(|_| Shape::Neutral),
         _ => match (plain(cell, Decimal::Point), plain(cell, Decimal::Comma)) {
             (Some(point), Some(comma)) if point == comma => Some(Shape::Neutral),
             (Some(point), Some(_)) if point.contains('.') => Some(Shape::Either(Decimal::Point)),
@@ -113,51 +109,10 @@ pub(crate) fn is_dressed(cell: &str) -> bool {
     shape(bare.trim_matches(|c: char| "$€£¥₹%()-'".contains(c) || c.is_whitespace())).is_some()
 }
 
-fn is_infinity(unsigned: &[u8]) -> bool {
-    unsigned.eq_ignore_ascii_case(b"inf") || unsigned.eq_ignore_ascii_case(b"infinity")
-}
-
 fn mark_for(cell: &str, decimal: Option<Decimal>) -> Option<Decimal> {
     decimal.or_else(|| match shape(cell)? {
         Shape::Only(mark) => Some(mark),
         Shape::Either(_) => None,
         _ => Some(Decimal::Point),
     })
-}
-
-/// The cell as a program would write it, if it is a number under this decimal mark.
-fn plain(cell: &str, decimal: Decimal) -> Option<String> {
-    let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
-    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let (sign, unsigned) = match cell.strip_prefix(['-', '\u{2212}']) {
-        Some(rest) => ("-", rest),
-        None => ("", cell.strip_prefix('+').unwrap_or(cell)),
-    };
-    if is_infinity(unsigned.as_bytes()) {
-        return Some(format!("{sign}inf"));
-    }
-    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).map_or((unsigned, None), |(m, e)| (m, Some(e)));
-    let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
-    if !is_digits(fraction) || (whole.is_empty() && fraction.is_empty()) {
-        return None;
-    }
-    if !is_digits(whole) {
-        let mut groups = whole.split([other, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}']);
-        let first = groups.next()?;
-        let leads = (1..=3).contains(&first.len()) && is_digits(first) && !first.starts_with('0');
-        if !leads || !groups.all(|group| group.len() == 3 && is_digits(group)) {
-            return None;
-        }
-    }
-    let mut plain = String::with_capacity(cell.len() + 1);
-    plain.push_str(sign);
-    plain.extend(whole.chars().filter(char::is_ascii_digit));
-    if !fraction.is_empty() {
-        plain.extend([".", fraction]);
-    }
-    if let Some(exponent) = exponent {
-        exponent.parse::<i32>().ok()?;
-        plain.extend(["e", exponent]);
-    }
-    Some(plain)
 }

@@ -13,8 +13,9 @@ use crate::census::Carrier;
 use crate::error::BadCell;
 use crate::values::{DAY, Kind, NO_TIME, Reading, SECOND, STORED_NAN, Values};
 
-/// Larger dictionaries are read row by row, since decoding one whole would cost more than the batch that uses it.
-const DECODED_DICTIONARY: usize = 1 << 14;
+/// Dictionaries beyond this size, and this many times their batch's, are read row by row. Decoding one whole would cost
+/// more than the batches that use it.
+const DECODED_DICTIONARY: (usize, usize) = (1 << 14, 8);
 
 /// What an Arrow type is to this crate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +88,8 @@ impl Decoder {
     fn dictionary(&mut self, entries: &ArrayRef, keys: &[u32]) -> Result<Values, BadCell> {
         let is_known = self.dictionary.as_ref().is_some_and(|(known, _)| known.to_data().ptr_eq(&entries.to_data()));
         if !is_known {
-            let is_small = entries.len() <= DECODED_DICTIONARY || self.reading == Reading::Target;
+            let most = DECODED_DICTIONARY.0.max(DECODED_DICTIONARY.1 * keys.len());
+            let is_small = entries.len() <= most || self.reading == Reading::Target;
             // An entry that cannot be decoded matters only if a row uses it.
             let decoded = if is_small { self.array(entries).ok() } else { None };
             self.dictionary = Some((entries.clone(), decoded));

@@ -105,6 +105,9 @@ fn not_a_boolean(_: &str) -> &'static str {
 fn not_a_time(cell: &str) -> &'static str {
     match time::parse(cell) {
         Some(_) => "may have the day or the month first; write dates as YYYY-MM-DD",
+        None if number::shape(cell).is_some() => {
+            "is a number where dates are expected, such as a spreadsheet's serial date; save the column as YYYY-MM-DD"
+        }
         None => "is not a date or a timestamp; write it as YYYY-MM-DD HH:MM:SS, or empty the cell",
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use paceline_files::{Delimited, Input, Record, Records};
 use rayon::prelude::*;
 
-use super::{Raw, RawSink, Selection, Survey, check_width};
+use super::{Raw, RawSink, Selection, Survey};
+use crate::cell::{is_total, total_problem};
 use crate::census::Census;
-use crate::error::Quoted;
 use crate::{Error, Result};
 
 /// A thread's share of the survey.
@@ -39,7 +39,6 @@ impl CsvFile {
     pub(super) fn open(input: &Input) -> Result<(Self, Survey)> {
         let (text, label) = (Delimited::open(input)?, input.path().display().to_string());
         let (body, width) = (text.body(), text.names().len());
-        check_width(&label, width)?;
         let mut file = Self { text, label, index: Vec::new() };
         let mut whole = Stretch::empty(width, body.start);
         let starts: Vec<u64> = body.clone().step_by(STRETCH_BYTES as usize).collect();
@@ -62,8 +61,7 @@ impl CsvFile {
         }
         if let Some((row, cell)) = whole.last_total.filter(|(row, _)| whole.totals == 1 && row + 1 == whole.rows) {
             let place = format!("{}, line {}", file.label, file.line_of(row).unwrap_or(row + 2));
-            let problem = format!("the last row is labelled {} and would be read as data; delete it", Quoted(&cell));
-            return Err(Error::input(place, problem));
+            return Err(Error::input(place, total_problem(&cell)));
         }
         let columns = file.text.names().iter().cloned().zip(whole.censuses).collect();
         Ok((file, Survey { rows: whole.rows, columns }))
@@ -147,11 +145,6 @@ impl Stretch {
         self.rows += later.rows;
         self.end = later.end;
     }
-}
-
-fn is_total(cell: &str) -> bool {
-    let label = cell.strip_suffix(':').unwrap_or(cell);
-    ["total", "totals", "grand total", "sum"].iter().any(|total| label.eq_ignore_ascii_case(total))
 }
 
 /// The selected cells of a batch of records, column by column.

@@ -10,6 +10,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use paceline_files::MAX_COLUMNS;
 use serde::{Deserialize, Serialize};
 
 use self::csv::{Block, CsvFile};
@@ -22,7 +23,6 @@ use crate::census::{Census, Class};
 use crate::decode::Decoder;
 use crate::listing::{ListedFile, Partition};
 use crate::names::fold;
-use crate::table::MAX_COLUMNS;
 use crate::values::{Reading, Values};
 use crate::{Error, Result};
 

@@ -68,10 +68,12 @@ fn push_cell(text: &mut String, values: &Values, kind: OutputKind, row: usize) {
 /// spreadsheet might split on is quoted, so that no formula can start in the middle of a cell either.
 fn push_text(text: &mut String, cell: &str) {
     let bare = cell.trim();
-    let is_harmless = bare.len() == 1 || bare.parse::<f64>().is_ok_and(f64::is_finite);
-    let is_formula = (bare.starts_with(['=', '+', '-', '@']) && !is_harmless) || cell.starts_with(['\t', '\r']);
+    // In any of its spellings, such as `-1,5`.
+    let is_number = || number::shape(bare).is_some() && bare.contains(|c: char| c.is_ascii_digit());
+    let is_formula =
+        (bare.starts_with(['=', '+', '-', '@']) && bare.len() > 1 && !is_number()) || cell.starts_with(['\t', '\r']);
     let guard = if is_formula { "'" } else { "" };
-    if cell.contains([',', ';', '\t', '"', '\n', '\r']) {
+    if cell.contains([',', ';', '|', '\t', '"', '\n', '\r']) {
         text.extend(["\"", guard, &cell.replace('"', "\"\""), "\""]);
     } else {
         text.extend([guard, cell]);

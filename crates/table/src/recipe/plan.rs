@@ -38,7 +38,7 @@ struct Planner<'a> {
 pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredRecipe, Vec<String>)> {
     let mut planner = Planner {
         table,
-        usage: Usage::new(table, &options.categorical),
+        usage: Usage::new(table, &table.schema().names.rejoined(&options.categorical)),
         program: Program::default(),
         names: table.schema().names.clone(),
         entries: (0..table.column_names().len()).map(Entry::Input).collect(),
@@ -88,7 +88,7 @@ impl Planner<'_> {
     }
 
     fn find_all(&self, names: &[String]) -> Result<Vec<usize>> {
-        names.iter().map(|name| self.find(name)).collect()
+        self.names.rejoined(names).iter().map(|name| self.find(name)).collect()
     }
 
     fn derive(&mut self, text: &str) -> Result<StoredDerived> {
@@ -193,7 +193,10 @@ impl Planner<'_> {
 
     fn stored(&mut self, entry: usize, role: Role, marked: &HashSet<usize>) -> Result<StoredFeature> {
         let generated = match &self.entries[entry] {
-            Entry::Input(column) => self.usage.learn_from(*column, role).map(|()| None)?,
+            Entry::Input(column) => {
+                self.warnings.extend(self.usage.doubt(*column, role));
+                self.usage.learn_from(*column, role).map(|()| None)?
+            }
             Entry::Derived(_) => None,
             Entry::Generated(generated, [one, other]) => {
                 let (generated, one, other) = (generated.clone(), *one, *other);

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use super::stored::StoredColumn;
 use crate::error::Quoted;
 use crate::expression::Columns;
-use crate::names::unknown_column;
+use crate::names::{advised, unknown_column};
+use crate::schema::Doubt;
 use crate::values::Kind;
 use crate::{Result, Table};
 
@@ -43,7 +44,7 @@ impl<'a> Usage<'a> {
             Err(flaw) => flaw,
         };
         let name = &self.table.column_names()[column];
-        let option = |flag: &str| Quoted(&format!("--{flag} {}", shell_word(name))).to_string();
+        let option = |flag: &str| advised(flag, name);
         let alternatives = match (role, flaw.readable_as_text) {
             (Role::Feature, true) => format!(", or pass {} or {}", option("drop"), option("categorical")),
             (Role::Feature, false) => format!(", or pass {}", option("drop")),
@@ -62,6 +63,34 @@ impl<'a> Usage<'a> {
             kind => drop(self.used.insert(column, Some(kind))),
         }
         Ok(())
+    }
+
+    /// A warning if a column that is learned from may have been meant as another type.
+    pub(super) fn doubt(&self, column: usize, role: Role) -> Option<String> {
+        let name = &self.table.column_names()[column];
+        let (shown, sql) = (Quoted(name), format!("\"{}\"", name.replace('"', "\"\"")));
+        let remedy = |new: &str, expression: String| {
+            let new = format!("{}_{new}", name.replace(|c: char| !c.is_alphanumeric(), "_"));
+            let instead = if role == Role::Target { advised("target", &new) } else { advised("drop", name) };
+            format!("{} and {instead}", advised("derive", &format!("{new} = {expression}")))
+        };
+        match self.table.schema().columns[column].doubt.as_ref().filter(|_| !self.is_marked(column))? {
+            Doubt::Stamps(stamp, example) => (role == Role::Feature && stamp.suits(name)).then(|| {
+                format!(
+                    "{shown} is learned as numbers, but {} and the rest look like {}; for calendar features, pass {}",
+                    Quoted(example),
+                    stamp.described(),
+                    remedy("time", stamp.conversion(&sql))
+                )
+            }),
+            Doubt::Numbers(stray) => Some(format!(
+                "{shown} is stored as text and so is learned as categories, but it holds numbers{}; pass {}, or {} if \
+                 that is meant",
+                stray.as_ref().map_or_else(String::new, |stray| format!(" and {}", Quoted(stray))),
+                remedy("number", format!("TRY_CAST({sql} AS DOUBLE)")),
+                advised("categorical", name)
+            )),
+        }
     }
 
     pub(super) fn into_stored(self) -> Vec<StoredColumn> {
@@ -91,12 +120,5 @@ impl Columns for Usage<'_> {
         self.table.check_readable(column, "")?;
         self.used.entry(column).or_default();
         Ok(self.table.column_names()[column].clone())
-    }
-}
-
-fn shell_word(name: &str) -> String {
-    match name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
-        true => name.into(),
-        false => format!("'{}'", name.replace('\'', r"'\''")),
     }
 }

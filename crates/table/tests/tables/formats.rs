@@ -163,7 +163,7 @@ fn parts_of_one_row_group_are_even_and_read_in_any_order() {
 
 #[test]
 fn dictionaries_are_shared_while_unchanged_and_stay_small() {
-    let (folder, rows) = (Folder::new(), 0..30_000);
+    let (folder, rows) = (Folder::new(), 0..80_000);
     let few: ArrayRef = Arc::new(StringArray::from_iter_values(rows.clone().map(|row| format!("k{}", row % 5))));
     let many: ArrayRef = Arc::new(StringArray::from_iter_values(rows.clone().map(|row| format!("id{row}"))));
     let batch = RecordBatch::try_from_iter([("few", few), ("many", many)]).unwrap();

@@ -59,11 +59,11 @@ fn kept_columns_and_results_arrive_unharmed() {
 #[test]
 fn text_stays_text_in_a_spreadsheet() {
     let folder = Folder::new();
-    let values = names(&["=1+1", "-1", "+2.5", "-2+3", "@a", " =b", "-", "x;=y", "<=50K"]);
+    let values = names(&["=1+1", "-1", "+2.5", "-2+3", "@a", " =b", "-", "x;=y", "<=50K", "-1,5", "-inf", "x|=y"]);
     let codes = (0..values.len() as u32).chain([MISSING_CODE]).collect();
     write_table(&folder.path("o.csv"), vec![("=name".into(), OutputColumn::Labels { codes, values: values.into() })])
         .unwrap();
-    let expected = "'=name\n'=1+1\n-1\n+2.5\n'-2+3\n'@a\n' =b\n-\n\"x;=y\"\n<=50K\n\"\"\n";
+    let expected = "'=name\n'=1+1\n-1\n+2.5\n'-2+3\n'@a\n' =b\n-\n\"x;=y\"\n<=50K\n\"-1,5\"\n'-inf\n\"x|=y\"\n\"\"\n";
     assert_eq!(fs::read_to_string(folder.path("o.csv")).unwrap(), expected);
 }
 

@@ -57,7 +57,8 @@ fn dates_are_read() {
 
 #[test]
 fn doubtful_cells_are_refused_only_when_used() {
-    let cases: [(&[&str], &str); 10] = [
+    let cases: [(&[&str], &str); 11] = [
+        (&["unknown", "1.5", "unknown", "unknown", "2"], "`unknown` stands among numbers"),
         (&["1", "2", "oops"], "line 4, column `x`: `oops` stands among numbers"),
         (&["1", "2", "TRUE"], "`TRUE` stands among numbers"),
         (&["$5", "$6"], "`$5` is not a plain number"),

@@ -1,5 +1,6 @@
 //! A space as people write it, in TOML or as the same structure in JSON.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use super::rule::Rule;
 use super::{Parameter, Space};
 use crate::{Error, Goal, Result};
 
-const MOST_BYTES: usize = 1 << 20;
+const MOST_BYTES: u64 = 1 << 20;
 const MOST_PARAMETERS: usize = 200;
 const MOST_CHOICES: usize = 10_000;
 /// Beyond this, not every integer is a float.
@@ -51,10 +52,7 @@ struct Written {
 impl Spec {
     /// Reads a TOML file.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = paceline_files::read_text(path)?;
-        if text.len() > MOST_BYTES {
-            return Err(paceline_files::Error::TooLarge { path: path.into(), limit: MOST_BYTES as u64 }.into());
-        }
+        let text = paceline_files::Input::new(path)?.text(MOST_BYTES)?;
         toml::from_str(&text).map_err(|error| {
             let before =
                 error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
@@ -144,9 +142,15 @@ fn domain(written: &Written) -> Result<Domain, String> {
             {
                 return Err(format!("it needs from 1 to {MOST_CHOICES} values, each a number, a text, true or false"));
             }
-            let firsts =
-                values.iter().enumerate().filter(|(at, value)| !values[..*at].iter().any(|own| same(own, value)));
-            return Ok(Domain::choices(firsts.map(|(_, value)| value.clone()).collect(), *ordered));
+            // Equal numbers are equal as floats, so only those need comparing.
+            let mut seen = HashMap::<_, Vec<&Value>>::new();
+            let firsts = values.iter().filter(|&value| {
+                let alike = seen.entry((value.as_str(), value.as_f64().map(|own| (own + 0.0).to_bits()))).or_default();
+                let is_new = !alike.iter().any(|own| same(own, value));
+                alike.extend(is_new.then_some(value));
+                is_new
+            });
+            return Ok(Domain::choices(firsts.cloned().collect(), *ordered));
         }
         (None, Some(low), Some(high)) if ordered.is_none() => (low, high),
         _ => {

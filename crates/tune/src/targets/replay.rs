@@ -35,13 +35,14 @@ impl Replay {
         let mut left_out = ignore.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>, _>>()?;
         left_out.extend(limited.iter().map(|(_, column)| *column).chain([objective]).chain(sheet.find("status")));
         let mut columns: Vec<usize> = (0..sheet.names().len()).filter(|column| !left_out.contains(column)).collect();
-        let warnings = measurements(sheet, &mut columns);
+        let mut warnings = measurements(sheet, &mut columns);
         if columns.is_empty() || sheet.rows() == 0 {
             return Err(Error::Usage(format!("{} has no rows, or no column left to be a parameter", sheet.label())));
         }
 
         let (mut domains, mut settings) = (Vec::new(), vec![Setting::new(); sheet.rows()]);
         for &column in &columns {
+            warnings.extend(sheet.check_settings(column)?);
             let texts: Vec<String> = (0..sheet.rows()).map(|row| spelled(&value(sheet, row, column))).collect();
             let distinct: BTreeMap<&String, usize> = texts.iter().zip(0..).collect();
             let domain = Domain::choices(distinct.values().map(|&row| value(sheet, row, column)).collect(), None);
@@ -79,6 +80,7 @@ impl Replay {
     /// Every row as a trial, with every other column as a parameter.
     pub(crate) fn trials(sheet: &Sheet, goal: &Goal) -> Result<Vec<Trial>> {
         let objective = sheet.column(&goal.objective)?;
+        (0..sheet.names().len()).try_for_each(|column| sheet.check_settings(column).map(drop))?;
         let trial = |(row, measured): (usize, Option<f64>)| {
             let columns = (0..sheet.names().len()).filter(|&column| column != objective);
             let parameters = columns.map(|column| (sheet.names()[column].clone(), value(sheet, row, column))).collect();
