@@ -221,7 +221,7 @@ fn faults_are_named_with_their_lines() {
         (graph(&[("a.mtx", "3 3 2\n1 2\n")]), "declares 2 edges but holds 1"),
         (graph(&[("a.mtx", "3 3 1\n1 4\n")]), "line 2: the edge joins `1` and `4`"),
         (graph(&[("a.mtx", "2000000000 2000000000 1\n1 2\n")]), "more than the file can hold"),
-        (graph(&[("e", "1 2 1 1 1 1\n2 3 1 1 1\n")]), "line 2: there are 5 cells"),
+        (graph(&[("e", "1 2 1 1 1 1\n2 3 1 1 1\n")]), "line 2: the first edge has 6 cells, and this line 5"),
         (graph(&[("e", "1 2 1 1 1\n")]), "3 values where a matrix needs"),
         (graph(&[("e", "1 2\n"), ("nodes", "1 1 2\n2 1 -2\n")]), "line 2: the entry -2 is negative"),
         (graph(&[("e", "1 2\n"), ("nodes", "1 5 2\n1 3 2\n")]), "the node `1` twice"),
