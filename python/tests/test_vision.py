@@ -219,9 +219,11 @@ def test_a_model_is_saved_although_nobody_reads_the_progress(cifar):
 def test_small_maps_match_convolution():
     for side, stride in [(2, 1), (4, 2)]:
         layer, inputs = torch.nn.Conv2d(6, 6, 5, stride, 2, groups=6), torch.randn(3, 6, side, side, requires_grad=True)
+        layer.to(memory_format=torch.channels_last)
         results = []
         for _ in range(2):
             outputs = layer(inputs)
             results.append([outputs, *torch.autograd.grad(outputs.square().sum(), [inputs, layer.weight])])
             _small_maps.quicken(layer)
         torch.testing.assert_close(*results)
+        assert results[1][2].stride() == layer.weight.stride()

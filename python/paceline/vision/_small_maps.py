@@ -28,7 +28,9 @@ class _Depthwise(nn.Conv2d):
         if not self.training or height >= self.kernel_size[0] or width >= self.kernel_size[1]:
             return super().forward(input)
         taps = _taps((height, width), self.kernel_size, self.stride, self.padding, self.dilation)
-        matrices = (self.weight.flatten(1) @ taps.flatten(1)).view(channels, height * width, -1)
+        # The gradient then has the strides of a channels-last weight, without which DistributedDataParallel warns.
+        kernels = self.weight.permute(0, 2, 3, 1).flatten(1)
+        matrices = (kernels @ taps.flatten(1)).view(channels, height * width, -1)
         by_channel = input.permute(0, 2, 3, 1).reshape(-1, channels).t().contiguous()
         products = torch.bmm(by_channel.view(channels, images, -1), matrices)
         output = _ByPixel.apply(products.view(channels, -1)).view(images, *taps.shape[2:], channels)
