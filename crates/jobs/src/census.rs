@@ -252,7 +252,11 @@ impl Findings {
 
     /// What to say about the rows that had no target, if there were any.
     pub fn blank_warning(&self, kind: &str, target: &str) -> Option<String> {
-        (self.without_target > 0).then(|| format!("{} {kind} have no `{target}` and are left out", self.without_target))
+        match self.without_target {
+            0 => None,
+            1 => Some(format!("1 {} has no `{target}` and is left out", kind.trim_end_matches('s'))),
+            count => Some(format!("{count} {kind} have no `{target}` and are left out")),
+        }
     }
 }
 
