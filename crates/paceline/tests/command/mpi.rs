@@ -1,7 +1,6 @@
 //! The command under `mpirun`.
 
 use std::process::{Command, Output, Stdio};
-use std::time::Duration;
 
 use crate::desk::{Desk, assert_close, csv, number};
 use crate::shops::{self, FEATURES};
@@ -189,7 +188,7 @@ fn a_killed_rank_is_named_and_other_ranks_finish_with_the_same_bytes() {
 
     while !desk.path("saved").exists() {
         assert!(job.try_wait().unwrap().is_none(), "it ended without a checkpoint");
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(std::time::Duration::from_millis(10));
     }
     let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", job.id())).unwrap();
     let is_second = |child: &&str| {
@@ -207,8 +206,10 @@ fn a_killed_rank_is_named_and_other_ranks_finish_with_the_same_bytes() {
 }
 
 /// Two hosts, each a network namespace, with one cable between them and no way out.
+#[cfg(target_os = "linux")]
 struct Hosts([String; 2]);
 
+#[cfg(target_os = "linux")]
 impl Drop for Hosts {
     fn drop(&mut self) {
         self.0.iter().for_each(|host| drop(Command::new("ip").args(["netns", "delete", host]).output()));
