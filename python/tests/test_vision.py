@@ -192,6 +192,14 @@ def test_damaged_files_are_refused_or_work(run, capsys, kind, call):
     assert {0, 1} <= statuses
 
 
+@pytest.mark.parametrize("value", [True, "", 10**400], ids=["true", "empty", "vast"])
+def test_a_checkpoints_figures_must_be_numbers(run, value):
+    tensors, record = _weights.read(str(SAMPLES / "vision-checkpoint-1.safetensors"))
+    record["history"][0]["metrics"]["auc"] = value
+    _weights.write("bad", tensors, record)
+    run(f"{TINY} --checkpoint bad --resume --out m --report r", 1, "bad is a damaged checkpoint")
+
+
 def test_a_full_disk_leaves_the_old_files(run):
     resource = pytest.importorskip("resource")
     run(f"{TINY} --out m")

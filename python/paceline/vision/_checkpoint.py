@@ -76,9 +76,11 @@ def _history(epochs: Any, most: int) -> list[dict[str, Any]]:
     if not isinstance(epochs, list) or not 0 < len(epochs) <= most:
         raise ValueError("its epochs do not suit --epochs")
     for number, epoch in enumerate(epochs, 1):
-        figures, metrics = [epoch["training_loss"], epoch["seconds"]], epoch["metrics"]
+        figures, metrics = [epoch["epoch"], epoch["training_loss"], epoch["seconds"]], epoch["metrics"]
         if metrics is not None:
-            figures += [metrics["accuracy"], metrics["top5"], metrics["logloss"], metrics["auc"] or 0.0]
-        if epoch["epoch"] != number or not all(map(math.isfinite, figures)) or epoch["seconds"] <= 0:
+            figures += [metrics["accuracy"], metrics["top5"], metrics["logloss"]]
+            figures += [] if metrics["auc"] is None else [metrics["auc"]]
+        are_numbers = all(type(own) in (int, float) and math.isfinite(own) for own in figures)
+        if not are_numbers or epoch["epoch"] != number or epoch["seconds"] <= 0:
             raise ValueError(f"the figures of epoch {number} are absurd")
     return epochs
