@@ -57,7 +57,7 @@ impl Model {
         let Body::Trees(ensemble) = &self.body else { return Workload { thread_seconds: 0.0, bytes: 0 } };
         let nodes: usize = ensemble.trees.iter().map(|tree| tree.nodes.len()).sum();
         Workload {
-            thread_seconds: 5e-9 * rows as f64 * ensemble.trees.len() as f64,
+            thread_seconds: 3e-9 * rows as f64 * ensemble.trees.len() as f64,
             bytes: 24 * nodes as u64 + (256 << 20),
         }
     }

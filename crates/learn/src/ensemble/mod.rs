@@ -2,6 +2,7 @@
 
 pub mod predict;
 pub mod shap;
+mod sieve;
 
 /// A sum of trees for each output.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -1,12 +1,15 @@
 //! Prediction with no branch to mispredict.
 //!
 //! Values become integer keys once for each row. A step down a tree is then a comparison and an add, leaves step to
-//! themselves, and eight rows walk together so that their loads overlap.
+//! themselves, and eight rows walk together so that their loads overlap. Many rows go through small trees sooner by way of
+//! a [`Sieve`], to the same bits.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::sieve::{self, Sieve};
 use super::{Ensemble, Kind, Test};
 use crate::Result;
 
@@ -65,6 +68,9 @@ pub struct Flat {
     sets: Vec<u32>,
     /// The feature and keying of each column of keys.
     slots: Vec<(usize, Keying)>,
+    /// Rough cycles for one row's walk.
+    cycles: usize,
+    sieve: Option<Sieve>,
 }
 
 /// The arrays of a [`Flat`], for a device to copy.
@@ -133,7 +139,8 @@ impl Flat {
             let has_sets = flat.probes[root as usize..].iter().any(|probe| probe.slot >= SET);
             flat.trunks.push(Trunk { root, depth: tree.depth(), has_sets: has_sets.into() });
         }
-        flat
+        let steps = flat.trunks.iter().map(|trunk| (trunk.depth as usize + 1) * (2 + 2 * trunk.has_sets as usize));
+        Self { cycles: steps.sum::<usize>() + 2 * flat.slots.len(), sieve: Sieve::new(ensemble), ..flat }
     }
 
     /// Its arrays.
@@ -197,16 +204,14 @@ impl Flat {
         };
         scores.iter_mut().zip(leaves).for_each(|(score, leaf)| *score += self.values[leaf as usize]);
     }
-}
 
-impl Predictor for Flat {
-    fn add_scores(&self, features: &[Vec<f64>], scores: &mut [Vec<f64>]) -> Result<()> {
-        let (rows, outputs) = (scores[0].len(), scores.len());
+    fn add_by_walking(&self, features: &[Vec<f64>], all: Range<usize>, scores: &mut [Vec<f64>]) {
+        let (rows, outputs) = (all.len(), scores.len());
         // A tree too large for the cache is fetched once for many rows.
         let stride = rows.min(if self.probes.len() > 2048 * self.trunks.len() { 16 * ROWS } else { ROWS }).max(1);
         let mut keys = vec![0; stride * self.slots.len().max(1)];
-        for start in (0..rows).step_by(stride) {
-            let own = start..rows.min(start + stride);
+        for start in all.clone().step_by(stride) {
+            let own = start..all.end.min(start + stride);
             for (keys, &(feature, keying)) in keys.chunks_exact_mut(stride).zip(&self.slots) {
                 keys.iter_mut().zip(&features[feature][own.clone()]).for_each(|(key, &value)| *key = keying.key(value));
             }
@@ -223,6 +228,20 @@ impl Predictor for Flat {
                 }
             }
         }
+    }
+}
+
+impl Predictor for Flat {
+    fn add_scores(&self, features: &[Vec<f64>], scores: &mut [Vec<f64>]) -> Result<()> {
+        let (mut rest, mut masks) = (0..scores[0].len(), None);
+        while let (Some(sieve), rows) = (&self.sieve, rest.len().min(sieve::ROWS))
+            && sieve.cycles(rows) < rows * self.cycles
+        {
+            let masks = masks.get_or_insert_with(|| sieve.masks());
+            sieve.add_scores(features, rest.start..rest.start + rows, scores, masks);
+            rest.start += rows;
+        }
+        self.add_by_walking(features, rest, scores);
         Ok(())
     }
 }
