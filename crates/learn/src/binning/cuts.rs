@@ -15,8 +15,8 @@ impl Bins {
     /// At most `most` bins for a feature of which `sample` holds present values.
     ///
     /// Each distinct value gets a bin if they fit. Otherwise bins hold like numbers of rows, except that a value which
-    /// fills a bin alone counts for only one, and that bins narrow towards both ends, where a skewed feature's values
-    /// lie furthest apart.
+    /// fills a bin alone counts for only one, and that a feature with a long tail has narrower bins towards both
+    /// ends, where its values lie furthest apart.
     pub(crate) fn of_sample(mut sample: Vec<f64>, most: usize) -> Self {
         // Integers that sort as the numbers do sort several times faster. The mapping is its own inverse.
         let keys: &mut [i64] = bytemuck::cast_slice_mut(&mut sample);
@@ -28,9 +28,10 @@ impl Bins {
         let bins = most - 1;
         let cap = heavy_count(&distinct, bins);
         let mut mass_left: f64 = distinct.iter().map(|(_, count)| count.min(cap)).sum();
+        let narrowing = narrowing(&sample);
         let share_before = |bin: usize| {
             let u = bin as f64 / bins as f64;
-            0.25 * u + 0.75 * u * u * (3.0 - 2.0 * u)
+            (1.0 - narrowing) * u + narrowing * u * u * (3.0 - 2.0 * u)
         };
         let (mut cuts, mut mass, mut due) = (Vec::new(), 0.0, mass_left * share_before(1));
         for (index, pair) in distinct.windows(2).enumerate() {
@@ -108,6 +109,15 @@ fn cuts_below(cuts: &[f64], values: &[f64; 16]) -> [u64; 16] {
     }
     (0..16).for_each(|lane| below[lane] += u64::from(cuts[below[lane] as usize] < values[lane]));
     below
+}
+
+/// How much the bins at the ends narrow: not at all for tails as short as a normal distribution's, where bins of a few
+/// rows only let trees fit noise, and fully from the length of an exponential one's.
+fn narrowing(sorted: &[f64]) -> f64 {
+    let at = |share: f64| sorted.get((share * sorted.len() as f64) as usize).copied().unwrap_or(0.0);
+    // In interquartile ranges from the median, those tails are 2.3 and 5.7 long.
+    let tail = (at(0.999) - at(0.5)).max(at(0.5) - at(0.001)) / (at(0.75) - at(0.25));
+    if tail < 5.5 { 0.3 * (tail - 3.0).max(0.0) } else { 0.75 }
 }
 
 /// The count from which a value fills a bin alone: the mean of the bins that the lighter values share.
