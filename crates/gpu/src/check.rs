@@ -175,6 +175,6 @@ impl Case {
         for round in 0..2 {
             state.ensemble.trees.extend(learner.round(round, worker)?);
         }
-        Ok((state, [learner.watched()?.predictions, learner.trained()?.predictions].concat()))
+        Ok((state, [learner.watched()?.scores, learner.trained()?.scores].concat()))
     }
 }

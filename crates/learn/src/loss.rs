@@ -1,6 +1,7 @@
 //! What boosting minimises. The GPU's gradient kernel repeats this arithmetic operation for operation.
 
 use paceline_runtime::math::{exp, sigmoid};
+use paceline_runtime::vectorised;
 
 use crate::metric::Metric;
 
@@ -135,17 +136,28 @@ impl Loss {
 impl Link {
     /// Turns columns of scores into one column of values, or a column of probabilities for each class.
     pub fn apply(self, mut scores: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
-        let each = |column: &[f64], function: &dyn Fn(f64) -> f64| column.iter().map(|&x| function(x)).collect();
+        #[inline(always)]
+        fn each(scores: &[f64], function: impl Fn(f64) -> f64) -> Vec<f64> {
+            let mut values = scores.to_vec();
+            vectorised(
+                #[inline(always)]
+                || values.iter_mut().for_each(|value| *value = function(*value)),
+            );
+            values
+        }
         match (self, scores.as_mut_slice()) {
             (Self::Identity, _) => scores,
-            (Self::Exp, columns) => vec![each(&columns[0], &exp)],
-            (Self::Sigmoid, columns) => vec![each(&columns[0], &|x| sigmoid(-x)), each(&columns[0], &sigmoid)],
+            (Self::Exp, columns) => vec![each(&columns[0], exp)],
+            (Self::Sigmoid, columns) => vec![each(&columns[0], |x| sigmoid(-x)), each(&columns[0], sigmoid)],
             (Self::Softmax, columns) => {
-                softmax(columns);
+                vectorised(
+                    #[inline(always)]
+                    || softmax(columns),
+                );
                 scores
             }
             (Self::Shares, [second]) => {
-                vec![each(second, &|x| 1.0 - x.clamp(0.0, 1.0)), each(second, &|x| x.clamp(0.0, 1.0))]
+                vec![each(second, |x| 1.0 - x.clamp(0.0, 1.0)), each(second, |x| x.clamp(0.0, 1.0))]
             }
             (Self::Shares, columns) => {
                 columns.iter_mut().flatten().for_each(|share| *share = share.max(f64::MIN_POSITIVE));

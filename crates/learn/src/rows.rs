@@ -53,7 +53,11 @@ impl Batch {
 /// The numbers of a rank's rows among all ranks'. They come in runs: one for a contiguous share, and one for each
 /// partition where the rows stay wherever a cluster happened to put them.
 #[derive(Debug, Clone)]
-pub struct RowNumbers(Vec<[u64; 2]>);
+pub struct RowNumbers {
+    runs: Vec<[u64; 2]>,
+    /// Where the first rows were before they were reordered, if they have been.
+    sources: Vec<u32>,
+}
 
 impl RowNumbers {
     /// Those of the rows in these parts. Rows past the last part carry on from it.
@@ -65,28 +69,44 @@ impl RowNumbers {
             }
             row += part.end - part.start;
         }
-        Self(if runs.is_empty() { vec![[0, 0]] } else { runs })
+        Self { runs: if runs.is_empty() { vec![[0, 0]] } else { runs }, sources: Vec::new() }
+    }
+
+    /// Follows the first rows, which have come from these places.
+    pub(crate) fn reorder(&mut self, sources: Vec<u32>) {
+        assert!(self.sources.is_empty(), "rows are reordered once");
+        self.sources = sources;
     }
 
     /// Each run's first row on this rank, and that row's number. The first run starts at row 0.
+    ///
+    /// # Panics
+    /// If the rows have been reordered.
     pub fn runs(&self) -> &[[u64; 2]] {
-        &self.0
+        assert!(self.sources.is_empty(), "reordered rows are not in runs");
+        &self.runs
     }
 
     /// One row's number.
     #[inline]
     pub fn at(&self, row: usize) -> u64 {
-        let [start, number] = self.0[self.0.partition_point(|[start, _]| *start <= row as u64) - 1];
-        number + (row as u64 - start)
+        let row = self.sources.get(row).map_or(row as u64, |&source| source.into());
+        let [start, number] = self.runs[self.runs.partition_point(|[start, _]| *start <= row) - 1];
+        number + (row - start)
     }
 
     /// The numbers of some consecutive rows.
     pub fn within(&self, rows: Range<usize>) -> Vec<u64> {
         let (mut numbers, end) = (Vec::with_capacity(rows.len()), rows.end as u64);
+        let moved = rows.start.min(self.sources.len())..rows.end.min(self.sources.len());
+        match self.runs[..] {
+            [[_, first]] => numbers.extend(self.sources[moved].iter().map(|&source| first + u64::from(source))),
+            _ => numbers.extend(moved.map(|row| self.at(row))),
+        }
         while numbers.len() < rows.len() {
             let row = (rows.start + numbers.len()) as u64;
-            let next = self.0.partition_point(|[start, _]| *start <= row);
-            let ([start, number], stop) = (self.0[next - 1], self.0.get(next).map_or(end, |run| run[0].min(end)));
+            let next = self.runs.partition_point(|[start, _]| *start <= row);
+            let ([start, number], stop) = (self.runs[next - 1], self.runs.get(next).map_or(end, |run| run[0].min(end)));
             numbers.extend(number + (row - start)..number + (stop - start));
         }
         numbers

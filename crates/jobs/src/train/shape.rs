@@ -230,16 +230,16 @@ impl Shape {
             ((self.rows + self.validating) / plan.ranks as f64, self.features, self.outputs());
         let classifies = matches!(self.loss, Loss::Logistic | Loss::Softmax(_));
         let reading = DECODER_BYTES * plan.threads as f64 * features.min(120.0 + features / 3.0);
-        // Measuring classes keeps every row's probability, for AUC.
-        let ranking = if classifies { 24.0 + 24.0 * outputs.min(20.0) } else { 0.0 };
+        // Measuring classes keeps every row's probability for AUC, partly in memory that growing has given back.
+        let ranking = if classifies { 10.0 * outputs.min(20.0) } else { 0.0 };
         let own = match self.learner {
             Learner::ElasticNet if !classifies => {
                 8.0 * self.folds * (plan.threads + 2) as f64 * (features + 2.0).powi(2)
             }
             Learner::ElasticNet | Learner::Descent => rows * (8.0 * features - 4.0 * self.categories + 16.0),
             Learner::Boost | Learner::Forest => {
-                // The bins by column and again by row, where narrow features share a byte.
-                let binned = 1.8 * features + 8.0 + if self.is_weighted { 8.0 } else { 0.0 };
+                // The bins by column and again by row, where narrow features share a byte; the target; the row's number.
+                let binned = 1.8 * features + 12.0 + if self.is_weighted { 8.0 } else { 0.0 };
                 let working = 5.0 + outputs * if self.has_unit_hessians() { 12.0 } else { 16.0 };
                 let measured =
                     if self.validating + self.held > 0.0 { self.held + self.validating / self.rows } else { 1.0 };

@@ -5,6 +5,7 @@ use paceline_learn::ensemble::Ensemble;
 use paceline_learn::loss::Loss;
 use paceline_learn::rows::{Batch, RowSource};
 use paceline_learn::trees::boost::{self, Booster, CrossValidation, Folds};
+use paceline_learn::trees::cpu::arrange;
 use paceline_learn::trees::device::Roles;
 use paceline_learn::trees::forest::{self, Forester};
 use paceline_learn::trees::rounds::{self, Learner as Rounds, State, Stopping};
@@ -127,8 +128,12 @@ pub fn fit(
     // A checkpoint may hold more rounds than are now wanted, and then the device's scores are not the model's.
     if kept == state.curve.len() && (own == MeasuredOn::OutOfBag || !validated && summary.measured.is_empty()) {
         let cost = Cost::of(binned.rows() as u64, metrics.len(), 16);
-        let found = worker
-            .superstep("metric", cost, || rounds::measure(&[learner.trained()?], binned, &metrics, centre, worker))?;
+        let found = worker.superstep("metric", cost, || {
+            let trained = learner.trained()?;
+            // Ranking the rows for AUC can use the device's memory.
+            drop(learner);
+            rounds::measure(&[trained], binned, &metrics, centre, worker)
+        })?;
         // A forest whose trees draw every row leaves none out of the bag.
         summary.measured.extend(found[0].1.is_finite().then_some(Measured {
             on: own,
@@ -198,7 +203,12 @@ fn bin(job: &Job<'_>, settings: &Settings, grown: &Ensemble, loss: Loss, warning
     };
     let has_starts = !grown.base.is_empty() || data.encoding.recipe.offset().is_some();
     let starts = has_starts.then_some(Starts { outputs: loss.outputs(), of: &scores });
-    Ok(Binned::read(&rows, validation.as_ref().map(|rows| rows as &dyn RowSource), bins, starts, worker)?)
+    let mut binned = Binned::read(&rows, validation.as_ref().map(|rows| rows as &dyn RowSource), bins, starts, worker)?;
+    // A custom loss is promised the rows in their own order.
+    if matches!(job.device, Device::Cpu) && job.hooks.derivatives.is_none() {
+        arrange(&mut binned, worker)?;
+    }
+    Ok(binned)
 }
 
 /// The median absolute deviation of a sample of the targets; 1 if most are equal.

@@ -131,15 +131,12 @@ impl Learner for Booster<'_> {
     }
 
     fn watched(&mut self) -> Result<Predicted> {
-        let predictions = self.settings.loss.link().apply(self.grower.device.scores(Subset::Watched)?);
-        Ok(Predicted { rows: Some(self.grower.problem.roles.watched.clone()), predictions })
+        let (rows, link) = (Some(self.grower.problem.roles.watched.clone()), self.settings.loss.link());
+        Ok(Predicted { rows, scores: self.grower.device.scores(Subset::Watched)?, link })
     }
 
     fn trained(&mut self) -> Result<Predicted> {
-        Ok(Predicted {
-            rows: None,
-            predictions: self.settings.loss.link().apply(self.grower.device.scores(Subset::All)?),
-        })
+        Ok(Predicted { rows: None, scores: self.grower.device.scores(Subset::All)?, link: self.settings.loss.link() })
     }
 }
 

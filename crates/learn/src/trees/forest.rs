@@ -114,8 +114,8 @@ impl<'a> Forester<'a> {
         let places = || (0..rows.len()).filter(|&place| counts[place] > 0);
         let mean =
             |sums: &Vec<f64>| places().map(|place| self.centre + sums[at(place)] / f64::from(counts[place])).collect();
-        let predictions = self.settings.link().apply(sums.iter().map(mean).collect());
-        Predicted { rows: Some(places().map(|place| rows[place]).collect()), predictions }
+        let (scores, link) = (sums.iter().map(mean).collect(), self.settings.link());
+        Predicted { rows: Some(places().map(|place| rows[place]).collect()), scores, link }
     }
 }
 

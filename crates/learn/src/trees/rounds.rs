@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use crate::Result;
 use crate::binning::Binned;
 use crate::ensemble::{Ensemble, Tree};
+use crate::loss::Link;
 use crate::metric::{Metric, Tally};
 
 /// A model in the making. With the rows and the settings, it is all that is needed to go on to the same end.
@@ -71,8 +72,10 @@ impl Stopping {
 pub struct Predicted {
     /// The rows, or all in order.
     pub rows: Option<Vec<u32>>,
-    /// What [`crate::loss::Link::apply`] gives for them.
-    pub predictions: Vec<Vec<f64>>,
+    /// Each output's scores for them.
+    pub scores: Vec<Vec<f64>>,
+    /// What makes those predictions.
+    pub link: Link,
 }
 
 /// Measures the sets of predictions as one, over all ranks. `centre` is as for [`Tally::new`].
@@ -84,20 +87,22 @@ pub fn measure(
     worker: &Worker,
 ) -> Result<Vec<(Metric, f64)>> {
     const CHUNK: usize = 16_384;
-    let chunks =
-        sets.iter().flat_map(|set| (0..set.predictions[0].len()).step_by(CHUNK).map(move |start| (set, start)));
-    let tallies = chunks.collect::<Vec<_>>().into_par_iter().map(|(set, start)| {
-        let own = start..set.predictions[0].len().min(start + CHUNK);
+    let chunks = sets.iter().flat_map(|set| (0..set.scores[0].len()).step_by(CHUNK).map(move |start| (set, start)));
+    let tally = |&(set, start): &(&Predicted, usize)| {
+        let own = start..set.scores[0].len().min(start + CHUNK);
         let pick = |all: &Vec<f64>| match &set.rows {
             Some(rows) => rows[own.clone()].iter().map(|&row| all[row as usize]).collect(),
             None => all[own.clone()].to_vec(),
         };
-        let predictions: Vec<_> = set.predictions.iter().map(|column| column[own.clone()].to_vec()).collect();
+        let predictions = set.link.apply(set.scores.iter().map(|column| column[own.clone()].to_vec()).collect());
         let mut tally = Tally::new(metrics, centre);
         tally.add(&predictions, &pick(&binned.targets), binned.weights.as_ref().map(pick).as_deref());
         tally
-    });
-    tallies.reduce(|| Tally::new(metrics, centre), Tally::merge).finish(worker)
+    };
+    // A wave at a time, so that the rows kept for AUC are not held twice while halves merge.
+    let (chunks, empty) = (chunks.collect::<Vec<_>>(), || Tally::new(metrics, centre));
+    let waves = chunks.chunks(4 * rayon::current_num_threads());
+    waves.map(|wave| wave.par_iter().map(tally).reduce(empty, Tally::merge)).fold(empty(), Tally::merge).finish(worker)
 }
 
 /// A tree learner, loaded on its device.
@@ -132,7 +137,7 @@ pub fn run(
         let trees = learner.round(round, worker)?;
         let measured = worker.superstep("metric", Cost::default(), || {
             let watched = learner.watched()?;
-            worker.charge(Cost::of(watched.predictions[0].len() as u64, trees.len(), 8 * (trees.len() + 1)));
+            worker.charge(Cost::of(watched.scores[0].len() as u64, trees.len(), 8 * (trees.len() + 1)));
             measure(&[watched], binned, &[stopping.metric], centre, worker)
         })?;
         state.ensemble.trees.extend(trees);

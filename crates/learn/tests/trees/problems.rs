@@ -8,7 +8,7 @@ use paceline_learn::metric::Metric;
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
 use paceline_learn::trees::Growth;
 use paceline_learn::trees::boost::{self, Booster};
-use paceline_learn::trees::cpu::Cpu;
+use paceline_learn::trees::cpu::{Cpu, arrange};
 use paceline_learn::trees::device::{Roles, TreeBackend};
 use paceline_learn::trees::forest::{self, Forester};
 use paceline_learn::trees::rounds::{self, Learner, State, Stopping, measure};
@@ -31,6 +31,8 @@ pub struct Case {
     pub bins: usize,
     /// Every row whose number is a multiple of this is held out.
     pub held_every: Option<u64>,
+    /// Whether like rows are first put together.
+    pub arranged: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -82,7 +84,7 @@ pub fn mixed(seed: u64, rows: u64) -> (Vec<FeatureKind>, Batch) {
 
 impl Case {
     pub fn new((kinds, rows): (Vec<FeatureKind>, Batch), plan: Plan, rounds: usize) -> Self {
-        Self { kinds, rows, plan, rounds, bins: 256, held_every: None }
+        Self { kinds, rows, plan, rounds, bins: 256, held_every: None, arranged: false }
     }
 
     pub fn numeric(features: Vec<Vec<f64>>, targets: Vec<f64>, plan: Plan, rounds: usize) -> Self {
@@ -113,7 +115,10 @@ impl Case {
     }
 
     fn train_rank(&self, backend: &dyn TreeBackend, source: &InMemory, worker: &Worker) -> Result<Outcome> {
-        let binned = Binned::read(source, None, survey(source, self.bins, worker)?, None, worker)?;
+        let mut binned = Binned::read(source, None, survey(source, self.bins, worker)?, None, worker)?;
+        if self.arranged {
+            arrange(&mut binned, worker)?;
+        }
         let roles = match self.held_every {
             Some(every) => Roles::new(&binned, |row| row % every == 0),
             None => Roles::all_training(&binned, self.rows.rows() as u64),

@@ -74,6 +74,22 @@ fn more_rows_than_a_packed_word_can_count() {
 }
 
 #[test]
+fn rows_that_have_been_put_in_another_order() {
+    let sampled = paceline_learn::trees::boost::Settings { row_sample: 0.6, ..boosting(Loss::Quantile(0.7), depth(5)) };
+    let forest = forest::Settings { classes: None, growth: depth(10), row_sample: None, seed: 3 };
+    for plan in [Plan::Boost(boosting(Loss::Squared, depth(5))), Plan::Boost(sampled), Plan::Forest(forest)] {
+        let mut case = Case::new(mixed(31, 100_000), plan, 2);
+        for _ in 0..2 {
+            let arranged = Case { arranged: true, ..case.clone() };
+            let expected = case.train();
+            assert!(arranged.train() == expected && arranged.train_on(&Cpu, 3, &[20_000, 100_000]) == expected);
+            case.rows.weights = Some((0..100_000).map(|row| f64::from(row % 5) * 0.7).collect());
+            case.held_every = Some(7);
+        }
+    }
+}
+
+#[test]
 fn a_sentinel_target() {
     let mut case = Case::new(mixed(22, 3000), Plan::Boost(boosting(Loss::Quantile(0.5), depth(5))), 3);
     case.rows.weights = Some((0..3000).map(|row| if row == 9 { 1e9 } else { 1.0 }).collect());

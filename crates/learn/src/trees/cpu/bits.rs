@@ -2,6 +2,8 @@
 
 use paceline_runtime::vectorised;
 
+use super::block::MOST_ROWS;
+
 /// The places of the set bits, ascending.
 #[inline(always)]
 pub(crate) fn ones(words: &[u64]) -> impl Iterator<Item = usize> {
@@ -21,7 +23,7 @@ pub(crate) fn ones(words: &[u64]) -> impl Iterator<Item = usize> {
 pub const SLACK: usize = 64;
 
 /// For each byte, the places of its set bits.
-static PLACES: [[u16; 8]; 256] = {
+pub static PLACES: [[u16; 8]; 256] = {
     let (mut table, mut byte) = ([[0; 8]; 256], 0);
     while byte < 256 {
         let (mut bits, mut count) = (byte as u8, 0);
@@ -34,41 +36,47 @@ static PLACES: [[u16; 8]; 256] = {
     table
 };
 
-/// Writes the places of the set bits, of which there are about `expected`, and returns their number.
+/// Writes the places of the set bits of a block's words, of which there are about `expected`, and returns their number.
 ///
-/// A loop over each word's bits would mispredict its end every few rows. So a fixed number of places is written each
-/// time, and the ones too many are overwritten by the next.
-pub fn list(words: impl ExactSizeIterator<Item = u64>, expected: usize, out: &mut [u16]) -> usize {
-    let dense = expected > 5 * words.len();
-    let sparse = 8 * expected < words.len();
+/// A loop over each word's bits would mispredict its end every few rows. So eight places are written for each byte, and
+/// the ones too many are overwritten by the next. Where most bytes are empty, the others are first listed the same way.
+pub fn list(words: &[u64], expected: usize, out: &mut [u16]) -> usize {
+    #[inline(always)]
+    fn push(out: &mut [u16], count: &mut usize, base: usize, bits: u8) {
+        let places = PLACES[usize::from(bits)].map(|place| place.wrapping_add(base as u16));
+        out[*count..*count + 8].copy_from_slice(&places);
+        *count += bits.count_ones() as usize;
+    }
+    const GROUP: usize = 8;
+    const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
     vectorised(
         #[inline(always)]
-        || {
+        move || {
             let mut count = 0;
-            for (index, mut word) in words.enumerate() {
-                if sparse && word == 0 {
+            if expected > 6 * words.len() {
+                for (index, word) in words.iter().enumerate() {
+                    let (room, mut at) = (&mut out[count..count + SLACK], 0);
+                    for (byte, bits) in word.to_le_bytes().into_iter().enumerate() {
+                        push(room, &mut at, 64 * index + 8 * byte, bits);
+                    }
+                    count += at;
+                }
+                return count;
+            }
+            let (mut occupied, mut found, is_bare) = ([0; MOST_ROWS / 8], 0, 2 * GROUP * expected < words.len());
+            for (start, group) in (0..).step_by(GROUP).zip(words.chunks(GROUP)) {
+                if is_bare && group.iter().fold(0, |any, word| any | word) == 0 {
                     continue;
                 }
-                let (base, room) = ((64 * index) as u16, &mut out[count..count + SLACK]);
-                count += word.count_ones() as usize;
-                let mut at = 0;
-                if dense {
-                    for (byte, bits) in (0..).zip(word.to_le_bytes()) {
-                        let places = PLACES[usize::from(bits)].map(|place| place.wrapping_add(base + 8 * byte));
-                        room[at..at + 8].copy_from_slice(&places);
-                        at += bits.count_ones() as usize;
-                    }
-                    continue;
+                for (index, word) in (start..).zip(group) {
+                    // The top bit of each byte that is not empty, and then those bits side by side.
+                    let tops = (((word & LOW) + LOW) | word) & !LOW;
+                    push(&mut occupied, &mut found, 8 * index, (tops.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u8);
                 }
-                for four in room.as_chunks_mut::<4>().0 {
-                    for place in four {
-                        *place = base.wrapping_add(word.trailing_zeros() as u16);
-                        word &= word.wrapping_sub(1);
-                    }
-                    if word == 0 {
-                        break;
-                    }
-                }
+            }
+            let bytes: &[u8] = bytemuck::cast_slice(words);
+            for byte in occupied[..found].iter().map(|&byte| usize::from(byte)) {
+                push(out, &mut count, 8 * byte, bytes[byte ^ if cfg!(target_endian = "big") { 7 } else { 0 }]);
             }
             count
         },
@@ -117,7 +125,7 @@ mod tests {
             assert!((0..32_768).filter(|&row| bytes[row] == 7).eq(ones(&words)));
             for expected in [0, 512, 32_768] {
                 let mut out = vec![0; plain.len() + SLACK];
-                let count = list(words.iter().copied(), expected, &mut out);
+                let count = list(&words, expected, &mut out);
                 assert_eq!(out[..count], plain);
             }
         }

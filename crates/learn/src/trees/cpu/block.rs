@@ -1,20 +1,13 @@
-//! A run of rows that is small enough for one core's cache, with its scores and gradients.
+//! A run of rows that is small enough for one core's cache, with its scores.
 
 use std::ops::Range;
 
-use paceline_runtime::vectorised;
-
 use super::partition::{Partition, Rows, SPARSE};
-use crate::loss::{Loss, softmax};
-use crate::trees::device::{Objective, Problem, Sampling, Scored, bootstrap_count};
-use crate::trees::fixed::{Hessians, Magnitudes};
+use crate::trees::device::{Problem, Sampling, Scored};
 use crate::trees::tree::{NONE, NodeId, Tree};
 
 /// The most rows in a block. They are numbered in 16 bits.
 pub const MOST_ROWS: usize = 1 << 15;
-
-/// Softmax works on this many rows at a time.
-const SOFTMAX_ROWS: usize = 256;
 
 pub struct Block {
     /// Its rows in the rank's table, from a multiple of 64.
@@ -22,13 +15,8 @@ pub struct Block {
     pub partition: Partition,
     /// A bit for each sampled row, unless all are.
     pub sampled: Option<Vec<u64>>,
-    /// The rows that never train.
-    idle: Vec<u16>,
     /// By output.
     pub scores: Vec<Vec<f64>>,
-    pub gradients: Vec<Vec<f32>>,
-    /// Each is empty where all hessians are 1.
-    pub hessians: Vec<Vec<f32>>,
 }
 
 /// A thread's working space for one block.
@@ -47,18 +35,15 @@ impl Default for Room {
 impl Block {
     pub fn new(problem: Problem<'_>, rows: Range<usize>) -> Self {
         let (len, outputs) = (rows.len(), problem.outputs);
-        let idle: Vec<u16> =
-            (0..len as u16).filter(|&row| !problem.roles.trains(rows.start + usize::from(row))).collect();
+        let trains = training_words(problem, &rows);
+        let all_train = trains.iter().map(|word| word.count_ones() as usize).sum::<usize>() == len;
         let start = |output| {
             problem.rows.starts.get(output).map_or_else(|| vec![0.0; len], |s: &Vec<f64>| s[rows.clone()].to_vec())
         };
         Self {
             partition: Partition::new(rows.clone()),
-            sampled: (!idle.is_empty()).then(|| training_words(problem, &rows).to_vec()),
-            idle,
+            sampled: (!all_train).then(|| trains.to_vec()),
             scores: (0..outputs).map(start).collect(),
-            gradients: vec![vec![0.0; len]; outputs],
-            hessians: vec![vec![0.0; if problem.hessians == Hessians::Unit { 0 } else { len }]; outputs],
             rows,
         }
     }
@@ -75,85 +60,6 @@ impl Block {
     /// A node's sampled rows.
     pub fn sampled_rows<'a>(&'a self, node: NodeId, room: &'a mut [u16]) -> &'a [u16] {
         self.partition.list(node, self.sampled.as_deref(), true, room)
-    }
-
-    pub fn gradients(&mut self, problem: Problem<'_>, objective: Objective<'_>) -> Vec<Magnitudes> {
-        vectorised(
-            #[inline(always)]
-            || {
-                self.derive(problem, objective);
-                let mut magnitudes = Vec::new();
-                for (gradients, hessians) in self.gradients.iter_mut().zip(&mut self.hessians) {
-                    for &row in &self.idle {
-                        gradients[usize::from(row)] = 0.0;
-                        hessians.get_mut(usize::from(row)).into_iter().for_each(|hessian| *hessian = 0.0);
-                    }
-                    magnitudes.push(Magnitudes::of(gradients, hessians));
-                }
-                magnitudes
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn derive(&mut self, problem: Problem<'_>, objective: Objective<'_>) {
-        let (all, targets) = (0..self.rows.len(), &problem.rows.targets[self.rows.clone()]);
-        let weights = problem.rows.weights.as_ref().map(|weights| &weights[self.rows.clone()]);
-        let mut out = Derivatives { gradients: &mut self.gradients, hessians: &mut self.hessians, weights };
-        // Each arm gets a loop of its own, in which the loss is a constant.
-        macro_rules! each_row {
-            ($loss:expr) => {
-                out.write(
-                    0,
-                    all,
-                    (&self.scores[0], targets),
-                    #[inline(always)]
-                    |s, y| $loss.derivatives(s, y),
-                )
-            };
-        }
-        match objective {
-            Objective::Loss(Loss::Squared) => each_row!(Loss::Squared),
-            Objective::Loss(Loss::Absolute) => each_row!(Loss::Absolute),
-            Objective::Loss(Loss::Huber(delta)) => each_row!(Loss::Huber(delta)),
-            Objective::Loss(Loss::Quantile(level)) => each_row!(Loss::Quantile(level)),
-            Objective::Loss(Loss::Poisson) => each_row!(Loss::Poisson),
-            Objective::Loss(Loss::Gamma) => each_row!(Loss::Gamma),
-            Objective::Loss(Loss::Tweedie(power)) => each_row!(Loss::Tweedie(power)),
-            Objective::Loss(Loss::Logistic) => each_row!(Loss::Logistic),
-            Objective::Loss(Loss::Softmax(classes)) => {
-                let mut probabilities = vec![Vec::new(); classes];
-                for start in all.clone().step_by(SOFTMAX_ROWS) {
-                    let rows = start..all.end.min(start + SOFTMAX_ROWS);
-                    probabilities.iter_mut().zip(&self.scores).for_each(|(own, all)| all[rows.clone()].clone_into(own));
-                    softmax(&mut probabilities);
-                    for (class, own) in probabilities.iter().enumerate() {
-                        let of = |p, y| Loss::Softmax(classes).derivatives(p, f64::from(y == class as f64));
-                        out.write(class, rows.clone(), (own, &targets[rows.clone()]), of);
-                    }
-                }
-            }
-            Objective::Mean { centre, bootstrap } => {
-                let mut counts = vec![1.0; all.len()];
-                if let Some(stream) = bootstrap {
-                    let numbers = problem.rows.numbers.within(self.rows.clone());
-                    numbers
-                        .into_iter()
-                        .zip(&mut counts)
-                        .for_each(|(row, count)| *count = bootstrap_count(stream, row).into());
-                }
-                for class in 0..problem.outputs {
-                    let target = |y: f64| if problem.outputs == 1 { y } else { f64::from(y == class as f64) };
-                    out.write(class, all.clone(), (&counts, targets), |count, y| ((centre - target(y)) * count, count));
-                }
-            }
-            Objective::Given { gradients, hessians } => {
-                for (output, (gradients, hessians)) in gradients.iter().zip(hessians).enumerate() {
-                    let given = (&gradients[self.rows.clone()], &hessians[self.rows.clone()]);
-                    out.write(output, all.clone(), given, |gradient, hessian| (gradient, hessian));
-                }
-            }
-        }
     }
 
     pub fn add_scores(&mut self, problem: Problem<'_>, output: usize, tree: &Tree, scored: Scored, room: &mut Room) {
@@ -240,42 +146,4 @@ impl Block {
 
 fn training_words<'a>(problem: Problem<'a>, rows: &Range<usize>) -> &'a [u64] {
     &problem.roles.trains[rows.start / 64..rows.end.div_ceil(64)]
-}
-
-/// Where a block's derivatives go, and what they are weighted by.
-struct Derivatives<'a> {
-    gradients: &'a mut [Vec<f32>],
-    hessians: &'a mut [Vec<f32>],
-    weights: Option<&'a [f64]>,
-}
-
-impl Derivatives<'_> {
-    /// Stores `derivatives` of each pair of inputs, which begin at the first of `rows`.
-    #[inline(always)]
-    fn write(
-        &mut self,
-        output: usize,
-        rows: Range<usize>,
-        inputs: (&[f64], &[f64]),
-        derivatives: impl Fn(f64, f64) -> (f64, f64),
-    ) {
-        let each = self.gradients[output][rows.clone()].iter_mut().zip(inputs.0.iter().zip(inputs.1));
-        let Some(hessians) = self.hessians[output].get_mut(rows.clone()) else {
-            for (gradient, (&a, &b)) in each {
-                *gradient = derivatives(a, b).0 as f32;
-            }
-            return;
-        };
-        if let Some(weights) = self.weights {
-            for (((gradient, (&a, &b)), hessian), weight) in each.zip(hessians).zip(&weights[rows]) {
-                let (first, second) = derivatives(a, b);
-                (*gradient, *hessian) = ((first * weight) as f32, (second * weight) as f32);
-            }
-        } else {
-            for ((gradient, (&a, &b)), hessian) in each.zip(hessians) {
-                let (first, second) = derivatives(a, b);
-                (*gradient, *hessian) = (first as f32, second as f32);
-            }
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Dividing a bitmap of rows by a split, 64 rows at a time.
+//! Dividing a node's rows by a split: a bitmap 64 rows at a time, and a list 8.
 
 use crate::binning::Column;
 use crate::trees::tree::Rule;
@@ -47,6 +47,28 @@ fn apply<B>(bins: &[B], rows: &mut [u64], right: &mut [u64], mask: impl Fn(&[B; 
     count
 }
 
+/// Moves the rows that go left to the front, keeping both sides in order, and returns their number. `room` holds as many
+/// rows as the list.
+#[inline(always)]
+pub fn divide_list<B: Copy>(list: &mut [u16], bins: &[B], room: &mut [u16], goes_left: impl Fn(B) -> bool) -> usize {
+    let goes_left = |row: u16| goes_left(bins[usize::from(row)]);
+    #[allow(unused_mut)]
+    let (mut done, mut lefts) = (0, 0);
+    #[cfg(target_arch = "x86_64")]
+    if list.len() >= 8 && paceline_runtime::has_avx2() {
+        // SAFETY: the processor has just been found to have the features.
+        (done, lefts) = unsafe { avx2::divide_eights(list, room, goes_left) };
+    }
+    for index in done..list.len() {
+        let row = list[index];
+        (list[lefts], room[index - lefts]) = (row, row);
+        lefts += usize::from(goes_left(row));
+    }
+    let rights = list.len() - lefts;
+    list[lefts..].copy_from_slice(&room[..rights]);
+    lefts
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;
@@ -54,6 +76,7 @@ mod avx2 {
     use bytemuck::{cast, pod_read_unaligned};
 
     use super::{Column, Rule, apply};
+    use crate::trees::cpu::bits::PLACES;
 
     /// Sets of more than this many groups of 256 bins are quicker to look up one row at a time.
     const MOST_GROUPS: usize = 8;
@@ -118,6 +141,33 @@ mod avx2 {
         })
     }
 
+    /// Divides whole groups of eight rows, the left ones in place and the right ones into `room`. Returns how many rows
+    /// that was, and how many went left.
+    #[target_feature(enable = "avx2,popcnt")]
+    pub fn divide_eights(list: &mut [u16], room: &mut [u16], goes_left: impl Fn(u16) -> bool) -> (usize, usize) {
+        let chosen = |rows: [u16; 8], bits: u8| -> [u16; 8] {
+            let places = _mm_mullo_epi16(cast(PLACES[usize::from(bits)]), _mm_set1_epi16(0x0202));
+            cast(_mm_shuffle_epi8(cast(rows), _mm_add_epi16(places, _mm_set1_epi16(0x0100))))
+        };
+        let (mut done, mut lefts) = (0, 0);
+        // A stretch's bins are fetched first, so that no store's address waits on a cache miss.
+        let mut flags = [0u8; 64];
+        while list.len() - done >= 8 {
+            let groups = list[done..].as_chunks::<8>().0;
+            let flags = &mut flags[..groups.len().min(64)];
+            for (bits, rows) in flags.iter_mut().zip(groups) {
+                *bits = rows.iter().rev().fold(0, |bits: u8, &row| bits.wrapping_add(bits) | u8::from(goes_left(row)));
+            }
+            for &bits in &*flags {
+                let rows: [u16; 8] = list[done..done + 8].try_into().expect("eight rows");
+                list[lefts..lefts + 8].copy_from_slice(&chosen(rows, bits));
+                room[done - lefts..][..8].copy_from_slice(&chosen(rows, !bits));
+                (done, lefts) = (done + 8, lefts + bits.count_ones() as usize);
+            }
+        }
+        (done, lefts)
+    }
+
     /// A set of 256 bins, as two tables of 16 bytes for the byte shuffle.
     struct Group([__m256i; 2]);
 
@@ -148,6 +198,18 @@ mod tests {
     use paceline_runtime::random::Stream;
 
     use super::*;
+
+    #[test]
+    fn a_list_of_any_length_is_divided_in_order() {
+        let stream = Stream::new(0, 0, "test");
+        let bins: Vec<u8> = (0..4000).map(|row| stream.below(row, 10) as u8).collect();
+        for (len, most) in (0..40).chain([511, 512, 513, 1300]).zip((0..11).cycle()) {
+            let mut list: Vec<u16> = (0..len).map(|index| 3 * index).collect();
+            let (left, right): (Vec<u16>, Vec<u16>) = list.iter().partition(|&&row| bins[usize::from(row)] < most);
+            let lefts = divide_list(&mut list, &bins, &mut vec![0; len.into()], |bin| bin < most);
+            assert_eq!(list.split_at(lefts), (&*left, &*right));
+        }
+    }
 
     #[test]
     fn vector_and_plain_division_equal_the_rule_row_by_row() {

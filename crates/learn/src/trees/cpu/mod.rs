@@ -3,14 +3,18 @@
 //! Rows lie in blocks. Routing, gradients and scores go block by block, over the columns. Histograms go node by node,
 //! over the row-major panels, so that one node's cells stay in cache while its rows stream past.
 
+mod arrange;
 mod bits;
 mod block;
+mod derivatives;
 mod divide;
 mod histogram;
 mod partition;
+mod updates;
 
 use std::sync::{Mutex, PoisonError};
 
+pub use arrange::arrange;
 pub(crate) use bits::ones;
 use block::{Block, Room};
 use histogram::{Cells, Sums, Target, Task};
@@ -32,6 +36,8 @@ pub struct Cpu;
 struct Device<'a> {
     problem: Problem<'a>,
     blocks: Vec<Block>,
+    /// For each output, every row's [`derivatives::floats`].
+    floats: Vec<Vec<f32>>,
     cells: Cells,
     spaces: Spaces,
     /// The tree that is growing.
@@ -63,6 +69,7 @@ impl TreeBackend for Cpu {
         Ok(Box::new(Device {
             problem,
             blocks: blocks.collect(),
+            floats: (0..problem.outputs).map(|_| vec![0.0; rows * derivatives::floats(problem.hessians)]).collect(),
             cells: Cells::new(panels.collect(), problem.rows.bin_offsets()),
             spaces: Spaces((0..threads).map(|_| Mutex::default()).collect()),
             output: 0,
@@ -87,9 +94,16 @@ impl TreeDevice for Device<'_> {
 
     fn gradients(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
         let problem = self.problem;
-        let blocks = self.blocks.par_iter_mut().with_min_len(grain(3 * problem.rows.rows() * problem.outputs));
+        let mut floats: Vec<Vec<&mut [f32]>> = self.blocks.iter().map(|_| Vec::new()).collect();
+        let size = derivatives::floats(problem.hessians) * self.blocks.first().map_or(1, |block| block.rows.len());
+        for all in &mut self.floats {
+            floats.iter_mut().zip(all.chunks_mut(size)).for_each(|(outputs, own)| outputs.push(own));
+        }
+        let blocks = self.blocks.par_iter().zip(floats).with_min_len(grain(3 * problem.rows.rows() * problem.outputs));
         let merged = blocks
-            .map(|block| block.gradients(problem, objective))
+            .map(|(block, mut own)| {
+                derivatives::derive(problem, objective, (block.rows.clone(), &block.scores), &mut own)
+            })
             .reduce_with(|a, b| a.into_iter().zip(b).map(|(a, b)| a.merge(b)).collect());
         Ok(merged.unwrap_or_else(|| vec![Magnitudes::default(); problem.outputs]))
     }
@@ -137,11 +151,22 @@ impl TreeDevice for Device<'_> {
             into.iter_mut().map(|histogram| Mutex::new(Target { histogram, cleared: false })).collect();
         let mut tasks = Vec::new();
         for ((&node, count), target) in nodes.iter().zip(counts).zip(&targets) {
-            let pieces = count.div_ceil(share).min(self.blocks.len()).max(1);
-            tasks.extend((0..pieces).map(|piece| {
-                let blocks = &self.blocks[piece * self.blocks.len() / pieces..(piece + 1) * self.blocks.len() / pieces];
-                Task { node, blocks, output: self.output, scale: self.scale, target }
-            }));
+            // The pieces have like numbers of the node's rows, which may all be in a few blocks.
+            let (pieces, mut rest, mut taken) = (count.div_ceil(share).max(1), self.blocks.as_slice(), 0);
+            for piece in 1..=pieces {
+                let within = rest.iter().take_while(|block| {
+                    let own = block.partition.count(node);
+                    let fits = taken + own / 2 <= count * piece / pieces;
+                    taken += if fits { own } else { 0 };
+                    fits
+                });
+                let blocks;
+                (blocks, rest) = rest.split_at(within.count());
+                // The first is always run, since it clears the histogram.
+                if piece == 1 || !blocks.is_empty() {
+                    tasks.push(Task { node, blocks, floats: self.floats(), scale: self.scale, target });
+                }
+            }
         }
         let work = (rows + 1000 * tasks.len()) * self.cells.columns();
         tasks.par_iter().with_min_len(grain(work)).with_max_len(1).for_each(|task| {
@@ -186,7 +211,7 @@ impl TreeDevice for Device<'_> {
 
     fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
         let of_output = |output: usize| match subset {
-            Subset::All => self.blocks.iter().flat_map(|block| &block.scores[output]).copied().collect(),
+            Subset::All => self.blocks.iter().map(|block| &*block.scores[output]).collect::<Vec<_>>().concat(),
             Subset::Watched => {
                 let mut rest = self.problem.roles.watched.as_slice();
                 let mut scores = Vec::with_capacity(rest.len());
@@ -203,22 +228,27 @@ impl TreeDevice for Device<'_> {
 }
 
 impl Device<'_> {
+    /// The growing tree's derivatives, and how many floats a row has.
+    fn floats(&self) -> (&[f32], usize) {
+        (&self.floats[self.output], derivatives::floats(self.problem.hessians))
+    }
+
     fn gather_node(&self, node: NodeId, room: &mut Room) -> Vec<u16> {
-        let mut rows = Vec::new();
+        let (mut rows, (floats, width)) = (Vec::new(), self.floats());
         for block in &self.blocks {
-            let (gradients, hessians) = (&block.gradients[self.output], &block.hessians[self.output]);
-            rows.extend(block.sampled_rows(node, &mut room.rows).iter().map(|&row| usize::from(row)).map(|row| {
-                (block.rows.start + row, gradients[row].to_bits(), hessians.get(row).unwrap_or(&1.0).to_bits())
-            }));
+            rows.extend(
+                block.sampled_rows(node, &mut room.rows).iter().map(|&row| block.rows.start + usize::from(row)),
+            );
         }
         let count = rows.len();
         let mut gathered = vec![0; count * (GATHERED_HEAD + self.problem.rows.bins.len())];
-        for (index, &(_, gradient, hessian)) in rows.iter().enumerate() {
+        for (index, &row) in rows.iter().enumerate() {
+            let gradient = floats[width * row].to_bits();
+            let hessian = if width == 2 { floats[2 * row + 1] } else { 1.0 }.to_bits();
             for (field, half) in [gradient, gradient >> 16, hessian, hessian >> 16].into_iter().enumerate() {
                 gathered[field * count + index] = half as u16;
             }
         }
-        let rows: Vec<usize> = rows.into_iter().map(|(row, ..)| row).collect();
         self.cells.decode(&rows, &mut gathered[GATHERED_HEAD * count..]);
         gathered
     }

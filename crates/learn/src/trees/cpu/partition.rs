@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::bits::{self, SLACK};
-use super::divide::divide;
+use super::block::MOST_ROWS;
+use super::divide::{divide, divide_list};
 use crate::binning::Column;
 use crate::trees::tree::{NodeId, Rule};
 
@@ -85,9 +86,11 @@ impl Partition {
                 room[count] = row;
                 count + ((mask[usize::from(row) / 64] ^ flip) >> (row % 64) & 1) as usize
             }),
-            (Rows::Bitmap(words), None) => bits::list(words.iter().copied(), self.count(node), room),
+            (Rows::Bitmap(words), None) => bits::list(words, self.count(node), room),
             (Rows::Bitmap(words), Some(mask)) => {
-                bits::list(words.iter().zip(mask).map(|(word, mask)| word & (mask ^ flip)), self.count(node), room)
+                let mut both = [0; MOST_ROWS / 64];
+                both.iter_mut().zip(words).zip(mask).for_each(|((both, word), mask)| *both = word & (mask ^ flip));
+                bits::list(&both[..words.len()], self.count(node), room)
             }
         };
         &room[..count]
@@ -150,26 +153,9 @@ impl Partition {
         }
         let at = self.listed;
         if count > 0 {
-            self.listed += bits::list(self.bitmaps[place.at as usize].iter().copied(), count, &mut self.lists[at..]);
+            self.listed += bits::list(&self.bitmaps[place.at as usize], count, &mut self.lists[at..]);
         }
         self.unused_bitmaps.push(place.at);
         Place { count: place.count, at: at as u32 }
     }
-}
-
-/// Moves the rows that go left to the front, keeping both sides in order, and returns their number.
-#[inline(always)]
-fn divide_list<B: Copy>(list: &mut [u16], bins: &[B], room: &mut [u16], goes_left: impl Fn(B) -> bool) -> usize {
-    // The bins are fetched first, so that no store's address waits on a cache miss.
-    let (rights, flags) = room[..2 * list.len()].split_at_mut(list.len());
-    flags.iter_mut().zip(&*list).for_each(|(flag, &row)| *flag = u16::from(goes_left(bins[usize::from(row)])));
-    let mut lefts = 0;
-    for (index, &flag) in flags.iter().enumerate() {
-        let row = list[index];
-        (list[lefts], rights[index - lefts]) = (row, row);
-        lefts += usize::from(flag);
-    }
-    let count = list.len() - lefts;
-    list[lefts..].copy_from_slice(&rights[..count]);
-    lefts
 }

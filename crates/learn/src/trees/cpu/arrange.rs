@@ -1,0 +1,162 @@
+//! Puts like rows side by side, before any tree grows.
+//!
+//! A small node's rows lie all over a table, and each costs its own cache lines. But a model's trees keep making much
+//! the same divisions. So once the rows are sorted by their leaves in one trial tree, later nodes lie in runs, and have
+//! no rows at all in most blocks. Sums are exact and draws follow a row's number, so the order cannot change a model,
+//! and each rank finds its own.
+
+use std::ops::Range;
+
+use paceline_runtime::random::Stream;
+use paceline_runtime::{Cost, Worker};
+use rayon::prelude::*;
+
+use super::Cpu;
+use super::bits::SLACK;
+use super::block::MOST_ROWS;
+use super::partition::Partition;
+use crate::Result;
+use crate::binning::{Binned, Column};
+use crate::rows::RowNumbers;
+use crate::trees::Growth;
+use crate::trees::device::{Objective, Problem, Roles};
+use crate::trees::fixed::Hessians;
+use crate::trees::grow::Grower;
+use crate::trees::tree::{ROOT, Tree};
+
+/// Rows are sorted in stretches of this many, which stay in cache meanwhile. Longer ones gain no more.
+const STRETCH: usize = 1 << 19;
+
+/// The rows that the trial tree learns from. A table of under twice as many is in cache anyway.
+const SAMPLE: usize = 1 << 15;
+
+/// Reorders the training rows for [`Cpu`]. No other device can load them afterwards.
+pub fn arrange(rows: &mut Binned, worker: &Worker) -> Result<()> {
+    if rows.training < 2 * SAMPLE {
+        return Ok(());
+    }
+    worker.superstep("bin", Cost::default(), || {
+        let tree = trial_tree(&sample(rows))?;
+        let mut sources = vec![0; rows.training];
+        sources.par_chunks_mut(STRETCH).enumerate().for_each(|(stretch, own)| {
+            by_leaves(&rows.columns, &tree, stretch * STRETCH..stretch * STRETCH + own.len(), own);
+        });
+        rows.columns.par_iter_mut().for_each(|column| match column {
+            Column::Narrow(bins) => permute(bins, &sources),
+            Column::Wide(bins) => permute(bins, &sources),
+        });
+        for floats in [&mut rows.targets].into_iter().chain(&mut rows.weights).chain(&mut rows.starts) {
+            permute(floats, &sources);
+        }
+        rows.numbers.reorder(sources);
+        Ok(())
+    })
+}
+
+/// One row from each of [`SAMPLE`] even parts of the training rows, without weights or starts.
+fn sample(rows: &Binned) -> Binned {
+    fn pick<T: Copy>(all: &[T], picked: &[usize]) -> Vec<T> {
+        picked.iter().map(|&row| all[row]).collect()
+    }
+    let (stream, step) = (Stream::new(0, 0, "arrange"), (rows.training / SAMPLE) as u64);
+    let first = |part: u64| part * rows.training as u64 / SAMPLE as u64;
+    let picked: Vec<usize> = (0..SAMPLE as u64).map(|part| (first(part) + stream.below(part, step)) as usize).collect();
+    let columns = rows.columns.par_iter().map(|column| match column {
+        Column::Narrow(bins) => Column::Narrow(pick(bins, &picked)),
+        Column::Wide(bins) => Column::Wide(pick(bins, &picked)),
+    });
+    Binned {
+        bins: rows.bins.clone(),
+        columns: columns.collect(),
+        targets: pick(&rows.targets, &picked),
+        weights: None,
+        starts: Vec::new(),
+        numbers: RowNumbers::of(&[]),
+        training: SAMPLE,
+    }
+}
+
+/// A regression on the target serves for every loss: for classes, it is on their numbers.
+fn trial_tree(rows: &Binned) -> Result<Tree> {
+    let (roles, alone) = (Roles::new(rows, |_| false), Worker::alone());
+    let growth = Growth { depth: 8, min_leaf_rows: 4, ..Growth::default() };
+    let problem = Problem { rows, roles: &roles, outputs: 1, hessians: Hessians::Unit };
+    let mut grower = Grower::new(&Cpu, problem, &growth, &alone)?;
+    let centre = rows.targets.iter().sum::<f64>() / rows.rows() as f64;
+    let scales = grower.gradients(Objective::Mean { centre, bootstrap: None }, &alone)?;
+    grower.grow(0, scales[0], Stream::new(0, 0, "arrange"), &alone)
+}
+
+/// Lists the rows leaf after leaf, from left to right.
+fn by_leaves(columns: &[Column], tree: &Tree, rows: Range<usize>, out: &mut [u32]) {
+    let mut room = vec![0; MOST_ROWS + SLACK];
+    let route = |start: usize| {
+        let mut partition = Partition::new(start..rows.end.min(start + MOST_ROWS));
+        partition.reset();
+        for ((node, step), split) in (0..).zip(&tree.steps).zip(&tree.splits) {
+            if let Some(split) = split {
+                partition.divide(node, step.left, &columns[split.feature as usize], &split.rule, &mut room);
+            }
+        }
+        (start as u32, partition)
+    };
+    let blocks: Vec<_> = rows.clone().step_by(MOST_ROWS).map(route).collect();
+    let (mut open, mut out) = (vec![ROOT], out.iter_mut());
+    while let Some(node) = open.pop() {
+        let left = tree.steps[node as usize].left;
+        if left != 0 {
+            open.extend([left + 1, left]);
+            continue;
+        }
+        for (start, partition) in &blocks {
+            let own = partition.list(node, None, true, &mut room);
+            own.iter().zip(&mut out).for_each(|(&row, out)| *out = start + u32::from(row));
+        }
+    }
+}
+
+/// Gives each of the first rows the value that its source had, which is in the same stretch.
+fn permute<T: Copy + Send>(all: &mut [T], sources: &[u32]) {
+    all[..sources.len()].par_chunks_mut(STRETCH).zip(sources.par_chunks(STRETCH)).for_each(|(own, sources)| {
+        let before = own.to_vec();
+        own.iter_mut().zip(sources).for_each(|(value, &source)| *value = before[source as usize % STRETCH]);
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binning::Bins;
+
+    #[test]
+    fn every_row_stays_whole_and_like_rows_meet() {
+        let (training, all) = (STRETCH as u64 + 5001, STRETCH as u64 + 5184);
+        for parts in [vec![7..9, 9..7 + training], vec![3..100_003, 900_000..800_000 + training]] {
+            let numbers = RowNumbers::of(&parts).within(0..all as usize);
+            let floats = |of: fn(u64) -> u64| numbers.iter().map(|&number| of(number) as f64).collect();
+            let narrow = Column::Narrow(numbers.iter().map(|number| (number % 5) as u8).collect());
+            let wide = Column::Wide(numbers.iter().map(|number| (number % 301) as u16).collect());
+            let mut rows = Binned {
+                bins: vec![Bins::Category(4), Bins::Category(300)],
+                columns: vec![narrow, wide],
+                targets: floats(|number| number % 5),
+                weights: Some(floats(|number| number)),
+                starts: vec![floats(|number| 2 * number), floats(|number| 3 * number)],
+                numbers: RowNumbers::of(&parts),
+                training: training as usize,
+            };
+            arrange(&mut rows, &Worker::alone()).unwrap();
+
+            let mut moved = rows.numbers.within(0..all as usize);
+            for (row, &number) in moved.iter().enumerate() {
+                let floats = [rows.targets[row], rows.weight(row), rows.starts[0][row], rows.starts[1][row]];
+                assert_eq!(floats, [number % 5, number, 2 * number, 3 * number].map(|whole| whole as f64));
+                assert_eq!([0, 1].map(|own| u64::from(rows.columns[own].bin(row))), [number % 5, number % 301]);
+                assert_eq!(rows.numbers.at(row), number);
+            }
+            assert_eq!(rows.targets[..rows.training].chunk_by(|a, b| a == b).count(), 10, "five in each stretch");
+            moved[..rows.training].sort_unstable();
+            assert!(moved == numbers, "each row is there once, and the validation rows have not moved");
+        }
+    }
+}
