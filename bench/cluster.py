@@ -119,7 +119,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="the median of this many, taken in turn")
     parser.add_argument("--only", default="", help="on Dask, only the contenders with this in their names")
     arguments = parser.parse_args()
-    train, test, _ = files_of("boost", arguments)
+    train, test, _ = files_of(JOBS["boost"].table, arguments)
     if "mpi" in arguments.engines:
         on_mpi(train, arguments)
     if "dask" in arguments.engines:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster import MPIRUN
+from jobs import JOBS
 from speed import HERE, files_of
 
 # Each table is named by the speed benchmark's job that uses it. All have a million rows or more.
@@ -99,7 +100,7 @@ def main() -> None:
         def training(table: str, flags: str) -> list[str]:
             return [
                 "train",
-                *files_of(table, arguments)[0],
+                *files_of(JOBS[table].table, arguments)[0],
                 "--target",
                 "y",
                 "--out",

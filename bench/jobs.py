@@ -1,10 +1,11 @@
 """The speed benchmark's jobs. Every contender gets the same rows and the same limits on its trees."""
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
 BOOSTERS = ("xgboost", "lightgbm")
 # XGBoost is quicker where it need not learn a direction for nulls.
-TAXI_BOOSTERS = ("xgboost-filled", *BOOSTERS)
+TAXI_BOOSTERS = ("xgboost-filled", "lightgbm")
 
 LEAKS = ["total_amount", "tip_amount", "ehail_fee"]
 ZONES = ["PULocationID", "DOLocationID"]
@@ -12,6 +13,7 @@ ZONES = ["PULocationID", "DOLocationID"]
 
 @dataclass(frozen=True)
 class Job:
+    title: str
     table: str
     peers: tuple[str, ...] = BOOSTERS
     learner: str = "boost"
@@ -19,34 +21,40 @@ class Job:
     trees: int = 100
     depth: int | None = 8
     leaves: int | None = None
+    # From the file to a saved model, or one of these in a Python process that holds the rows.
+    timed: Literal["file", "fit", "predict"] = "file"
 
     @property
     def metric(self) -> str:
         return "logloss" if self.classes else "mae"
 
+    def options(self) -> dict[str, Any]:
+        """The job as keywords of `paceline.train`."""
+        if self.learner == "elastic-net":
+            return {"learner": "elastic-net", "l1_ratio": 0.5, "folds": 5}
+        options: dict[str, Any] = {"learner": self.learner, "trees": self.trees, "bins": 256}
+        options |= {"leaves": self.leaves} if self.leaves else {"depth": self.depth}
+        if self.learner == "forest":
+            return options | {"min_leaf_rows": 5, "column_sample": 0.3333}
+        options |= {"learning_rate": 0.1, "l2": 1, "min_leaf_rows": 1}
+        options |= {"loss": "softmax"} if self.classes > 2 else {}
+        return options | ({"drop": ",".join(LEAKS), "categorical": ",".join(ZONES)} if self.table == "taxi-raw" else {})
+
     def flags(self) -> list[str]:
         """The job as arguments of `paceline train`."""
-        if self.learner == "elastic-net":
-            return ["--learner", "elastic-net", "--l1-ratio", "0.5", "--folds", "5"]
-        flags = f"--learner {self.learner} --trees {self.trees} --bins 256 "
-        flags += f"--leaves {self.leaves} " if self.leaves else f"--depth {self.depth} "
-        if self.learner == "forest":
-            return (flags + "--min-leaf-rows 5 --column-sample 0.3333").split()
-        flags += "--learning-rate 0.1 --l2 1 --min-leaf-rows 1 "
-        flags += "--loss softmax " if self.classes > 2 else ""
-        flags += f"--drop {','.join(LEAKS)} --categorical {','.join(ZONES)}" if self.table == "taxi-raw" else ""
-        return flags.split()
+        return [word for name, value in self.options().items() for word in (f"--{name.replace('_', '-')}", str(value))]
 
 
 JOBS = {
-    "boost": Job("taxi-3m", TAXI_BOOSTERS),
-    "logistic": Job("taxi-3m-classes", TAXI_BOOSTERS, classes=2),
-    "raw": Job("taxi-raw"),
-    "best-first": Job("taxi-3m", TAXI_BOOSTERS, depth=None, leaves=255),
-    "dense": Job("dense"),
-    "wide": Job("wide"),
-    "classes": Job("dense-classes", classes=10, trees=20),
-    "small": Job("small", trees=500),
-    "forest": Job("taxi", ("xgboost", "ydf", "scikit-learn"), learner="forest", trees=20, depth=16),
-    "elastic-net": Job("taxi-3m", ("scikit-learn",), learner="elastic-net"),
+    "boost": Job("Squared loss, taxi-3m", "taxi-3m", (*TAXI_BOOSTERS, "xgboost")),
+    "logistic": Job("Logistic loss, taxi-3m", "taxi-3m-classes", TAXI_BOOSTERS, classes=2),
+    "raw": Job("Raw taxi files", "taxi-raw"),
+    "best-first": Job("255 leaves, taxi-3m", "taxi-3m", TAXI_BOOSTERS, depth=None, leaves=255),
+    "dense": Job("28 continuous features", "dense"),
+    "wide": Job("500 features", "wide"),
+    "classes": Job("10 classes", "dense-classes", classes=10, trees=20),
+    "small": Job("5,000 rows, in process", "small", trees=500, timed="fit"),
+    "predict": Job("Predicting taxi-3m", "taxi-3m", (*TAXI_BOOSTERS, "xgboost"), timed="predict"),
+    "forest": Job("Forest, taxi", "taxi", ("xgboost", "ydf", "scikit-learn"), learner="forest", trees=20, depth=16),
+    "elastic-net": Job("Elastic net, taxi-3m", "taxi-3m", ("scikit-learn",), learner="elastic-net"),
 }

@@ -10,6 +10,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ import pandas as pd
 from jobs import JOBS, LEAKS, ZONES, Job
 from tables import Table, prepare, read
 
-Predict = Callable[[Any], Any]
+# How to predict, and how to save.
+Trained = tuple[Callable[[Any], Any], Callable[[Path], object]]
 
 
 def features_of(frame: pd.DataFrame, table: Table, peer: str) -> Any:
@@ -36,7 +38,7 @@ def features_of(frame: pd.DataFrame, table: Table, peer: str) -> Any:
     return frame.drop(columns=LEAKS).astype({zone: pd.CategoricalDtype(range(266)) for zone in ZONES})
 
 
-def xgboost(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Predict:
+def xgboost(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
     settings: dict[str, Any] = {"nthread": threads, "max_bin": 256, "max_depth": job.depth or 0, "eta": 0.1}
     if job.leaves:
         settings |= {"grow_policy": "lossguide", "max_leaves": job.leaves}
@@ -49,11 +51,10 @@ def xgboost(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> 
         settings |= {"subsample": 0.632, "colsample_bynode": 1 / 3}
     rows = library.QuantileDMatrix(x, y, max_bin=256, nthread=threads, enable_categorical=True)
     model = library.train(settings, rows, 1 if job.learner == "forest" else job.trees)
-    model.save_model(out.with_suffix(".ubj"))
-    return lambda test: model.inplace_predict(test)
+    return model.inplace_predict, lambda out: model.save_model(out.with_suffix(".ubj"))
 
 
-def lightgbm(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Predict:
+def lightgbm(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
     settings = {
         "objective": {0: "regression", 2: "binary"}.get(job.classes, "multiclass"),
         "num_class": job.classes if job.classes > 2 else 1,
@@ -68,11 +69,10 @@ def lightgbm(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) ->
         "verbose": -1,
     }
     model = library.train(settings, library.Dataset(x, y), job.trees)
-    model.save_model(out)
-    return lambda test: model.predict(test)
+    return lambda test: model.predict(test, num_threads=threads), model.save_model
 
 
-def ydf(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Predict:
+def ydf(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
     def columns(matrix: Any) -> dict[str, Any]:
         return {f"x{index}": matrix[:, index] for index in range(matrix.shape[1])}
 
@@ -90,19 +90,32 @@ def ydf(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Pred
         num_threads=threads,
     )
     model = learner.train(columns(x) | {"y": y})
-    model.save(str(out))
-    return lambda test: model.predict(columns(test))
+    return lambda test: model.predict(columns(test)), lambda out: model.save(str(out))
 
 
-def scikit_learn(library: Any, job: Job, x: Any, y: Any, threads: int, out: Path) -> Predict:
+def scikit_learn(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
+    def save(out: Path) -> None:
+        out.write_bytes(pickle.dumps(model))
+
     if job.learner == "forest":
         model = library.RandomForestRegressor(job.trees, max_depth=job.depth, min_samples_leaf=5, max_features=1 / 3)
-        out.write_bytes(pickle.dumps(model.set_params(n_jobs=threads, random_state=0).fit(x, y)))
-        return lambda test: model.predict(test)
+        return model.set_params(n_jobs=threads, random_state=0).fit(x, y).predict, save
     mean, spread = np.nanmean(x, axis=0, dtype=np.float64), np.nanstd(x, axis=0, dtype=np.float64)
     model = library.ElasticNetCV(l1_ratio=0.5, alphas=100, cv=5, n_jobs=threads)
-    out.write_bytes(pickle.dumps(model.fit(np.nan_to_num((x - mean) / spread, copy=False), y)))
-    return lambda test: model.predict(np.nan_to_num((test - mean) / spread))
+    model.fit(np.nan_to_num((x - mean) / spread, copy=False), y)
+    return lambda test: model.predict(np.nan_to_num((test - mean) / spread)), save
+
+
+def paceline(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
+    model = library.train(x, y, threads=threads, device="cpu", **job.options())
+    return partial(model.predict, threads=threads, device="cpu"), model.save
+
+
+def trainer(job: Job, name: str) -> Callable[[Any, Any, int], Trained]:
+    """Imports the contender."""
+    module = {"scikit-learn": "sklearn.ensemble" if job.learner == "forest" else "sklearn.linear_model"}.get(name)
+    train = {"lightgbm": lightgbm, "ydf": ydf, "scikit-learn": scikit_learn, "paceline": paceline}.get(name, xgboost)
+    return partial(train, importlib.import_module(module or name.removesuffix("-filled")), job)
 
 
 def error(job: Job, predictions: Any, truth: Any) -> float:
@@ -116,15 +129,14 @@ def main() -> None:
     name, peer, threads, data, cache, out = sys.argv[1:]
     job = JOBS[name]
     table = prepare(job.table, Path(data), Path(cache))
-    module = {"scikit-learn": "sklearn.ensemble" if job.learner == "forest" else "sklearn.linear_model"}.get(peer)
-    library = importlib.import_module(module or peer.removesuffix("-filled"))
-    train = {"lightgbm": lightgbm, "ydf": ydf, "scikit-learn": scikit_learn}.get(peer, xgboost)
+    train = trainer(job, peer)
 
     started = time.perf_counter()
     frame = read(table.train)
     x, y = features_of(frame, table, peer), frame[table.target].to_numpy()
     del frame
-    predict = train(library, job, x, y, int(threads), Path(out))
+    predict, save = train(x, y, int(threads))
+    save(Path(out))
     seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
