@@ -8,13 +8,49 @@ pub mod trace;
 mod tree;
 
 use std::fmt::Display;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Result};
+
+/// The largest file. A default forest of a few million rows has some gigabytes.
+const MOST_BYTES: u64 = 16 << 30;
+
+/// A model's or checkpoint's bytes. Only a plain file that begins as ours do may be larger than other inputs, so that a
+/// wrong file, or one that unpacks without end, is refused early.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    const START: &[u8] = br#"{"format":"paceline-"#;
+    let mut start = [0; START.len()];
+    let is_ours = path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == START;
+    Ok(paceline_files::read_at_most(path, if is_ours { MOST_BYTES } else { paceline_files::MAX_READ_BYTES })?)
+}
+
+/// Keeps a file that could never be opened from taking the place of a good one.
+struct Bounded<W> {
+    out: W,
+    room: u64,
+}
+
+impl<W: Write> Write for Bounded<W> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if bytes.len() as u64 > self.room {
+            let limit = MOST_BYTES >> 30;
+            return Err(std::io::Error::other(format!(
+                "it passes the limit of {limit} GiB; grow fewer trees or leaves"
+            )));
+        }
+        self.out.write(bytes).inspect(|&written| self.room -= written as u64)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.out.flush()
+    }
+}
 
 /// A kind of file: one JSON object that begins with its `format` and `version`.
 trait Format: Serialize + DeserializeOwned {
@@ -40,7 +76,7 @@ trait Format: Serialize + DeserializeOwned {
     }
 
     fn save(&self, path: &Path) -> Result<()> {
-        Ok(paceline_files::replace(path, |out| self.write_to(out))?)
+        Ok(paceline_files::replace(path, |out| self.write_to(Bounded { out, room: MOST_BYTES }))?)
     }
 
     /// `place` names the bytes in messages.
@@ -81,4 +117,14 @@ type Flaw = &'static str;
 
 fn ensure(holds: bool, flaw: Flaw) -> std::result::Result<(), Flaw> {
     if holds { Ok(()) } else { Err(flaw) }
+}
+
+#[cfg(test)]
+#[test]
+fn nothing_is_written_past_the_limit() {
+    let mut bounded = Bounded { out: Vec::new(), room: 5 };
+    bounded.write_all(b"abc").unwrap();
+    assert!(bounded.write_all(b"def").unwrap_err().to_string().contains("fewer trees"));
+    bounded.write_all(b"de").unwrap();
+    assert_eq!(bounded.out, b"abcde");
 }

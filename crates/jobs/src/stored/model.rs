@@ -80,7 +80,7 @@ impl Format for StoredModel {
 impl Model {
     /// Reads a model file.
     pub fn load(path: &Path) -> Result<Self> {
-        Self::from_bytes(&paceline_files::read(path)?, &path.display())
+        Self::from_bytes(&super::read(path)?, &path.display())
     }
 
     /// Reads a model file's bytes, which `place` names in messages.

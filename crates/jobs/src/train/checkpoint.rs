@@ -57,7 +57,7 @@ impl<'a> Checkpoints<'a> {
         let open = Open { job, path, loss: plan.0, data: fingerprint(job)?, options, due: Instant::now() };
         if job.training.options.resume {
             // Only the first rank needs the file, so it may lie on that host's own disk.
-            let read = (job.worker.rank() == 0 && path.exists()).then(|| paceline_files::read(path)).transpose()?;
+            let read = (job.worker.rank() == 0 && path.exists()).then(|| crate::stored::read(path)).transpose()?;
             let exists = job.worker.all_gather(&[u8::from(read.is_some())])?[0][0] == 1;
             match exists {
                 true => open.restore(&job.worker.all_gather(&read.unwrap_or_default())?[0], progression)?,

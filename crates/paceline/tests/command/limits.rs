@@ -48,6 +48,10 @@ fn input_past_a_limit_is_refused() {
     for line in ["predict huge data.csv", "scale --from huge", "compare huge", "tune huge -- true"] {
         assert_refused(&desk, 400, line, &["huge", "limit"]);
     }
+    let mut model = std::fs::File::create(desk.path("vast")).unwrap();
+    std::io::Write::write_all(&mut model, br#"{"format":"paceline-model","#).unwrap();
+    model.set_len(17 << 30).unwrap();
+    assert_refused(&desk, 400, "predict vast data.csv", &["vast", &(16u64 << 30).to_string()]);
 }
 
 #[test]
