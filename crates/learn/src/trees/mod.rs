@@ -1,5 +1,6 @@
 //! Boosted trees and forests: one growth loop and one split search, over the kernels of a [`device::TreeDevice`].
 
+mod awake;
 pub mod boost;
 pub mod cpu;
 pub mod device;

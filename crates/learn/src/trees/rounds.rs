@@ -3,6 +3,7 @@
 use paceline_runtime::{Cost, Progress, Worker};
 use rayon::prelude::*;
 
+use super::awake::awake;
 use crate::Result;
 use crate::binning::Binned;
 use crate::ensemble::{Ensemble, Tree};
@@ -134,7 +135,7 @@ pub fn run(
     while !stopping.is_reached(&state.curve) {
         let round = state.ensemble.rounds() as u64;
         worker.begin_round(round);
-        let trees = learner.round(round, worker)?;
+        let trees = awake(binned.rows(), || learner.round(round, worker))?;
         let measured = worker.superstep("metric", Cost::default(), || {
             let watched = learner.watched()?;
             worker.charge(Cost::of(watched.scores[0].len() as u64, trees.len(), 8 * (trees.len() + 1)));

@@ -12,6 +12,7 @@ mod histogram;
 mod partition;
 mod updates;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 pub use arrange::arrange;
@@ -101,6 +102,7 @@ impl TreeDevice for Device<'_> {
         }
         let blocks = self.blocks.par_iter().zip(floats).with_min_len(grain(3 * problem.rows.rows() * problem.outputs));
         let merged = blocks
+            .with_max_len(1)
             .map(|(block, mut own)| {
                 derivatives::derive(problem, objective, (block.rows.clone(), &block.scores), &mut own)
             })
@@ -121,7 +123,7 @@ impl TreeDevice for Device<'_> {
         forks.sort_by_key(|(node, split)| (split.feature, -tree.site(*node).totals.rows));
         let rows: i64 = nodes.iter().map(|&node| tree.site(node).totals.rows).sum();
         let columns = &self.problem.rows.columns;
-        self.blocks.par_iter_mut().with_min_len(grain(rows as usize)).for_each(|block| {
+        self.blocks.par_iter_mut().with_min_len(grain(rows as usize)).with_max_len(1).for_each(|block| {
             self.spaces.with(|room, _| {
                 for alike in forks.chunk_by(|a, b| a.1.feature == b.1.feature) {
                     let column = &columns[alike[0].1.feature as usize];
@@ -164,12 +166,19 @@ impl TreeDevice for Device<'_> {
                 (blocks, rest) = rest.split_at(within.count());
                 // The first is always run, since it clears the histogram.
                 if piece == 1 || !blocks.is_empty() {
-                    tasks.push(Task { node, blocks, floats: self.floats(), scale: self.scale, target });
+                    tasks.push((
+                        count / pieces,
+                        Task { node, blocks, floats: self.floats(), scale: self.scale, target },
+                    ));
                 }
             }
         }
         let work = (rows + 1000 * tasks.len()) * self.cells.columns();
-        tasks.par_iter().with_min_len(grain(work)).with_max_len(1).for_each(|task| {
+        // Threads take the largest that is left, and so end together.
+        tasks.sort_by_key(|(rows, _)| std::cmp::Reverse(*rows));
+        let next = AtomicUsize::new(0);
+        (0..tasks.len()).into_par_iter().with_min_len(grain(work)).with_max_len(1).for_each(|_| {
+            let (_, task) = &tasks[next.fetch_add(1, Ordering::Relaxed)];
             self.spaces.with(|room, sums| match self.scale.packing {
                 Packing::Single => self.cells.run::<1>(task, sums, &mut room.rows),
                 Packing::Paired => self.cells.run::<2>(task, sums, &mut room.rows),
@@ -203,9 +212,11 @@ impl TreeDevice for Device<'_> {
     }
 
     fn add_scores(&mut self, tree: &Tree, scored: Scored) -> Result<()> {
-        self.blocks.par_iter_mut().with_min_len(grain(2 * self.problem.rows.rows())).for_each(|block| {
-            self.spaces.with(|room, _| block.add_scores(self.problem, self.output, tree, scored, room));
-        });
+        self.blocks.par_iter_mut().with_min_len(grain(2 * self.problem.rows.rows())).with_max_len(1).for_each(
+            |block| {
+                self.spaces.with(|room, _| block.add_scores(self.problem, self.output, tree, scored, room));
+            },
+        );
         Ok(())
     }
 
