@@ -46,22 +46,45 @@ def peer(path: str, is_tuned: bool) -> float:
     return len(records) / (time.perf_counter() - start)
 
 
+def tracing() -> None:
+    """One of two ranks. Beside a real step the cost would be lost in noise, so the model has next to no work."""
+    import paceline.torch
+    import torch
+
+    torch.distributed.init_process_group("gloo")
+    plain, traced = (torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4)) for _ in range(2))
+    batches, added = [torch.ones(32, 4)] * 100, []
+    with paceline.torch.trace(traced) as trace:
+        for _ in range(15):
+            moments = [time.perf_counter()]
+            for model, own in ((plain, batches), (traced, trace.input(batches))):
+                for batch in own:
+                    model(batch).sum().backward()
+                moments.append(time.perf_counter())
+            added.append((moments[2] - 2 * moments[1] + moments[0]) / len(batches))
+    if torch.distributed.get_rank() == 0:
+        print(median(added))
+    torch.distributed.destroy_process_group()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--images", type=int, default=1024)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peer", choices=["plain", "tuned"], help=argparse.SUPPRESS)
+    parser.add_argument("--peer", choices=["plain", "tuned", "tracing"], help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if options.peer == "tracing":
+        return tracing()
     if options.peer:
         print(json.dumps({"images_per_second": peer(options.data, options.peer == "tuned")}))
         return
     with tempfile.TemporaryDirectory() as folder:
-        data, out, trace = (os.path.join(folder, name) for name in ("train.bin", "model", "trace"))
+        data, out = (os.path.join(folder, name) for name in ("train.bin", "model"))
         Path(data).write_bytes(Path(options.data).read_bytes()[: options.images * RECORD])
         ours = ["-m", "paceline.vision", "train", data, "--out", out, *"--weights none --size 64 --epochs 1".split()]
         calls = {name: [__file__, data, "--peer", name] for name in ("plain", "tuned")}
-        calls |= {"paceline": [*ours, "--json"], "traced": [*ours, "--json", "--trace", trace]}
+        calls["paceline"] = [*ours, "--json"]
         rates: dict[str, list[float]] = {name: [] for name in calls}
         for _ in range(options.repeats):
             for name, call in calls.items():
@@ -69,7 +92,9 @@ def main() -> None:
     for name, own in rates.items():
         ratio = median(own) / median(rates["plain"])
         print(f"{name:<10}{median(own):7.1f} images a second ({min(own):.1f} to {max(own):.1f}), {ratio:.2f} x plain")
-    print(f"tracing costs {median(rates['paceline']) / median(rates['traced']) - 1:.1%}")
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
+    added = float(subprocess.check_output([*launch, __file__, options.data, "--peer", "tracing"]))
+    print(f"tracing adds {added * 1e3:.2f} ms to a step, {added * median(rates['paceline']) / 64:.2%} of Paceline's")
 
 
 if __name__ == "__main__":
