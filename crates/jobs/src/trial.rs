@@ -12,7 +12,6 @@ use paceline_learn::metric::Metric;
 use paceline_learn::rows::{Batch, FeatureKind, RowSource};
 use paceline_learn::trees::Growth;
 use paceline_learn::trees::boost::{self, Booster};
-use paceline_learn::trees::cpu::arrange;
 use paceline_learn::trees::device::Roles;
 use paceline_learn::trees::forest::{self, Forester};
 use paceline_learn::trees::rounds::{self, Learner, State, Stopping};
@@ -98,9 +97,7 @@ pub(crate) fn time_rounds(trial: Trial, rows: u64, rounds: usize, context: &Cont
         let trips = Trips { rows: share(worker.rank())..share(worker.rank() + 1), trial };
         let device = rank.device(ANY_CARD, &mut warnings)?;
         let mut binned = Binned::read(&trips, None, survey(&trips, 256, worker)?, None, worker)?;
-        if matches!(device, Device::Cpu) {
-            arrange(&mut binned, worker)?;
-        }
+        device.trees().arrange(&mut binned, worker)?;
         let roles = Roles::all_training(&binned, rows);
 
         let loss = if trial == Trial::Logistic { Loss::Logistic } else { Loss::Squared };

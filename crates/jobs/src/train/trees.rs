@@ -5,7 +5,6 @@ use paceline_learn::ensemble::Ensemble;
 use paceline_learn::loss::Loss;
 use paceline_learn::rows::{Batch, RowSource};
 use paceline_learn::trees::boost::{self, Booster, CrossValidation, Folds};
-use paceline_learn::trees::cpu::arrange;
 use paceline_learn::trees::device::Roles;
 use paceline_learn::trees::forest::{self, Forester};
 use paceline_learn::trees::rounds::{self, Learner as Rounds, State, Stopping};
@@ -205,8 +204,8 @@ fn bin(job: &Job<'_>, settings: &Settings, grown: &Ensemble, loss: Loss, warning
     let starts = has_starts.then_some(Starts { outputs: loss.outputs(), of: &scores });
     let mut binned = Binned::read(&rows, validation.as_ref().map(|rows| rows as &dyn RowSource), bins, starts, worker)?;
     // A custom loss is promised the rows in their own order.
-    if matches!(job.device, Device::Cpu) && job.hooks.derivatives.is_none() {
-        arrange(&mut binned, worker)?;
+    if job.hooks.derivatives.is_none() {
+        job.device.trees().arrange(&mut binned, worker)?;
     }
     Ok(binned)
 }

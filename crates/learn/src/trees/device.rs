@@ -1,5 +1,6 @@
 //! The seam through which a device plugs into every tree learner.
 
+use paceline_runtime::Worker;
 use paceline_runtime::random::{Stream, threshold};
 use rayon::prelude::*;
 
@@ -11,6 +12,11 @@ use crate::loss::Loss;
 
 /// A kind of processor that can hold rows for growing trees.
 pub trait TreeBackend: Sync {
+    /// Puts the training rows in the order that suits it, after which no other kind may load them.
+    fn arrange(&self, _rows: &mut Binned, _worker: &Worker) -> Result<()> {
+        Ok(())
+    }
+
     /// A device that holds the problem's rows, with their starting scores and every training row sampled.
     fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>>;
 }

@@ -8,7 +8,7 @@ use paceline_learn::metric::Metric;
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
 use paceline_learn::trees::Growth;
 use paceline_learn::trees::boost::{self, Booster};
-use paceline_learn::trees::cpu::{Cpu, arrange};
+use paceline_learn::trees::cpu::Cpu;
 use paceline_learn::trees::device::{Roles, TreeBackend};
 use paceline_learn::trees::forest::{self, Forester};
 use paceline_learn::trees::rounds::{self, Learner, State, Stopping, measure};
@@ -117,7 +117,7 @@ impl Case {
     fn train_rank(&self, backend: &dyn TreeBackend, source: &InMemory, worker: &Worker) -> Result<Outcome> {
         let mut binned = Binned::read(source, None, survey(source, self.bins, worker)?, None, worker)?;
         if self.arranged {
-            arrange(&mut binned, worker)?;
+            Cpu.arrange(&mut binned, worker)?;
         }
         let roles = match self.held_every {
             Some(every) => Roles::new(&binned, |row| row % every == 0),

@@ -30,7 +30,6 @@ const STRETCH: usize = 1 << 19;
 /// The rows that the trial tree learns from. A table of under twice as many is in cache anyway.
 const SAMPLE: usize = 1 << 15;
 
-/// Reorders the training rows for [`Cpu`]. No other device can load them afterwards.
 pub fn arrange(rows: &mut Binned, worker: &Worker) -> Result<()> {
     if rows.training < 2 * SAMPLE {
         return Ok(());

@@ -15,11 +15,10 @@ mod updates;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-pub use arrange::arrange;
 pub(crate) use bits::ones;
 use block::{Block, Room};
 use histogram::{Cells, Sums, Target, Task};
-use paceline_runtime::grain;
+use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
 
 use super::device::{
@@ -29,6 +28,7 @@ use super::fixed::{Hessians, Magnitudes, Packing, Scale, Totals};
 use super::layout::{Panel, plan};
 use super::tree::{NodeId, Tree};
 use crate::Result;
+use crate::binning::Binned;
 
 /// The job's own threads, as a device for trees.
 #[derive(Debug, Clone, Copy)]
@@ -59,6 +59,10 @@ impl Spaces {
 }
 
 impl TreeBackend for Cpu {
+    fn arrange(&self, rows: &mut Binned, worker: &Worker) -> Result<()> {
+        arrange::arrange(rows, worker)
+    }
+
     fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>> {
         let (rows, threads) = (problem.rows.rows(), rayon::current_num_threads());
         let size = rows.div_ceil(4 * threads).next_multiple_of(64).clamp(4096, block::MOST_ROWS);
