@@ -5,11 +5,12 @@ use paceline_runtime::{Cost, Reduce, Worker, grain};
 use rayon::prelude::*;
 
 use super::device::{Objective, Problem, TreeBackend, TreeDevice};
+use super::family::Family;
 use super::fixed::{Hessians, Magnitudes, Scale, Totals};
 use super::frontier::{Candidate, Frontier};
 use super::histograms::{Histograms, Wanted};
 use super::split::{Scan, Search};
-use super::tree::{NodeId, ROOT, Site, Split, Tree};
+use super::tree::{NodeId, ROOT, Site, Tree};
 use super::{Growth, finish};
 use crate::{Error, Result};
 
@@ -178,16 +179,8 @@ impl<'a> Grower<'a> {
         let bins = nodes * self.histograms.len();
         let searched: Vec<_> = worker.superstep("splits", Cost::of(bins as u64, 1, size_of::<Totals>()), || {
             let families = families.into_par_iter().with_min_len(grain(4 * bins));
-            let searched = families.map_init(Scan::default, |scan, Family { first, mut second }| {
-                if let Some((_, parent)) = &mut second {
-                    parent.iter_mut().zip(&first.1).for_each(|(totals, smaller)| *totals -= *smaller);
-                }
-                [Some(first), second].map(|member| {
-                    member.map(|(node, own)| {
-                        (node, best_split(search, tree.site(node), &self.histograms, &own, scan), own)
-                    })
-                })
-            });
+            let searched =
+                families.map_init(Scan::default, |scan, own| own.search(search, tree, &self.histograms, scan));
             Ok::<_, Error>(searched.collect())
         })?;
         let mut candidates = Vec::new();
@@ -202,43 +195,4 @@ impl<'a> Grower<'a> {
         }
         Ok(candidates)
     }
-}
-
-/// A node with its histogram, and perhaps its sibling with their parent's.
-struct Family {
-    first: (NodeId, Vec<Totals>),
-    second: Option<(NodeId, Vec<Totals>)>,
-}
-
-/// Features are searched in groups of this many, on several threads where there are several groups.
-const FEATURE_GROUP: usize = 64;
-
-fn best_split(
-    search: &Search,
-    site: &Site,
-    layout: &Histograms,
-    histogram: &[Totals],
-    scan: &mut Scan,
-) -> Option<Split> {
-    if !search.may_split(site) {
-        return None;
-    }
-    let among = |features: &[u32], scan: &mut Scan| {
-        let mut best = None;
-        for &feature in features {
-            let bins = layout.feature(histogram, feature);
-            let occupied = bins[1..].iter().enumerate().map(|(index, totals)| (index as u16 + 1, *totals));
-            search.improve(&mut best, (site, feature), bins[0], occupied, scan);
-        }
-        best
-    };
-    let mut order = Vec::new();
-    let drawn = search.features(site, &mut order);
-    let best = if drawn <= FEATURE_GROUP {
-        among(&order[..drawn], scan)
-    } else {
-        let groups = order[..drawn].par_chunks(FEATURE_GROUP).map_init(Scan::default, |scan, group| among(group, scan));
-        groups.flatten().max_by(|a, b| a.gain.total_cmp(&b.gain).then(b.feature.cmp(&a.feature)))
-    };
-    best.or_else(|| order[drawn..].iter().find_map(|&feature| among(&[feature], scan)))
 }

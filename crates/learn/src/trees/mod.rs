@@ -4,6 +4,7 @@ mod awake;
 pub mod boost;
 pub mod cpu;
 pub mod device;
+mod family;
 mod finish;
 pub mod fixed;
 pub mod forest;
