@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use paceline_runtime::{Cost, Worker};
+use paceline_runtime::{Cost, Worker, grain};
 use rayon::prelude::*;
 
 use super::Bins;
@@ -65,6 +65,8 @@ struct Window<'a> {
     wide: Vec<(usize, &'a mut [u16])>,
     /// Targets, then weights, then starts.
     floats: Vec<&'a mut [f64]>,
+    /// Whether some threads have no part of their own, as with a wide table of few rows.
+    has_help: bool,
 }
 
 impl Binned {
@@ -96,7 +98,8 @@ impl Binned {
         let floats = 1 + usize::from(weighted) + starts.map_or(0, |starts| starts.outputs);
         let mut floats: Vec<Vec<f64>> = (0..floats).map(|_| vec![0.0; rows]).collect();
 
-        let mut windows: Vec<Window> = parts.iter().map(|_| Window::default()).collect();
+        let has_help = parts.len() < rayon::current_num_threads();
+        let mut windows: Vec<Window> = parts.iter().map(|_| Window { has_help, ..Window::default() }).collect();
         for (feature, column) in columns.iter_mut().enumerate() {
             match column {
                 Column::Narrow(all) => deal(all, &lengths, |part, own| windows[part].narrow.push((feature, own))),
@@ -157,9 +160,10 @@ const MOST_ROWS: usize = u32::MAX as usize - (1 << 16);
 
 impl Window<'_> {
     fn fill(&mut self, rows: Range<usize>, batch: &Batch, bins: &[Bins], weighted: bool, starts: &[Vec<f64>]) {
-        for (feature, out) in &mut self.narrow {
+        let least = if self.has_help { grain(batch.rows() * self.narrow.len()) } else { usize::MAX };
+        self.narrow.par_iter_mut().with_min_len(least).for_each(|(feature, out)| {
             bins[*feature].assign(&batch.features[*feature], &mut out[rows.clone()], |bin| bin as u8);
-        }
+        });
         for (feature, out) in &mut self.wide {
             bins[*feature].assign(&batch.features[*feature], &mut out[rows.clone()], |bin| bin as u16);
         }

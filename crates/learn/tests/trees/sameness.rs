@@ -116,7 +116,13 @@ fn a_wide_table() {
         kinds.extend(more_kinds);
         rows.features.extend(more.features);
     }
-    assert_same_everywhere(&Case::new((kinds, rows), Plan::Boost(boosting(Loss::Squared, depth(5))), 2));
+    // The features that matter lie in two groups of the search.
+    kinds.rotate_right(125);
+    rows.features.rotate_right(125);
+    for column_sample in [1.0, 0.3, 0.005] {
+        let plan = Plan::Boost(boosting(Loss::Squared, Growth { column_sample, ..depth(5) }));
+        assert_same_everywhere(&Case::new((kinds.clone(), rows.clone()), plan, 2));
+    }
 }
 
 #[test]

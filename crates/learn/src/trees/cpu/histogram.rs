@@ -142,6 +142,9 @@ impl Cells {
                 let cells = &mut cells[start..start + fused.codes];
                 for digit in &fused.digits {
                     let own = &mut target.histogram[self.offsets[digit.feature]..self.offsets[digit.feature + 1]];
+                    // The next feature is usually next here too, and a wide table's histogram is not in cache.
+                    let next = own.as_ptr_range().end;
+                    (0..own.len()).step_by(2).for_each(|bin| prefetch(next.wrapping_add(bin)));
                     let sums = match fused.digits.len() {
                         1 => &*cells,
                         _ => marginal(cells, digit, &mut shared),
