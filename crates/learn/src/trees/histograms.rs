@@ -15,6 +15,7 @@ pub struct Histograms {
     /// Where each feature's bins begin, and last their number.
     pub offsets: Vec<usize>,
     spare: Vec<Vec<Totals>>,
+    message: Vec<i64>,
 }
 
 /// A node whose histogram is wanted.
@@ -26,7 +27,7 @@ pub struct Wanted<'a> {
 
 impl Histograms {
     pub fn new(offsets: Vec<usize>) -> Self {
-        Self { offsets, spare: Vec::new() }
+        Self { offsets, spare: Vec::new(), message: Vec::new() }
     }
 
     /// The bins in one histogram.
@@ -65,7 +66,11 @@ impl Histograms {
             Cost::of(rows as u64 / worker.ranks() as u64, features, features + 8),
             || {
                 device.histograms(tree, &nodes, &mut built)?;
-                if worker.ranks() > 1 { add_over_ranks(&mut built, wanted, packing, worker) } else { Ok(()) }
+                match (worker.ranks(), packing) {
+                    (1, _) => Ok(()),
+                    (_, Packing::Single) => add_over_ranks::<2>(&mut built, wanted, &mut self.message, worker),
+                    _ => add_over_ranks::<3>(&mut built, wanted, &mut self.message, worker),
+                }
             },
         )?;
         Ok(built)
@@ -77,20 +82,33 @@ impl Histograms {
     }
 }
 
-/// One all-reduce for the whole batch. A bin that is empty in the parent is empty on every rank and does not travel, nor
-/// do hessians that equal the counts.
-fn add_over_ranks(built: &mut [Vec<Totals>], wanted: &[Wanted<'_>], packing: Packing, worker: &Worker) -> Result<()> {
-    let lanes = if packing == Packing::Single { 2 } else { 3 };
-    let mut travelling: Vec<&mut Totals> = Vec::new();
-    for (histogram, wanted) in built.iter_mut().zip(wanted) {
-        let occupied = |bin: usize| wanted.parent.is_none_or(|parent| parent[bin].rows > 0);
-        travelling.extend(histogram.iter_mut().enumerate().filter(|(bin, _)| occupied(*bin)).map(|(_, totals)| totals));
-    }
-    let mut message = Vec::with_capacity(lanes * travelling.len());
-    travelling.iter().for_each(|totals| message.extend(&[totals.gradient, totals.rows, totals.hessian][..lanes]));
-    worker.all_reduce(&mut message, Reduce::Sum)?;
-    for (totals, sums) in travelling.into_iter().zip(message.chunks_exact(lanes)) {
-        *totals = Totals { gradient: sums[0], rows: sums[1], hessian: sums[lanes - 1] };
-    }
+/// One all-reduce for the whole batch, of `LANES` numbers a bin. A bin that is empty in the parent is empty on every rank
+/// and does not travel, nor do hessians that equal the counts.
+fn add_over_ranks<const LANES: usize>(
+    built: &mut [Vec<Totals>],
+    wanted: &[Wanted<'_>],
+    message: &mut Vec<i64>,
+    worker: &Worker,
+) -> Result<()> {
+    message.clear();
+    each_travelling(built, wanted, |totals| message.extend(&[totals.gradient, totals.rows, totals.hessian][..LANES]));
+    worker.all_reduce(message, Reduce::Sum)?;
+    let mut received = message.as_chunks::<LANES>().0.iter();
+    each_travelling(built, wanted, |totals| {
+        let sums = received.next().expect("as many return as were sent");
+        *totals = Totals { gradient: sums[0], rows: sums[1], hessian: sums[LANES - 1] };
+    });
     Ok(())
+}
+
+#[inline(always)]
+fn each_travelling(built: &mut [Vec<Totals>], wanted: &[Wanted<'_>], mut each: impl FnMut(&mut Totals)) {
+    for (histogram, wanted) in built.iter_mut().zip(wanted) {
+        match wanted.parent {
+            Some(parent) => {
+                histogram.iter_mut().zip(parent).filter(|(_, of)| of.rows > 0).for_each(|(own, _)| each(own))
+            }
+            None => histogram.iter_mut().for_each(&mut each),
+        }
+    }
 }
