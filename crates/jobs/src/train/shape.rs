@@ -231,7 +231,7 @@ impl Shape {
         let classifies = matches!(self.loss, Loss::Logistic | Loss::Softmax(_));
         let reading = DECODER_BYTES * plan.threads as f64 * features.min(120.0 + features / 3.0);
         // Measuring classes keeps every row's probability for AUC, partly in memory that growing has given back.
-        let ranking = if classifies { 10.0 * outputs.min(20.0) } else { 0.0 };
+        let ranking = if classifies { 6.0 * outputs.min(20.0) } else { 0.0 };
         let own = match self.learner {
             Learner::ElasticNet if !classifies => {
                 8.0 * self.folds * (plan.threads + 2) as f64 * (features + 2.0).powi(2)
