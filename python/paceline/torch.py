@@ -22,6 +22,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from . import _native
+from ._collectives import finish
 from ._errors import UsageError
 from ._extras import require_vision
 
@@ -235,10 +236,10 @@ class Trace:
             return self._step + 1, {}
         gaps = sorted((step, own) for (step, phase), own in seconds.items() if phase == _ALL_REDUCE)
         counts = torch.tensor([self._step + 1, len(gaps)], device=self._device)
-        dist.all_reduce(counts, dist.ReduceOp.MAX, self._group)
+        finish(dist.all_reduce(counts, dist.ReduceOp.MAX, self._group, async_op=True))
         padded = [own for _, own in gaps] + [float("inf")] * (int(counts[1]) + 1 - len(gaps))
         least = torch.tensor(padded, dtype=torch.float64, device=self._device)
-        dist.all_reduce(least, dist.ReduceOp.MIN, self._group)
+        finish(dist.all_reduce(least, dist.ReduceOp.MIN, self._group, async_op=True))
         return int(counts[0]), {step: own - gap for (step, own), gap in zip(gaps, least.tolist(), strict=False)}
 
     def _supersteps(self, seconds: dict[tuple[int, int], float], waits: dict[int, float], stride: int) -> list[Any]:
@@ -263,10 +264,10 @@ class Trace:
             return supersteps
         text = json.dumps(supersteps).encode()
         longest = torch.tensor(len(text), device=self._device)
-        dist.all_reduce(longest, dist.ReduceOp.MAX, self._group)
+        finish(dist.all_reduce(longest, dist.ReduceOp.MAX, self._group, async_op=True))
         own = torch.frombuffer(bytearray(text.ljust(int(longest))), dtype=torch.uint8).to(self._device)
         texts = [torch.empty_like(own) for _ in range(self._ranks)]
-        dist.all_gather(texts, own, self._group)
+        finish(dist.all_gather(texts, own, self._group, async_op=True))
         return [step for own in texts for step in json.loads(own.cpu().numpy().tobytes())] if self._rank == 0 else []
 
 

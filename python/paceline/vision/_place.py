@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 
 from .. import _native
+from .._collectives import finish
 from .._errors import DeviceError, UsageError
 
 
@@ -42,7 +43,7 @@ class Place:
         """The sum over all ranks. Only tensors pass between them, since PyTorch would pickle anything else."""
         values = values.to(self.device)
         if self.ranks > 1:
-            dist.all_reduce(values)
+            finish(dist.all_reduce(values, async_op=True))
         return values
 
 
