@@ -30,10 +30,11 @@ impl Stamp {
 
     /// Whether a column of this name, all of whose numbers fit, is likely to hold times. Salaries fit too.
     pub(crate) fn suits(self, name: &str) -> bool {
-        const TIMES: [&str; 16] = [
+        const TIMES: [&str; 17] = [
             "time",
             "timestamp",
             "day",
+            "when",
             "birthday",
             "dob",
             "dt",
