@@ -54,7 +54,7 @@ def tracing() -> None:
     torch.distributed.init_process_group("gloo")
     plain, traced = (torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4)) for _ in range(2))
     batches, added = [torch.ones(32, 4)] * 100, []
-    with paceline.torch.trace(traced) as trace:
+    with tempfile.TemporaryDirectory() as folder, paceline.torch.trace(traced, f"{folder}/trace.json") as trace:
         for _ in range(15):
             moments = [time.perf_counter()]
             for model, own in ((plain, batches), (traced, trace.input(batches))):
