@@ -64,14 +64,9 @@ impl Family {
                 .map_init(Scan::default, among)
                 .reduce(|| [None, None], |[a, b], [c, d]| [better(a, c), better(b, d)]),
         };
-        [(Some(first), one, &draws[0]), (second, other, &draws[1])].map(|(member, mut best, draw)| {
+        [(Some(first), one, &draws[0]), (second, other, &draws[1])].map(|(member, best, draw)| {
             let (node, histogram) = member?;
-            for (site, &feature) in draw.iter().flat_map(|draw| draw.reserve.iter().map(|own| (draw.site, own))) {
-                if best.is_some() {
-                    break;
-                }
-                improve(search, &mut best, (site, feature), layout.feature(&histogram, feature), scan);
-            }
+            let best = best.or_else(|| draw.as_ref()?.in_reserve(search, layout, &histogram, scan));
             Some((node, best, histogram))
         })
     }
@@ -84,6 +79,15 @@ impl<'a> Draw<'a> {
             let drawn = search.features(site, &mut order);
             order.drain(..drawn).for_each(|feature| is_drawn[feature as usize] = true);
             Self { site, is_drawn, reserve: order }
+        })
+    }
+
+    /// The best split of the first feature in reserve that has one.
+    fn in_reserve(&self, search: &Search, layout: &Histograms, histogram: &[Totals], scan: &mut Scan) -> Option<Split> {
+        self.reserve.iter().find_map(|&feature| {
+            let mut best = None;
+            improve(search, &mut best, (self.site, feature), layout.feature(histogram, feature), scan);
+            best
         })
     }
 }
