@@ -1,0 +1,176 @@
+//! The text of an error or a warning. Internal; the public crate is `paceline`.
+//!
+//! Most messages end with advice that names an option, and each front end writes options in its own way. So a
+//! [`Message`] keeps the options that it mentions as data, and is turned into text only by the front end that shows it.
+//! Formatting one into another string would lose that: build the longer message with [`message!`] instead.
+
+use std::fmt;
+
+/// Joins text, [mentions](option) and other messages. A literal is a format string that may capture variables.
+///
+/// ```
+/// use paceline_message::{Spelling, message, option};
+///
+/// let name = "id";
+/// let advice = message!("leave `{name}` out with ", option("drop").with(name));
+/// assert_eq!(advice.spelled(Spelling::Command), "leave `id` out with --drop id");
+/// assert_eq!(advice.spelled(Spelling::Python), r#"leave `id` out with drop="id""#);
+/// ```
+#[macro_export]
+macro_rules! message {
+    (@add $so_far:expr;) => { $so_far };
+    (@add $so_far:expr; $text:literal $(, $($rest:tt)*)?) => {
+        $crate::message!(@add $so_far.and(format!($text)); $($($rest)*)?)
+    };
+    (@add $so_far:expr; $part:expr $(, $($rest:tt)*)?) => { $crate::message!(@add $so_far.and($part); $($($rest)*)?) };
+    ($($parts:tt)*) => { $crate::message!(@add $crate::Message::default(); $($parts)*) };
+}
+
+/// An error's or a warning's text, in which options are not yet spelled. It displays as the command spells it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Message {
+    parts: Vec<Part>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Part {
+    Text(String),
+    Option(Mention),
+}
+
+/// An option that a message names, perhaps with a value for it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mention {
+    name: String,
+    value: Option<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Value {
+    Text(String),
+    Number(String),
+}
+
+/// How a front end writes an option and its value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Spelling {
+    /// `--valid-where 'x > 1'`
+    Command,
+    /// `valid_where="x > 1"`
+    Python,
+    /// `valid_where("x > 1")`
+    Rust,
+}
+
+/// Mentions the option whose flag is `name`, such as `valid-where`.
+pub fn option(name: impl Into<String>) -> Mention {
+    Mention { name: name.into(), value: None }
+}
+
+impl Mention {
+    /// The option with this text as its value, cut short if it is long.
+    pub fn with(self, text: impl fmt::Display) -> Self {
+        Self { value: Some(Value::Text(format!("{:.400}", text.to_string()))), ..self }
+    }
+
+    /// The option with this number as its value.
+    pub fn with_number(self, number: impl fmt::Display) -> Self {
+        Self { value: Some(Value::Number(number.to_string())), ..self }
+    }
+
+    fn spelled(&self, spelling: Spelling) -> String {
+        let (flag, keyword) = (&self.name, self.name.replace('-', "_"));
+        // `where` is a keyword of Rust.
+        let keyword = if spelling == Spelling::Rust && keyword == "where" { "filter" } else { &keyword };
+        match (spelling, &self.value) {
+            (Spelling::Command, None) => format!("--{flag}"),
+            (Spelling::Command, Some(Value::Number(number))) => format!("--{flag} {number}"),
+            (Spelling::Command, Some(Value::Text(text))) => {
+                format!("--{flag}{}{}", if text.starts_with('-') { '=' } else { ' ' }, shell_word(text))
+            }
+            (_, None) => format!("`{keyword}`"),
+            (Spelling::Python, Some(Value::Number(number))) => format!("{keyword}={number}"),
+            (Spelling::Python, Some(Value::Text(text))) => format!("{keyword}={}", string_literal(text)),
+            (Spelling::Rust, Some(Value::Number(number))) => format!("{keyword}({number})"),
+            (Spelling::Rust, Some(Value::Text(text))) => format!("{keyword}({})", string_literal(text)),
+        }
+    }
+}
+
+/// Advice gets pasted, and may hold a column's name, so a shell must take it as one word and run nothing in it.
+fn shell_word(text: &str) -> String {
+    let is_plain =
+        !text.is_empty() && text.chars().all(|letter| letter.is_alphanumeric() || "_-+.,:/".contains(letter));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+fn string_literal(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
+}
+
+impl Message {
+    /// This message followed by more.
+    pub fn and(mut self, more: impl Into<Self>) -> Self {
+        self.parts.extend(more.into().parts);
+        self
+    }
+
+    /// The text, on one line: control characters, which may come from a file, become spaces.
+    pub fn spelled(&self, spelling: Spelling) -> String {
+        let spelled = self.parts.iter().map(|part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Option(mention) => mention.spelled(spelling),
+        });
+        spelled.collect::<String>().replace(char::is_control, " ")
+    }
+
+    /// The flags, without their dashes, of the options that it mentions.
+    pub fn options(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Text(_) => None,
+            Part::Option(mention) => Some(mention.name.as_str()),
+        })
+    }
+}
+
+impl fmt::Display for Message {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&self.spelled(Spelling::Command))
+    }
+}
+
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        Self { parts: vec![Part::Text(text)] }
+    }
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Mention> for Message {
+    fn from(mention: Mention) -> Self {
+        Self { parts: vec![Part::Option(mention)] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_mentions_are_respelled_and_a_value_stays_text() {
+        let name = "--drop $(it's) \"x\"";
+        let advice = message!("`{name}`: ", option("where").with(name), " or ", option("min-leaf-rows").with_number(5));
+        let [command, python, rust] =
+            [Spelling::Command, Spelling::Python, Spelling::Rust].map(|way| advice.spelled(way));
+        assert_eq!(command, r#"`--drop $(it's) "x"`: --where='--drop $(it'\''s) "x"' or --min-leaf-rows 5"#);
+        assert_eq!(python, r#"`--drop $(it's) "x"`: where="--drop $(it's) \"x\"" or min_leaf_rows=5"#);
+        assert_eq!(rust, r#"`--drop $(it's) "x"`: filter("--drop $(it's) \"x\"") or min_leaf_rows(5)"#);
+        assert_eq!(advice.options().collect::<Vec<_>>(), ["where", "min-leaf-rows"]);
+    }
+}
