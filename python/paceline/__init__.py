@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import DataError, DeviceError, Error, FileError, FormatError, PacelineWarning, UsageError
 from ._infer import Graph, Inference, infer
-from ._model import Model, Summary, load
+from ._measuring import Answer, compare, forecast, forecast_inference, forecast_trace, scale
+from ._model import Model, load
 from ._native import __version__ as __version__
+from ._summary import Summary
 from ._train import Round, train
 from ._tune import Trial, Tuned, tune
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 # The estimators are left out, so that `import *` does not need scikit-learn.
 __all__ = [
+    "Answer",
     "DataError",
     "DeviceError",
     "Error",
@@ -38,8 +41,13 @@ __all__ = [
     "Trial",
     "Tuned",
     "UsageError",
+    "compare",
+    "forecast",
+    "forecast_inference",
+    "forecast_trace",
     "infer",
     "load",
+    "scale",
     "train",
     "tune",
 ]

@@ -39,6 +39,9 @@ class PacelineWarning(UserWarning):
 # Hears the warnings of a task that runs far from its caller.
 relay: ContextVar[Callable[[str], object] | None] = ContextVar("relay", default=None)
 
+# While an estimator fits: its parameter's name for each keyword of `train`, which messages then use.
+parameter_names: ContextVar[dict[str, str] | None] = ContextVar("parameter_names", default=None)
+
 
 def warn(message: str) -> None:
     """Warns at the line that called into the package."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numbers
 import os
-import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -17,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from . import _native, _tables
-from ._errors import DataError, UsageError, warn
+from ._errors import DataError, UsageError, parameter_names, warn
 from ._model import Model
 from ._train import train
 
@@ -102,12 +101,12 @@ class Estimator(BaseEstimator):
         options = {"learner": self._learner, "features": self._columns, "weight": weight, **self._options(), **more}
         categorical = [] if self.categorical_features is None else self._named(self.categorical_features)
         options["categorical"] = [*categorical, *_tables.coded_columns(X)]
+        renamed = {keyword: name for name, keyword in self._keywords.items()}
+        token = parameter_names.set({"valid": "eval_set", **renamed})
         try:
             self.model_ = train(data, target, valid=valid, threads=self._threads(), device=self.device, **options)
-        except UsageError as error:
-            own = {"valid": "eval_set", **{keyword: name for name, keyword in self._keywords.items()}}
-            error.args = (re.sub(r"`(\w+)`", lambda found: f"`{own.get(found[1], found[1])}`", str(error)),)
-            raise
+        finally:
+            parameter_names.reset(token)
 
     def _checked(self, X: Any, columns: list[str] | None) -> tuple[_native.Table, list[str] | None]:
         """X as a table, and its own names if it has any. `columns` are those of the fit, if there was one."""

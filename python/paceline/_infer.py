@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._errors import DataError, UsageError
+from ._options import settings
 from ._progress import Watch
 
 if TYPE_CHECKING:
@@ -94,7 +96,7 @@ class Graph:
     ) -> Graph:
         """Reads a .uai, .bif, .xml or .fg file, or an edge list with its priors, known labels and shared matrix."""
         with Watch(threads, "cpu", False) as resources:
-            return cls(_native.Graph.read(path, nodes, labels, coupling, resources))
+            return cls(_native.Graph.read((path, nodes, labels, coupling), resources))
 
     @classmethod
     def from_edges(
@@ -210,18 +212,20 @@ def infer(
         model = Graph.read(model, nodes=nodes, labels=labels, coupling=coupling, threads=threads)
     elif any(own is not None for own in (nodes, labels, coupling)):
         raise UsageError("`nodes`, `labels` and `coupling` are for reading a file, and a Graph has its own")
-    if iterations is not None and iterations < 1:
-        raise UsageError(f"`iterations` must be at least 1, not {iterations}")
-    asked = (task, method, damping, tolerance, iterations, None if memory is None else str(memory), chooser)
+    options = {"task": task, "method": method, "damping": damping, "tolerance": tolerance, "iterations": iterations}
+    chosen = list(settings({**options, "memory": memory, "chooser": chooser}, "infer"))
     with Watch(threads, device, progress) as resources:
-        inner = model._inner.infer(model._given({} if evidence is None else evidence), asked, warm_start, resources)
-    found = inner.summary()
+        inner = model._inner.infer(model._given({} if evidence is None else evidence), chosen, warm_start, resources)
+    printed, found = json.loads(inner.json()), inner.arrays()
+    found |= {
+        key: printed[key] for key in ("method", "converged", "iterations", "updates", "residual", "device", "seconds")
+    }
     sizes, flat = np.frombuffer(found.pop("sizes"), np.uint32), np.frombuffer(found.pop("marginals"))
-    states, marginals = np.frombuffer(found.pop("assignment"), np.uint32), None
+    states, marginals = found.pop("assignment"), None
     if flat.size == sizes.sum():
         marginals = np.zeros((len(sizes), sizes.max(initial=0)))
         marginals[np.arange(marginals.shape[1]) < sizes[:, None]] = flat
-    assignment = None if found["log10_weight"] is None else states
+    assignment = None if states is None else np.frombuffer(states, np.uint32)
     result = Inference(marginals=marginals, assignment=assignment, _graph=model._inner, _inner=inner, **found)
     if out is not None:
         result.save(out)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native, _tables
 from ._errors import UsageError
 from ._progress import Watch
+from ._summary import Summary
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -19,34 +19,6 @@ if TYPE_CHECKING:
     Doubles = NDArray[np.float64]
 
 _FEW_ROWS = _native.Model.FEW_ROWS
-
-
-@dataclass(frozen=True, kw_only=True)
-class Summary:
-    """What training found, beside the model."""
-
-    rows: int
-    """The rows trained on."""
-    metrics: dict[str, float]
-    measured_on: str
-    """The rows behind `metrics`: validation, holdout, cross-validation, out-of-bag or training."""
-    curve: list[float] = field(repr=False)
-    """The watched metric after each round or epoch."""
-    rounds: int | None
-    """The rounds or epochs that the model keeps."""
-    alpha: float | None
-    """The elastic net's penalty."""
-    path: list[tuple[float, float | None]] = field(repr=False)
-    """Each penalty that was tried, with its cross-validated loss."""
-    device: str
-    seconds: dict[str, float] = field(repr=False)
-    """The `total`, and each phase."""
-    tuned: dict[str, float] = field(default_factory=dict)
-    """The options that `tune` chose, by keyword."""
-    ranks: int
-    """The workers, or cards, that shared the rows."""
-    communication: dict[str, float]
-    """The shares of their time that went on `exchanging`, and on `waiting` for the slowest."""
 
 
 class Model:

@@ -1,13 +1,17 @@
-"""The options of training as keywords. The native half declares them, and a test keeps these types in step."""
+"""A job's options as keywords. The native half declares them, and a test keeps training's types in step."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Literal, TypedDict
 
 from . import _native
 from ._errors import UsageError
 
 Names = str | Sequence[str]
+
+# The lists for which one number will do.
+_NUMBERS = ("workers", "sizes", "predict", "peak_operations", "peak_bytes")
 
 
 class Options(TypedDict, total=False):
@@ -56,15 +60,15 @@ class Options(TypedDict, total=False):
     continue_from: str | os.PathLike[str] | None
 
 
-def settings(options: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+def settings(options: Mapping[str, object], job: str = "train") -> Iterator[tuple[str, str]]:
     """Each keyword with each of its values, as the command would be given them."""
-    shapes = {keyword: shape for keyword, shape, _ in _native.declarations()}
+    shapes = {keyword: shape for keyword, shape, _ in _native.declarations(job)}
     for keyword, value in options.items():
         if keyword not in shapes:
             import difflib
 
             advice = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(keyword, shapes, 1))
-            raise TypeError(f"train() got an unexpected keyword argument {keyword!r}{advice}")
+            raise TypeError(f"{job}() got an unexpected keyword argument {keyword!r}{advice}")
         if value is not None:
             yield from ((keyword, text) for text in _texts(keyword, shapes[keyword], value))
 
@@ -74,15 +78,21 @@ def _texts(keyword: str, shape: str, value: object) -> list[str]:
         return [str(value).lower()]
     if isinstance(value, str):
         return value.split(",") if shape == "list" else [value]
-    if shape == "one":
-        return [os.fspath(value) if isinstance(value, os.PathLike) else str(value)]
+    if shape == "one" or isinstance(value, os.PathLike) or (isinstance(value, Real) and keyword in _NUMBERS):
+        return [_text(value)]
+    if isinstance(value, Mapping) and keyword in ("select", "untuned"):
+        return [f"{name}={wanted}" for name, wanted in value.items()]
     if isinstance(value, Mapping) and keyword == "derive":
         return [f"{name} = {expression}" for name, expression in value.items()]
     if isinstance(value, Mapping) and keyword == "monotone":
         return [f"{name}:{sign}" for name, sign in value.items() if sign != 0]
     if not isinstance(value, Iterable):
         raise UsageError(f"`{keyword}` takes text or a list of texts, not {value!r}")
-    texts = [str(entry) for entry in value]
+    texts = [_text(entry) for entry in value]
     if keyword == "features" and not texts:
         raise UsageError("`features` is empty; name some, or leave it out to use all")
     return texts
+
+
+def _text(value: object) -> str:
+    return str(os.fspath(value) if isinstance(value, os.PathLike) else value)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native, _tables
 from ._errors import DataError, UsageError
-from ._model import Model, Summary
+from ._model import Model
 from ._options import Options, settings
 from ._progress import Watch
+from ._summary import Summary
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -57,6 +58,18 @@ def train(
         progress: Whether to draw a bar. By default, long jobs do in a terminal or a notebook.
         trace: A file for what each superstep cost.
     """
+    for name, function in (("callback", callback), ("objective", objective)):
+        if function is not None and not callable(function):
+            raise TypeError(f"`{name}` must be a function, not {function!r}")
+    functions = (None if callback is None else _told(callback), None if objective is None else _checked(objective))
+    job = training(data, target, valid, options)
+    with Watch(threads, device, progress) as resources:
+        model, summary = _native.train(job, functions, resources, (trace, None))
+    return Model._of(model, Summary._from_json(summary))
+
+
+def training(data: object, target: object, valid: object, options: Mapping[str, object]) -> _native._Training:
+    """The rows, the target's name and the options, as the native half takes them."""
     given: dict[str, Any] = {"target": target, **options}
     if target is None:
         raise UsageError("`target` is None; name the column to predict, or give its values")
@@ -77,16 +90,8 @@ def train(
         valid_rows = _joined(_tables.source(valid[0], names), added, list(valid[1:]))
     elif valid is not None:
         valid_rows = _tables.source(valid, names)
-
-    for name, function in (("callback", callback), ("objective", objective)):
-        if function is not None and not callable(function):
-            raise TypeError(f"`{name}` must be a function, not {function!r}")
-    functions = (None if callback is None else _told(callback), None if objective is None else _checked(objective))
     target_name = given.pop("target")
-    chosen = settings_for(data, target_name, given)
-    with Watch(threads, device, progress) as resources:
-        model, summary = _native.train((rows, valid_rows), target_name, chosen, functions, resources, (trace, None))
-    return Model._of(model, Summary(**summary))
+    return rows, valid_rows, target_name, settings_for(data, target_name, given)
 
 
 def settings_for(data: object, target: str, options: Mapping[str, object]) -> list[tuple[str, str]]:
@@ -128,10 +133,6 @@ def _checked(objective: Objective) -> Callable[[bytearray, bytearray, int], tupl
         for name, own in (("gradients", gradients), ("hessians", hessians)):
             if own.shape != scores.shape:
                 raise DataError(f"`objective` gave {name} of the shape {own.shape} for scores of {scores.shape}")
-            if not np.isfinite(own).all():
-                raise DataError(f"`objective` gave {name} that are not finite")
-        if (hessians < 0).any():
-            raise DataError("`objective` gave negative hessians; clip them at a small positive number")
         return gradients, hessians
 
     return derive

@@ -1,7 +1,6 @@
 """Tuning a Python function."""
 
 import json
-import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any, Literal, SupportsFloat
 
 from . import _native
 from ._errors import UsageError
+from ._options import settings
 from ._progress import Watch
 
 Path = str | os.PathLike[str]
@@ -63,9 +63,6 @@ def tune(
     """
     if not callable(objective):
         raise UsageError(f"`objective` must be a function, not a {type(objective).__name__}")
-    for name, count in (("budget", budget), ("seed", seed), ("repeats", repeats)):
-        if not 0 <= operator.index(count) < 2**63:
-            raise UsageError(f"`{name}` cannot be {count}")
 
     def measure(setting: str) -> tuple[float | None, str | None]:
         try:
@@ -74,21 +71,21 @@ def tune(
         except Exception as error:
             return None, f"it raised {type(error).__name__}: {error}"
 
-    asked = {
-        "file": None if isinstance(space, Mapping) else os.fspath(space),
-        "space": _as_json(space if isinstance(space, Mapping) else {}),
-        "constraints": [constraints] if isinstance(constraints, str) else list(constraints),
-        "maximize": maximize,
-        "budget": budget,
-        "strategy": strategy,
-        "seed": seed,
-        "repeats": repeats,
-        "journal": journal,
-        "learn_from": [learn_from] if isinstance(learn_from, str | os.PathLike) else list(learn_from),
-        "report": report,
-    }
+    given = (
+        None if isinstance(space, Mapping) else os.fspath(space),
+        _as_json(space if isinstance(space, Mapping) else {}),
+        [constraints] if isinstance(constraints, str) else list(constraints),
+    )
+    options = {"budget": budget, "strategy": strategy, "seed": seed, "repeats": repeats, "journal": journal}
+    goal = {} if maximize is None else {"maximize" if maximize else "minimize": "value"}
+    chosen = list(settings({**options, **goal, "learn_from": learn_from}, "tune"))
+    if report is not None:
+        _native.check_writable(report)
     with Watch(None, "cpu", progress) as resources:
-        found = json.loads(_native.tune(measure, asked, resources))
+        answer = _native.tune(measure, given, chosen, resources)
+    if report is not None:
+        answer.save_report(report)
+    found = json.loads(answer.json())
     return Tuned(
         best=Trial(parameters=found["best"]["parameters"], value=found["best"]["value"], status="ok"),
         trials=[

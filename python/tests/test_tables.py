@@ -164,7 +164,7 @@ def test_a_model_tells_what_it_is(tmp_path):
 
 
 def test_the_typed_keywords_are_the_declared_options():
-    assert list(_options.Options.__annotations__) == [keyword for keyword, _, _ in _native.declarations()]
+    assert list(_options.Options.__annotations__) == [keyword for keyword, _, _ in _native.declarations("train")]
 
 
 class OnGpu:

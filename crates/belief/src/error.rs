@@ -1,5 +1,7 @@
 //! Why a model could not be read or solved.
 
+use paceline_message::Message;
+
 /// A failure of inference. Each message is one line.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -8,7 +10,7 @@ pub enum Error {
     File(#[from] paceline_files::Error),
     /// The call is wrong: an unknown name, or options that do not fit the model.
     #[error("{0}")]
-    Usage(String),
+    Usage(Message),
     /// The model is wrong, or too large for what was asked.
     #[error("{0}")]
     Model(String),
@@ -21,6 +23,21 @@ pub enum Error {
     /// The threads, another rank or the user stopped the job.
     #[error(transparent)]
     Runtime(#[from] paceline_runtime::Error),
+}
+
+impl Error {
+    pub(crate) fn usage(problem: impl Into<Message>) -> Self {
+        Self::Usage(problem.into())
+    }
+
+    /// The text, with the options that it names as data.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Usage(message) => message.clone(),
+            Self::File(error) => error.message(),
+            _ => self.to_string().into(),
+        }
+    }
 }
 
 /// The result of reading or solving a model.

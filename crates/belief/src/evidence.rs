@@ -19,7 +19,7 @@ pub type Evidence = Vec<(u32, Finding)>;
 impl Finding {
     pub(crate) fn weight(&self, state: usize) -> f64 {
         match self {
-            Self::State(own) => f64::from(*own as usize == state),
+            Self::State(known) => f64::from(*known as usize == state),
             Self::Weights(weights) => weights[state],
         }
     }
@@ -30,8 +30,8 @@ impl FactorGraph {
     pub(crate) fn log_priors_given(&self, evidence: &Evidence) -> Vec<f64> {
         let mut logs = self.log_priors.clone();
         for (variable, finding) in evidence {
-            let own = &mut logs[self.state_range(*variable as usize)];
-            own.iter_mut().enumerate().for_each(|(state, log)| *log += log_of(finding.weight(state)));
+            let variable_logs = &mut logs[self.state_range(*variable as usize)];
+            variable_logs.iter_mut().enumerate().for_each(|(state, log)| *log += log_of(finding.weight(state)));
         }
         logs
     }
@@ -58,8 +58,9 @@ impl Model {
         let inner = text.trim_start_matches(['[', '(']).trim_end_matches([']', ')']);
         let separator: &[char] = if inner.contains(';') { &[';'] } else { &[','] };
         let number = |text: &str| text.trim().replace(',', ".").parse::<f64>().ok();
-        let named =
-            inner.split(separator).map(|part| part.rsplit_once(':').and_then(|(name, own)| Some((name, number(own)?))));
+        let named = inner
+            .split(separator)
+            .map(|part| part.rsplit_once(':').and_then(|(name, value)| Some((name, number(value)?))));
         if let Some(named) = named.collect::<Option<Vec<_>>>() {
             let mut weights = vec![0.0; self.graph.state_range(variable as usize).len()];
             for (name, weight) in named {

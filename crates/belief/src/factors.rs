@@ -169,8 +169,10 @@ impl FactorGraph {
         let priors =
             (0..self.variables()).map(|variable| self.log_priors[self.state_starts[variable] + state(variable)]);
         let entries = (0..self.factors()).map(|factor| {
-            let index =
-                self.scope(factor).iter().fold(0, |at, &own| at * self.states(own as usize) + state(own as usize));
+            let index = self
+                .scope(factor)
+                .iter()
+                .fold(0, |at, &member| at * self.states(member as usize) + state(member as usize));
             log_of(self.table(factor)[index])
         });
         self.log_scale + priors.chain(entries).sum::<f64>()

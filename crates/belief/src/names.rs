@@ -108,7 +108,7 @@ impl Model {
         let found = match &self.names.variables {
             VariableNames::From(first) => number.and_then(|number| number.checked_sub(*first)),
             VariableNames::Numbers(numbers) => {
-                number.and_then(|own| numbers.binary_search(&own).ok()).map(|at| at as u32)
+                number.and_then(|id| numbers.binary_search(&id).ok()).map(|at| at as u32)
             }
             VariableNames::Words(words) => {
                 let index = self.names.index.get_or_init(|| {
@@ -135,9 +135,9 @@ impl Model {
         let count = self.graph.state_range(variable).len();
         let found = self.names.words(variable).map_or(name.parse().ok(), |words| position_of(name, words.iter()));
         found.filter(|&state| state < count).map(|state| state as u32).ok_or_else(|| {
-            let (own, known) =
+            let (shown, known) =
                 (quoted(self.names.variable(variable)), some_of(count, |at| self.names.state(variable, at)));
-            format!("the variable {own} has no state {}; its states are {known}", quoted(name))
+            format!("the variable {shown} has no state {}; its states are {known}", quoted(name))
         })
     }
 }

@@ -1,5 +1,7 @@
 //! Pairwise graphs whose nodes all have the same states.
 
+use paceline_message::{Message, message, option};
+
 use crate::FactorGraph;
 use crate::error::check_weights;
 use crate::factors::{MOST_ITEMS, greatest, log_of, rescale, weight_of};
@@ -65,11 +67,11 @@ impl PairGraph {
     }
 
     /// The Potts matrix: e to the power `strength` where the two states are equal, and 1 elsewhere.
-    pub fn potts(states: usize, strength: f64) -> Result<Vec<f64>, String> {
+    pub fn potts(states: usize, strength: f64) -> Result<Vec<f64>, Message> {
         if strength.abs() >= 700.0 || strength.is_nan() {
-            return Err(format!("--coupling must lie between -700 and 700, not {strength}"));
+            return Err(message!(option("coupling"), " must lie between -700 and 700, not {strength}"));
         } else if states > MOST_STATES {
-            return Err(format!("a graph's nodes may have at most {MOST_STATES} states, not {states}"));
+            return Err(message!("a graph's nodes may have at most {MOST_STATES} states, not {states}"));
         }
         Ok((0..states * states).map(|at| if at / states == at % states { weight_of(strength) } else { 1.0 }).collect())
     }
@@ -132,7 +134,7 @@ impl PairGraph {
     /// The logarithm of the product of all priors and matrices at an assignment.
     pub(crate) fn log_weight(&self, assignment: &[u32]) -> f64 {
         let state = |node: u32| assignment[node as usize] as usize;
-        let priors = self.priors.chunks_exact(self.states).zip(assignment).map(|(row, &own)| row[own as usize]);
+        let priors = self.priors.chunks_exact(self.states).zip(assignment).map(|(row, &state)| row[state as usize]);
         let entries =
             self.edges.iter().enumerate().map(|(edge, &[a, b])| self.matrix(edge)[state(a) * self.states + state(b)]);
         self.log_scale + priors.chain(entries).map(log_of).sum::<f64>()

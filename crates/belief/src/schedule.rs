@@ -146,15 +146,15 @@ pub(crate) fn propagate(
                     kernel.import(stage, &arrived)?;
                 }
             }
-            let own = kernel.tally()?;
-            worker.charge(cost(own.updates));
+            let local = kernel.tally()?;
+            worker.charge(cost(local.updates));
             if !is_divided {
-                return Ok(own);
+                return Ok(local);
             }
-            let all = worker.all_gather(&[own.updates, own.residual.to_bits()])?;
+            let all = worker.all_gather(&[local.updates, local.residual.to_bits()])?;
             Ok(all
                 .iter()
-                .map(|own| Tally { updates: own[0], residual: f64::from_bits(own[1]) })
+                .map(|pair| Tally { updates: pair[0], residual: f64::from_bits(pair[1]) })
                 .fold(Tally::default(), Tally::and))
         })?;
         course.iterations.push(tally);

@@ -48,7 +48,9 @@ impl Shape {
                 messages: graph.scopes.len() as u64,
                 states: graph.log_priors.len() as u64,
                 entries: graph.tables.len() as u64,
-                work: (0..graph.factors()).map(|own| (graph.scope(own).len() * graph.table(own).len()) as u64).sum(),
+                work: (0..graph.factors())
+                    .map(|factor| (graph.scope(factor).len() * graph.table(factor).len()) as u64)
+                    .sum(),
                 is_compact: false,
             },
         }
@@ -126,7 +128,7 @@ impl Shape {
     /// About the most memory that one of `ranks` takes. Each holds the whole model.
     pub fn peak_bytes(&self, schedule: Schedule, ranks: usize) -> u64 {
         let [variables, messages, states, entries] =
-            [self.variables, self.messages, self.states, self.entries].map(|own| own as f64);
+            [self.variables, self.messages, self.states, self.entries].map(|count| count as f64);
         let working = if self.is_compact && schedule != Schedule::Residual {
             let slot = 2.0 * self.message_bytes() + if schedule.has_queue() { 8.0 } else { 4.0 };
             (messages * slot + variables * (8.0 + 2.0 * self.message_bytes()) + self.table_bytes()) / ranks as f64
@@ -185,18 +187,19 @@ pub fn traits(problem: &Problem) -> [f64; TRAITS.len()] {
     let coupling = mean(tables, &|index| {
         let (scope, table) = factor(index);
         let row = &table[..graph.state_range(scope[scope.len() - 1] as usize).len()];
-        (greatest(row) - row.iter().fold(1.0, |least: f64, &own| least.min(own))) / row.iter().sum::<f64>().max(1e-300)
+        (greatest(row) - row.iter().fold(1.0, |least: f64, &entry| least.min(entry)))
+            / row.iter().sum::<f64>().max(1e-300)
     });
     let locality = mean(tables, &|index| log_of(f64::from(factor(index).0[0].abs_diff(factor(index).0[1]))));
     let strength = |variable: usize| match graph {
-        Graph::Factors(own) => {
-            let logs = &own.log_priors[own.state_range(variable)];
+        Graph::Factors(inner) => {
+            let logs = &inner.log_priors[inner.state_range(variable)];
             logs.iter().map(|log| greatest(logs) - log).fold(0.0, f64::max).min(8.0)
         }
-        Graph::Pairs(own) => own
+        Graph::Pairs(inner) => inner
             .priors
             .get(graph.state_range(variable))
-            .map_or(0.0, |row| row.iter().map(|&own| -log_of(own)).fold(0.0, f64::max).min(8.0)),
+            .map_or(0.0, |row| row.iter().map(|&entry| -log_of(entry)).fold(0.0, f64::max).min(8.0)),
     };
     let observed = (problem.evidence.len() as f64 / variables).min(1.0);
     [

@@ -91,7 +91,8 @@ impl<'a> Problem<'a> {
     /// mean over their later iterations.
     pub fn best_of_schedules(&self, worker: &Worker) -> Result<Solution> {
         let run = |problem: &Problem, schedule: Schedule| {
-            general::solve(problem, self.rules(schedule), general::Unsettled::Mean, worker).map(|own| self.scored(own))
+            general::solve(problem, self.rules(schedule), general::Unsettled::Mean, worker)
+                .map(|solution| self.scored(solution))
         };
         let schedules = [Schedule::Node, Schedule::Residual, Schedule::Edge];
         let runs = schedules.into_iter().map(|schedule| run(self, schedule)).collect::<Result<Vec<_>>>()?;

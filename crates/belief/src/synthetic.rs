@@ -102,7 +102,7 @@ impl Recipe {
             matrices = entries.zip(0..).map(|(entry, at)| entry * exp(0.3 * self.coupling * noise.bell(at))).collect();
         }
         let priors = (0..self.nodes * states).map(prior).collect();
-        PairGraph::new((self.nodes, states), priors, edges, matrices).map(Graph::Pairs).map_err(Error::Usage)
+        PairGraph::new((self.nodes, states), priors, edges, matrices).map(Graph::Pairs).map_err(Error::usage)
     }
 
     fn edges(&self) -> Vec<[u32; 2]> {

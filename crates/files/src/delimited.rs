@@ -1,8 +1,8 @@
 //! A delimited text file with a header, in whichever dialect it was saved.
 
 use crate::dialect::Dialect;
-use crate::records::{Shape, line_at};
-use crate::{Error, Input, Record, Records, Result};
+use crate::records::Header;
+use crate::{Error, Input, Record, Records, Result, Syntax};
 
 /// Formats that are mistaken for CSV, by their first bytes.
 const FOREIGN: [(&[u8], &str); 11] = [
@@ -37,7 +37,7 @@ pub struct Delimited {
 impl Delimited {
     /// Finds the separator and the header.
     pub fn open(input: &Input) -> Result<Self> {
-        let input = input.decompressed()?;
+        let input = input.as_text(u64::MAX)?;
         let head = input.head(64)?;
         if let Some((_, format)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Err(Error::content(
@@ -51,7 +51,7 @@ impl Delimited {
         }
         let names: Vec<String> = header.cells().map(String::from).collect();
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let mut records = Records::new(&input, separator, header.offset(), None)?;
+        let mut records = Records::new(&input, Syntax::Table(separator), header.offset())?;
         records.read(&mut Record::default())?;
         let (start, end) = (records.offset(), input.size()?);
         let is_distinct = named > 1 && names.iter().any(|name| name.contains(char::is_alphabetic));
@@ -80,26 +80,14 @@ impl Delimited {
 
     /// The records from `offset`, at which one must start. One that does not fit the header is an error.
     pub fn records(&self, offset: u64) -> Result<Records<'_>> {
-        let header = &self.names[..if self.is_distinct { self.named } else { 0 }];
-        Records::new(
-            &self.input,
-            self.separator,
-            offset,
-            Some(Shape { named: self.named, width: self.names.len(), header }),
-        )
+        let mut records = Records::new(&self.input, Syntax::Table(self.separator), offset)?;
+        let names = &self.names[..if self.is_distinct { self.named } else { 0 }];
+        records.header = Header { named: self.named, width: self.names.len(), names };
+        Ok(records)
     }
 
-    /// The first line that starts at or after `offset`. It starts a record unless it lies inside a quoted cell.
-    pub fn line_start(&self, offset: u64) -> Result<u64> {
-        let mut records = self.records(offset.saturating_sub(1))?;
-        if records.offset() < offset {
-            records.skip_line()?;
-        }
-        Ok(records.offset())
-    }
-
-    /// The number of the line that holds a byte, from 1. It reads the file up to there.
-    pub fn line_at(&self, offset: u64) -> Result<u64> {
-        line_at(&self.input, offset)
+    /// The text that the offsets refer to.
+    pub fn input(&self) -> &Input {
+        &self.input
     }
 }

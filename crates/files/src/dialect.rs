@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Error, Input, Record, Records, Result};
+use crate::{Error, Input, Record, Records, Result, Syntax};
 
 /// In order of preference when two fit equally: a comma is the likeliest to be part of a cell.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
 const SAMPLE_RECORDS: usize = 100;
 const SAMPLE_BYTES: u64 = 1 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) struct Dialect {
     pub(crate) separator: u8,
@@ -19,16 +18,13 @@ pub(crate) struct Dialect {
 
 impl Dialect {
     pub(crate) fn of(input: &Input) -> Result<Self> {
-        let head = input.head(16)?;
-        let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
-        let start = (head.len() - text.len()) as u64;
-        let mut sample = match text {
+        let mut sample = match &input.head(6)?[..] {
             // Excel's way of stating the separator.
-            [b's', b'e', b'p', b'=', separator, b'\r' | b'\n', ..] => Sample::take(input, *separator, start + 5)?,
+            [b's', b'e', b'p', b'=', separator @ 0..=127, b'\r' | b'\n', ..] => Sample::take(input, *separator, 5)?,
             _ => {
-                let mut best = Sample::take(input, b',', start)?;
+                let mut best = Sample::take(input, b',', 0)?;
                 for separator in SEPARATORS.into_iter().rev().skip(1) {
-                    let sample = Sample::take(input, separator, start)?;
+                    let sample = Sample::take(input, separator, 0)?;
                     if sample.fit() > 0 && sample.fit() >= best.fit() {
                         best = sample;
                     }
@@ -61,7 +57,7 @@ struct Sample {
 
 impl Sample {
     fn take(input: &Input, separator: u8, start: u64) -> Result<Self> {
-        let mut reader = Records::new(input, separator, start, None)?;
+        let mut reader = Records::new(input, Syntax::Table(separator), start)?;
         let (mut records, mut failure) = (Vec::new(), None);
         while records.len() < SAMPLE_RECORDS && (records.len() < 3 || reader.offset() < SAMPLE_BYTES) {
             let mut record = Record::default();

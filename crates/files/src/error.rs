@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use paceline_message::{Message, message};
+
 /// The result of opening, reading or writing a file.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -16,19 +18,31 @@ pub enum Error {
     Remote { path: PathBuf, scheme: String },
     #[error("{} is larger than the limit of {limit} bytes; check that it is the right file", path.display())]
     TooLarge { path: PathBuf, limit: u64 },
-    #[error("{} {problem}", path.display())]
-    Content { path: PathBuf, problem: String },
-    #[error("{}, line {line}: {problem}", path.display())]
-    Line { path: PathBuf, line: u64, problem: String },
+    #[error("{}", self.message())]
+    Content { path: PathBuf, problem: Message },
+    #[error("{}", self.message())]
+    Line { path: PathBuf, line: u64, problem: Message },
 }
 
 impl Error {
+    /// The text, with the options that it names as data.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Content { path, problem } => message!(path.display().to_string(), " ", problem.clone()),
+            Self::Line { path, line, problem } => {
+                message!(path.display().to_string(), ", line {line}: ", problem.clone())
+            }
+            _ => self.to_string().into(),
+        }
+    }
+
     /// Whether the reader of a pipe has gone away, which a command usually takes as a request to stop quietly.
     pub fn is_closed_pipe(&self) -> bool {
         matches!(self, Self::Write { cause, .. } if cause.kind() == io::ErrorKind::BrokenPipe)
     }
 
-    pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self + Copy {
+    /// Makes the error for a failure to read `path`.
+    pub fn reading(path: &Path) -> impl Fn(io::Error) -> Self + Copy {
         move |cause| Self::Read { path: path.into(), cause }
     }
 
@@ -36,7 +50,8 @@ impl Error {
         move |cause| Self::Write { path: path.into(), cause }
     }
 
-    pub(crate) fn content(path: &Path, problem: impl Into<String>) -> Self {
+    /// The error for a file that `problem` continues, as in "is empty".
+    pub fn content(path: &Path, problem: impl Into<Message>) -> Self {
         Self::Content { path: path.into(), problem: problem.into() }
     }
 }

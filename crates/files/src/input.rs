@@ -1,59 +1,75 @@
-//! Bytes from a path, whether it is a plain file, a pipe or gzip.
+//! Opening a path, whether it is a plain file, a pipe or gzip. All text is opened here.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
-use tempfile::{NamedTempFile, TempPath};
+use paceline_message::Message;
+use tempfile::NamedTempFile;
 
-use crate::{Error, Result};
+use crate::{Bytes, Error, Reader, Result};
 
 /// The most that [`read`] and [`read_text`] hold in memory.
 pub const MAX_READ_BYTES: u64 = 2 << 30;
 
 pub(crate) const NOT_UTF8: &str = "is not UTF-8 text; save the file as UTF-8";
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// A file that can be read many times and from any position.
+/// Bytes that can be read many times and from any position.
 ///
-/// Pipes and gzip allow neither, so their bytes are spooled to a temporary file that lasts as long as any clone.
-#[derive(Clone, Debug)]
+/// Pipes and gzip allow neither, so they are spooled to a temporary file that lasts as long as any clone.
+#[derive(Clone)]
 pub struct Input {
     path: PathBuf,
-    spool: Option<Arc<TempPath>>,
+    /// A table may have more files than a process may keep open, so each reader opens its own.
+    open: Arc<dyn Fn() -> io::Result<Arc<dyn Bytes>> + Send + Sync>,
+    /// The bytes before this one are a byte-order mark. Offsets count from here.
+    start: u64,
 }
 
 impl Input {
-    /// Checks that `path` exists, and drains it if it is a pipe.
+    /// The bytes at `path` as they are stored. A pipe is drained now.
     pub fn new(path: &Path) -> Result<Self> {
         refuse_remote(path)?;
-        if path.metadata().map_err(Error::reading(path))?.is_file() {
-            return Ok(Self { path: path.into(), spool: None });
+        if !path.metadata().map_err(Error::reading(path))?.is_file() {
+            return Self::spooled(path, &mut File::open(path).map_err(Error::reading(path))?);
         }
-        Self::spooled(path, &mut File::open(path).map_err(Error::reading(path))?)
+        let location = path.to_owned();
+        Ok(Self::opened_by(path, move || Ok(Arc::new(File::open(&location)?))))
     }
 
-    /// The same input with gzip undone. It is recognised by content, since pipes have no extension.
-    pub fn decompressed(&self) -> Result<Self> {
-        self.decompressed_within(u64::MAX)
+    /// The bytes that `open` gives, which messages call `path`.
+    pub fn opened_by(path: &Path, open: impl Fn() -> io::Result<Arc<dyn Bytes>> + Send + Sync + 'static) -> Self {
+        Self { path: path.into(), open: Arc::new(open), start: 0 }
     }
 
-    /// The same, for an input that may have `limit` bytes. No more than that is unpacked.
-    pub fn decompressed_within(&self, limit: u64) -> Result<Self> {
-        let plain = if self.head(GZIP_MAGIC.len())? == GZIP_MAGIC {
-            let text = MultiGzDecoder::new(BufReader::new(self.open()?));
-            Self::spooled(&self.path, &mut text.take(limit.saturating_add(1)))?
-        } else {
-            self.clone()
+    /// The text at `path`, as [`as_text`](Self::as_text) gives it, of any length.
+    pub fn open_text(path: &Path) -> Result<Self> {
+        Self::new(path)?.as_text(u64::MAX)
+    }
+
+    /// The same input with gzip undone and without its byte-order mark. No more than `limit` bytes are unpacked.
+    pub fn as_text(&self, limit: u64) -> Result<Self> {
+        let mut stored = BufReader::new(self.reader()?);
+        let mut text = match unpacker(&mut stored).map_err(Error::reading(&self.path))? {
+            Some(unpacked) => Self::spooled(&self.path, &mut unpacked.take(limit.saturating_add(1)))?,
+            None => self.clone(),
         };
-        if plain.size()? > limit { Err(Error::TooLarge { path: self.path.clone(), limit }) } else { Ok(plain) }
+        if text.size()? > limit {
+            return Err(Error::TooLarge { path: self.path.clone(), limit });
+        }
+        if text.head(BYTE_ORDER_MARK.len())? == BYTE_ORDER_MARK {
+            text.start += BYTE_ORDER_MARK.len() as u64;
+        }
+        Ok(text)
     }
 
-    /// All of it as UTF-8 text of at most `limit` bytes, with gzip undone and without its byte-order mark.
+    /// All its text, which may have `limit` bytes.
     pub fn text(&self, limit: u64) -> Result<String> {
-        decoded(&self.path, self.decompressed_within(limit)?.head(usize::MAX)?)
+        String::from_utf8(self.as_text(limit)?.head(usize::MAX)?).map_err(|_| Error::content(&self.path, NOT_UTF8))
     }
 
     /// The path as the user gave it, for messages.
@@ -61,38 +77,71 @@ impl Input {
         &self.path
     }
 
-    /// A handle with a position of its own.
-    pub fn open(&self) -> Result<File> {
-        let location = self.spool.as_deref().map_or(self.path.as_path(), |spool| spool.as_ref());
-        File::open(location).map_err(Error::reading(&self.path))
+    /// A reader from the first byte.
+    pub fn reader(&self) -> Result<Reader> {
+        Ok(Reader { bytes: (self.open)().map_err(Error::reading(&self.path))?, position: self.start })
     }
 
     /// The length in bytes.
     pub fn size(&self) -> Result<u64> {
-        Ok(self.open()?.metadata().map_err(Error::reading(&self.path))?.len())
+        Ok(self.reader()?.bytes.size().map_err(Error::reading(&self.path))?.saturating_sub(self.start))
     }
 
     /// The first `count` bytes, or all of a shorter file.
     pub fn head(&self, count: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.open()?.take(count as u64).read_to_end(&mut bytes).map_err(Error::reading(&self.path))?;
+        self.reader()?.take(count as u64).read_to_end(&mut bytes).map_err(Error::reading(&self.path))?;
         Ok(bytes)
     }
 
     /// The whole lines within the first `count` bytes of the text, and how many of the stored bytes they stand for.
     pub fn first_lines(&self, count: u64) -> Result<(Self, u64)> {
-        let (mut stored, mut text) = (BufReader::new(self.open()?), Vec::new());
-        let read = match self.head(GZIP_MAGIC.len())? == GZIP_MAGIC {
-            true => MultiGzDecoder::new(&mut stored).take(count).read_to_end(&mut text),
-            false => (&mut stored).take(count).read_to_end(&mut text),
-        };
-        let passed = read
-            .and_then(|_| io::Seek::stream_position(&mut stored))
-            .map_err(|cause| read_failure(&self.path, cause))?;
+        let mut stored = BufReader::new(self.reader()?);
+        let mut text = unpack(&self.path, &mut stored, count)?;
+        let passed = stored.get_ref().position - stored.buffer().len() as u64;
         if text.len() as u64 == count {
             text.truncate(text.iter().rposition(|&byte| byte == b'\n').map_or(text.len(), |end| end + 1));
         }
         Ok((Self::spooled(&self.path, &mut &text[..])?, passed))
+    }
+
+    /// The number, from 1, of the line that holds a byte. It reads the file up to there, so that readers can start
+    /// anywhere and keep nothing but offsets.
+    pub fn line_at(&self, offset: u64) -> Result<u64> {
+        let mut reader = BufReader::with_capacity(1 << 16, self.reader()?.take(offset));
+        let (mut feeds, mut returns) = (0, 0);
+        loop {
+            let buffer = reader.fill_buf().map_err(Error::reading(&self.path))?;
+            if buffer.is_empty() {
+                return Ok(1 + if feeds > 0 { feeds } else { returns });
+            }
+            feeds += memchr::memchr_iter(b'\n', buffer).count() as u64;
+            returns += memchr::memchr_iter(b'\r', buffer).count() as u64;
+            let count = buffer.len();
+            reader.consume(count);
+        }
+    }
+
+    /// The first byte at or after `offset` that starts a line which is not empty, or else the end.
+    pub fn line_start(&self, offset: u64) -> Result<u64> {
+        let mut at = offset.saturating_sub(1);
+        let mut is_past_break = offset == 0;
+        for byte in BufReader::new(self.reader()?.skipping(at)).bytes() {
+            let is_break = matches!(byte.map_err(Error::reading(&self.path))?, b'\n' | b'\r');
+            if is_past_break && !is_break {
+                break;
+            }
+            (at, is_past_break) = (at + 1, is_break);
+        }
+        Ok(at)
+    }
+
+    /// An error that names the line which holds a byte.
+    pub fn fault_at(&self, offset: u64, problem: impl Into<Message>) -> Error {
+        match self.line_at(offset) {
+            Ok(line) => Error::Line { path: self.path.clone(), line, problem: problem.into() },
+            Err(error) => error,
+        }
     }
 
     fn spooled(path: &Path, reader: &mut dyn Read) -> Result<Self> {
@@ -102,12 +151,20 @@ impl Input {
         let mut buffer = vec![0; 1 << 18];
         loop {
             match reader.read(&mut buffer) {
-                Ok(0) => return Ok(Self { path: path.into(), spool: Some(Arc::new(spool.into_temp_path())) }),
+                Ok(0) => break,
                 Ok(count) => spool.write_all(&buffer[..count]).map_err(Error::writing(&folder))?,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
                 Err(cause) => return Err(read_failure(path, cause)),
             }
         }
+        let spool = spool.into_temp_path();
+        Ok(Self::opened_by(path, move || Ok(Arc::new(File::open(&spool)?))))
+    }
+}
+
+impl fmt::Debug for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(f)
     }
 }
 
@@ -134,27 +191,31 @@ pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
     if file.metadata().map_err(Error::reading(path))?.len() > limit {
         return Err(too_large());
     }
-    let mut file = BufReader::new(file);
-    let reader: Box<dyn Read> = match file.fill_buf().map_err(Error::reading(path))?.starts_with(GZIP_MAGIC) {
-        true => Box::new(MultiGzDecoder::new(file)),
-        false => Box::new(file),
-    };
-    let mut bytes = Vec::new();
-    reader.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(|cause| read_failure(path, cause))?;
+    let bytes = unpack(path, &mut BufReader::new(file), limit.saturating_add(1))?;
     if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
 }
 
-/// A whole UTF-8 file or pipe, without its byte-order mark.
+/// All the text of a file or pipe, of at most [`MAX_READ_BYTES`].
 pub fn read_text(path: &Path) -> Result<String> {
-    decoded(path, read(path)?)
+    Input::new(path)?.text(MAX_READ_BYTES)
 }
 
-fn decoded(path: &Path, bytes: Vec<u8>) -> Result<String> {
-    let mut text = String::from_utf8(bytes).map_err(|_| Error::content(path, NOT_UTF8))?;
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
-    }
-    Ok(text)
+/// A decompressor, if the bytes need one. Compression is recognised by content, since pipes have no extension.
+fn unpacker<'a>(stored: &'a mut dyn BufRead) -> io::Result<Option<Box<dyn Read + 'a>>> {
+    Ok(match stored.fill_buf()? {
+        [0x1f, 0x8b, ..] => Some(Box::new(MultiGzDecoder::new(stored))),
+        _ => None,
+    })
+}
+
+/// The first `count` bytes, after decompression.
+fn unpack(path: &Path, stored: &mut dyn BufRead, count: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let unpacked = unpacker(stored).map_err(Error::reading(path))?.map(|all| all.take(count).read_to_end(&mut bytes));
+    unpacked
+        .unwrap_or_else(|| stored.take(count).read_to_end(&mut bytes))
+        .map_err(|cause| read_failure(path, cause))?;
+    Ok(bytes)
 }
 
 /// Failures that do not come from the operating system are the decompressor's.

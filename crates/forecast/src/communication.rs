@@ -44,18 +44,18 @@ impl Communication {
         let mut grouped: BTreeMap<u64, BTreeMap<usize, Vec<f64>>> = BTreeMap::new();
         for &Exchange { ranks, bytes, seconds } in samples.iter().filter(|one| one.ranks > 1 && one.bytes > 0) {
             if !(seconds > 0.0 && seconds < 1e12) {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "{bytes} bytes on {ranks} ranks took {seconds} s, but a time must be positive; measure it again"
                 )));
             } else if ranks > MOST_RECORDED {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "{ranks} ranks are over the limit of {MOST_RECORDED}; correct that timing"
                 )));
             }
             grouped.entry(bytes).or_default().entry(ranks).or_default().push(seconds);
         }
         if grouped.is_empty() {
-            return Err(Error::Data("no timing has a message of some bytes between at least 2 ranks".into()));
+            return Err(Error::data("no timing has a message of some bytes between at least 2 ranks"));
         }
         let size = |(bytes, by_ranks): (u64, BTreeMap<usize, Vec<f64>>)| {
             let measured: Vec<_> = by_ranks.into_iter().map(|(ranks, repeats)| (ranks, median(repeats))).collect();

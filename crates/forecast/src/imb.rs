@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use paceline_files::Input;
+use paceline_message::Message;
 use paceline_table::Sheet;
 
 use crate::scale::readers::{text_of, unit_of};
@@ -12,7 +13,7 @@ use crate::{Error, Exchange, Result};
 /// and `t_avg_us` (or `seconds`), and any warnings. Output without all-reduce gives its ping-pong timings.
 ///
 /// A CSV file's column `system` may name several machines, and then `system` chooses one.
-pub fn read_imb(path: &Path, system: Option<&str>) -> Result<(Vec<Exchange>, Vec<String>)> {
+pub fn read_imb(path: &Path, system: Option<&str>) -> Result<(Vec<Exchange>, Vec<Message>)> {
     let input = Input::new(path)?;
     let (text, label, mut warnings) = (text_of(&input)?, path.display().to_string(), Vec::new());
     if !text.lines().any(|line| benchmark(line).is_some()) {
@@ -21,10 +22,10 @@ pub fn read_imb(path: &Path, system: Option<&str>) -> Result<(Vec<Exchange>, Vec
     let mut rows = rows_of(&text, "Allreduce", &label)?;
     if rows.is_empty() {
         rows = rows_of(&text, "PingPong", &label)?;
-        warnings.push(format!("{label} has no Allreduce, so PingPong between 2 ranks stands in for it"));
+        warnings.push(format!("{label} has no Allreduce, so PingPong between 2 ranks stands in for it").into());
     }
     if rows.is_empty() {
-        return Err(Error::Data(format!("{label} has no timings of Allreduce or PingPong; run `IMB-MPI1 Allreduce`")));
+        return Err(Error::data(format!("{label} has no timings of Allreduce or PingPong; run `IMB-MPI1 Allreduce`")));
     }
     Ok((samples(&Sheet::new(label, &["processes", "bytes", "t_avg_us"], rows), None)?, warnings))
 }
@@ -55,7 +56,7 @@ fn rows_of(text: &str, wanted: &str, label: &str) -> Result<Vec<(u64, Vec<String
                 continue;
             }
             if words.len() < width {
-                return Err(Error::Data(format!("{label}, line {number}: `{line:.80}` is cut short; delete the line")));
+                return Err(Error::data(format!("{label}, line {number}: `{line:.80}` is cut short; delete the line")));
             }
             rows.push((number, [processes, words[0], words[time]].map(String::from).to_vec()));
         }
@@ -66,7 +67,7 @@ fn rows_of(text: &str, wanted: &str, label: &str) -> Result<Vec<(u64, Vec<String
 fn samples(sheet: &Sheet, system: Option<&str>) -> Result<Vec<Exchange>> {
     let any = |names: &[&str]| {
         names.iter().find_map(|name| sheet.find(name)).ok_or_else(|| {
-            Error::Data(format!("{} is not IMB-MPI1's output, nor a table with a column `{}`", sheet.label(), names[0]))
+            Error::data(format!("{} is not IMB-MPI1's output, nor a table with a column `{}`", sheet.label(), names[0]))
         })
     };
     let columns =
@@ -77,7 +78,7 @@ fn samples(sheet: &Sheet, system: Option<&str>) -> Result<Vec<Exchange>> {
         rows.retain(|&row| system.map_or(known.len() == 1, |system| sheet.holds(row, column, system)));
         if rows.is_empty() && !known.is_empty() {
             let known = Vec::from_iter(known).join(", ");
-            return Err(Error::Usage(format!("{} holds the systems {known:.200}; choose one of them", sheet.label())));
+            return Err(Error::usage(format!("{} holds the systems {known:.200}; choose one of them", sheet.label())));
         }
     }
     let sample = |row: usize| {

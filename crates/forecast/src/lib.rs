@@ -5,6 +5,7 @@
 mod communication;
 pub mod compare;
 mod error;
+mod extrapolation;
 mod imb;
 mod perfetto;
 mod plan;
@@ -12,18 +13,17 @@ mod profile;
 mod rates;
 mod recorded;
 mod regression;
-mod rehearsal;
 pub mod scale;
 mod trace;
 
 pub use communication::{Communication, Exchange};
 pub use error::{Error, Result};
+pub use extrapolation::Extrapolation;
 pub use imb::read_imb;
 pub use plan::{Choice, Demand, Estimate, Evidence, Plan, Seconds};
 pub use profile::{Machine, Profile};
 pub use rates::{Rates, Regression};
 pub use recorded::Recorded;
-pub use rehearsal::Extrapolation;
 pub use trace::{Peaks, Step, Trace};
 
 /// The most ranks or threads that a file may speak of. Their product, doubled, is still far from overflowing.

@@ -95,12 +95,12 @@ impl Estimate {
                     on.device
                 )
             };
-            profile.seconds(&work, &on.device, on.threads).ok_or_else(|| Error::Data(unknown()))
+            profile.seconds(&work, &on.device, on.threads).ok_or_else(|| Error::data(unknown()))
         };
         let doublings = |a: usize, b: usize| (a as f64 / b as f64).log2().abs();
         let (mut doubts, mut waiting) = (vec![profile.noise, doubt::DRIFT, demand.doubt()], USUAL_WAITING);
         let (mut most_threads, mut most_ranks) =
-            (profile.machine.cpus, profile.communication.as_ref().map_or(1, |own| own.most_ranks()));
+            (profile.machine.cpus, profile.communication.as_ref().map_or(1, |measured| measured.most_ranks()));
         let compute = match evidence {
             Some(Evidence { plan: measured, seconds, waiting: waited }) => {
                 (most_threads, most_ranks) = (most_threads.max(measured.threads), most_ranks.max(measured.ranks));
@@ -159,9 +159,10 @@ pub struct Choice {
 impl Choice {
     /// The other plans double the threads up to the machine's, and then the number of such machines, on every device.
     pub fn new(demand: &dyn Demand, asked: &Plan, profile: &Profile) -> Result<Self> {
-        let (own, cpus) = (Estimate::new(demand, asked, profile)?, profile.machine.cpus);
+        let (estimate, cpus) = (Estimate::new(demand, asked, profile)?, profile.machine.cpus);
         let doubling = |most: usize| std::iter::successors(Some(1), move |&n| (n < most).then(|| most.min(2 * n)));
-        let most_ranks = profile.communication.as_ref().map_or(1, |own| own.most_ranks()).max(4).max(asked.ranks);
+        let most_ranks =
+            profile.communication.as_ref().map_or(1, |measured| measured.most_ranks()).max(4).max(asked.ranks);
         let mut plans: Vec<Plan> =
             doubling(cpus).map(|threads| Plan { device: "cpu".into(), threads, ranks: 1 }).collect();
         for rates in &profile.rates {
@@ -173,12 +174,12 @@ impl Choice {
         // A trace from a device that the profile lacks can be carried only to other ranks.
         let plans: Vec<Estimate> = plans.iter().filter_map(|plan| Estimate::new(demand, plan, profile).ok()).collect();
         let least = |cost: &dyn Fn(&Estimate) -> f64| {
-            plans.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(&own).clone()
+            plans.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(&estimate).clone()
         };
         // A card counts as much as its host's cores.
         let workers = |plan: &Plan| plan.ranks * (plan.threads + if plan.device == "cpu" { 0 } else { cpus });
-        let fastest = least(&|own| own.seconds.total);
-        let most_efficient = least(&|own| workers(&own.plan) as f64 * own.seconds.total.powi(2));
-        Ok(Self { asked: own, plans, fastest, most_efficient })
+        let fastest = least(&|other| other.seconds.total);
+        let most_efficient = least(&|other| workers(&other.plan) as f64 * other.seconds.total.powi(2));
+        Ok(Self { asked: estimate, plans, fastest, most_efficient })
     }
 }

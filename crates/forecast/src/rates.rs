@@ -44,10 +44,11 @@ fn counts(step: &Step) -> [f64; 3] {
 impl Regression {
     /// Least squares on relative errors, with no cost below zero. `None` if no step took any time.
     pub fn fit(steps: &[Step]) -> Option<Self> {
-        let own = Step::seconds_computing;
-        let steps: Vec<&Step> = steps.iter().filter(|step| own(step) > 0.0).collect();
+        let computing = Step::seconds_computing;
+        let steps: Vec<&Step> = steps.iter().filter(|step| computing(step) > 0.0).collect();
         let of_terms = |power: f64, terms: &[usize]| {
-            let row = |step: &&Step| terms.iter().map(|&term| (counts(step)[term] / own(step)).powf(power)).collect();
+            let row =
+                |step: &&Step| terms.iter().map(|&term| (counts(step)[term] / computing(step)).powf(power)).collect();
             let fit = Fit::new(&steps.iter().map(row).collect::<Vec<_>>(), &vec![1.0; steps.len()])?;
             let mut costs = [0.0; 3];
             terms.iter().zip(fit.coefficients).for_each(|(&term, cost)| costs[term] = cost.powf(1.0 / power));
@@ -57,7 +58,8 @@ impl Regression {
         // The simpler candidates come first, and a later one has to be clearly better.
         let subsets: [&[usize]; 7] = [&[1], &[2], &[0, 1], &[0, 2], &[1, 2], &[0, 1, 2], &[0]];
         let candidates = [1.0, 2.0, 4.0].into_iter().flat_map(|power| subsets.map(|terms| of_terms(power, terms)));
-        let error = |fit: &Self| steps.iter().map(|step| (fit.seconds(step) / own(step)).ln().powi(2)).sum::<f64>();
+        let error =
+            |fit: &Self| steps.iter().map(|step| (fit.seconds(step) / computing(step)).ln().powi(2)).sum::<f64>();
         candidates.flatten().reduce(|best, other| if error(&other) < 0.8 * error(&best) - 1e-9 { other } else { best })
     }
 

@@ -1,5 +1,7 @@
 //! Any program's demand, from one trace of it.
 
+use paceline_message::{message, option};
+
 use crate::{Demand, Error, Evidence, Plan, Result, Step, Trace};
 
 /// A traced run, perhaps on another number of rows.
@@ -21,9 +23,9 @@ impl Recorded {
     pub fn new(trace: &Trace, rows: Option<u64>) -> Result<Self> {
         let totals = trace.totals();
         if !totals.iter().any(|step| has_counts(step) || step.seconds > 0.0) {
-            return Err(Error::Data("the trace has no superstep with `seconds`, `operations` or `bytes`".into()));
+            return Err(Error::data("the trace has no superstep with `seconds`, `operations` or `bytes`"));
         } else if rows.is_some() && trace.rows == 0 {
-            return Err(Error::Usage("--rows needs a trace that states its own `rows`".into()));
+            return Err(Error::Usage(message!(option("rows"), " needs a trace that states its own `rows`")));
         }
         let (exchanging, waiting) = trace.overhead();
         Ok(Self {

@@ -22,14 +22,14 @@ impl Fit {
         for k in 0..terms {
             let pivot = Some(std::mem::replace(&mut inverse[k][k], 1.0)).filter(|pivot| *pivot > 1e-12)?;
             inverse[k].iter_mut().for_each(|entry| *entry /= pivot);
-            let own = inverse[k].clone();
+            let pivot_row = inverse[k].clone();
             for (_, row) in inverse.iter_mut().enumerate().filter(|(index, _)| *index != k) {
                 let factor = std::mem::take(&mut row[k]);
-                row.iter_mut().zip(&own).for_each(|(entry, own)| *entry -= factor * own);
+                row.iter_mut().zip(&pivot_row).for_each(|(entry, other)| *entry -= factor * other);
             }
         }
-        for (row, own) in inverse.iter_mut().zip(&norms) {
-            row.iter_mut().zip(&norms).for_each(|(entry, other)| *entry /= own * other);
+        for (row, scale) in inverse.iter_mut().zip(&norms) {
+            row.iter_mut().zip(&norms).for_each(|(entry, other)| *entry /= scale * other);
         }
         let moments: Vec<f64> = (0..terms).map(|a| rows.iter().zip(targets).map(|(row, y)| row[a] * y).sum()).collect();
         let coefficients: Vec<f64> = inverse.iter().map(|row| dot(row, &moments)).collect();

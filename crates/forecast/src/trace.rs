@@ -162,6 +162,19 @@ impl TryFrom<Written> for Trace {
 }
 
 impl Step {
+    /// One as a job states it. Each call exchanges `sent` bytes, unless those are none.
+    pub fn stated(phase: &str, calls: f64, [operations, bytes]: [f64; 2], sent: f64) -> Self {
+        Self {
+            phase: phase.to_owned(),
+            calls: calls.ceil() as u64,
+            operations: operations as u64,
+            bytes: bytes as u64,
+            exchanges: if sent > 0.0 { calls.ceil() as u64 } else { 0 },
+            bytes_exchanged: (sent * calls) as u64,
+            ..Self::default()
+        }
+    }
+
     /// Its seconds without exchanging and waiting.
     pub fn seconds_computing(&self) -> f64 {
         (self.seconds - self.seconds_exchanging - self.seconds_waiting).max(0.0)
@@ -184,10 +197,10 @@ impl Peaks {
 impl Trace {
     /// Adds what the first rank did alone after the job, such as saving its result.
     pub fn append(&mut self, phase: &str, seconds: f64) {
-        let own = self.supersteps.partition_point(|step| step.rank == 0);
-        let round = self.supersteps[..own].last().map_or(0, |step| step.round);
+        let first_rank = self.supersteps.partition_point(|step| step.rank == 0);
+        let round = self.supersteps[..first_rank].last().map_or(0, |step| step.round);
         let step = Step { round, phase: phase.to_owned(), calls: 1, start: self.seconds, seconds, ..Step::default() };
-        self.supersteps.insert(own, step);
+        self.supersteps.insert(first_rank, step);
         self.seconds += seconds;
     }
 

@@ -66,7 +66,9 @@ fn raw_output_gives_what_the_table_made_from_it_does() {
     assert_eq!(read_imb(&raw.join("IMB_Allreduce_4nodes_CrayMPICH_202011141335.out"), None).unwrap(), (table, vec![]));
     let (pings, warnings) =
         read_imb(&raw.join("IMB_PingPong_2nodes_CrayMPICH_internode_202012171727.out"), None).unwrap();
-    assert!(pings.len() > 20 && pings.iter().all(|ping| ping.ranks == 2) && warnings[0].contains("PingPong"));
+    assert!(
+        pings.len() > 20 && pings.iter().all(|ping| ping.ranks == 2) && warnings[0].to_string().contains("PingPong")
+    );
 }
 
 #[test]

@@ -74,10 +74,13 @@ fn no_timings_give_a_time_that_is_not_positive() {
         };
         let timings = Timings { runs: (0..2 + seed % 7).map(run).collect(), warnings: Vec::new() };
         let question = Question { predict: vec![1, 5, 1000, 1 << 40], weak: seed % 2 == 0, cores: None };
-        for own in &analyse(timings, &question).unwrap().series[0].predictions {
+        for prediction in &analyse(timings, &question).unwrap().series[0].predictions {
             assert!(
-                0.0 < own.low && own.low <= own.seconds && own.seconds <= own.high && own.high.is_finite(),
-                "{seed}: {own:?}"
+                0.0 < prediction.low
+                    && prediction.low <= prediction.seconds
+                    && prediction.seconds <= prediction.high
+                    && prediction.high.is_finite(),
+                "{seed}: {prediction:?}"
             );
         }
     }

@@ -66,8 +66,8 @@ DEVICE void gather(const Graph& g, u32 node, u32 first, u32 end) {
     double most = -ENDLESS;
     for (u32 state = 0; state < g.states; state++) most = larger(most, weight(g, node, first, end, state));
     for (u32 state = 0; state < g.states; state++) {
-        const double own = weight(g, node, first, end, state);
-        const float belief = (float)larger(in_logs ? same_exp(larger(own - most, -100.0)) : own * (1.0 / most), BELIEF_FLOOR);
+        const double unscaled = weight(g, node, first, end, state);
+        const float belief = (float)larger(in_logs ? same_exp(larger(unscaled - most, -100.0)) : unscaled * (1.0 / most), BELIEF_FLOOR);
         for (u32 slot = first; slot < end; slot++) g.cavities[(u64)slot * g.width + state] = belief / larger(incoming(g, slot, state), CAVITY_FLOOR);
     }
 }
@@ -77,13 +77,13 @@ DEVICE float join(const Graph& g, float a, float b) { return g.maximise ? larger
 // L of a message's weights, from `column` on: the even rows of the matrix, and then the odd ones.
 template <u32 L> DEVICE void multiply(const Graph& g, const float* matrix, const float* cavity, u32 column, float (&sums)[L]) {
     for (u32 first = 0; first < 2; first++) {
-        float own[L] = {};
+        float partial[L] = {};
         for (u32 row = first; row < g.states; row += 2) {
 #pragma unroll
-            for (u32 lane = 0; lane < L; lane++) own[lane] = join(g, own[lane], matrix[row * g.width + column + lane] * cavity[row]);
+            for (u32 lane = 0; lane < L; lane++) partial[lane] = join(g, partial[lane], matrix[row * g.width + column + lane] * cavity[row]);
         }
 #pragma unroll
-        for (u32 lane = 0; lane < L; lane++) sums[lane] = first == 0 ? own[lane] : join(g, sums[lane], own[lane]);
+        for (u32 lane = 0; lane < L; lane++) sums[lane] = first == 0 ? partial[lane] : join(g, sums[lane], partial[lane]);
     }
 }
 
@@ -174,8 +174,8 @@ KERNEL gather_nodes(Graph g, u32 nodes, u32* due) {
         const u32 first = g.starts[node], end = g.starts[node + 1];
         gather(g, node, first, end);
         if (!due) continue;
-        u32* own = due + 1 + atomicAdd(due, end - first);
-        for (u32 slot = first; slot < end; slot++) *own++ = slot;
+        u32* place = due + 1 + atomicAdd(due, end - first);
+        for (u32 slot = first; slot < end; slot++) *place++ = slot;
     }
 }
 

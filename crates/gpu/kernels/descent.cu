@@ -116,7 +116,7 @@ DEVICE void store_totals(const double* totals, u32 team, double* held, double* s
 // For a depth of at most DEPTH. Shallow rows are taken SLABS at a time, to keep enough loads in flight.
 template <int DEPTH, int SLABS> DEVICE void pass(const Rows& rows, const double* coefficients, double* partials) {
     __shared__ double held[MAX_THREADS], scores[2][SLABS][MAX_THREADS / LANES];
-    const u32 lane = threadIdx.x % rows.team, own = threadIdx.x / rows.team, teams = blockDim.x / rows.team;
+    const u32 lane = threadIdx.x % rows.team, team = threadIdx.x / rows.team, teams = blockDim.x / rows.team;
     double* sums = block_sums(rows, partials, TOTALS + rows.numbers);
     double slopes[DEPTH], gradient[DEPTH] = {}, totals[TOTALS] = {};
 #pragma unroll
@@ -136,7 +136,7 @@ template <int DEPTH, int SLABS> DEVICE void pass(const Rows& rows, const double*
             for (int k = 0; k < DEPTH; k++) values[s][k] = k < rows.depth && slab + s < end ? from[k * blockDim.x] : 0.0;
         }
 #pragma unroll
-        for (int s = 0; s < SLABS; s++) row[s] = begin_row(rows, (slab + s) * teams + own, lane, coefficients);
+        for (int s = 0; s < SLABS; s++) row[s] = begin_row(rows, (slab + s) * teams + team, lane, coefficients);
 #pragma unroll
         for (int s = 0; s < SLABS; s++) {
             double score = row[s].score;
@@ -153,7 +153,7 @@ template <int DEPTH, int SLABS> DEVICE void pass(const Rows& rows, const double*
     for (int k = 0; k < DEPTH; k++) {
         if (k >= rows.depth) break;
         const double total = across_teams(gradient[k], rows.team, held);
-        if (own == 0 && k * rows.team + lane < rows.numbers) sums[TOTALS + k * rows.team + lane] = total;
+        if (team == 0 && k * rows.team + lane < rows.numbers) sums[TOTALS + k * rows.team + lane] = total;
     }
 }
 

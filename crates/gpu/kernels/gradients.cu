@@ -115,11 +115,11 @@ KERNEL measure(u64 rows, const float* __restrict__ gradients, const float* __res
     atomicAdd(&block[3], nonzero);
     __syncthreads();
     if (threadIdx.x == 0) {
-        Magnitudes* own = magnitudes + blockIdx.y;
-        atomicMax(&own->largest_gradient, block[0]);
-        atomicMax(&own->largest_hessian, block[1]);
-        atomicAdd(&own->exponents, (u64)block[2]);
-        atomicAdd(&own->nonzero, (u64)block[3]);
+        Magnitudes* output = magnitudes + blockIdx.y;
+        atomicMax(&output->largest_gradient, block[0]);
+        atomicMax(&output->largest_hessian, block[1]);
+        atomicAdd(&output->exponents, (u64)block[2]);
+        atomicAdd(&output->nonzero, (u64)block[3]);
     }
 }
 

@@ -1,21 +1,21 @@
-// Integer histograms for a batch of nodes in one launch, summed in shared memory over the learner's fused columns.
+// Integer histograms for a batch of nodes in one launch, summed in shared memory over the learner's feature bundles.
 
-// One feature's part in a panel's record, which is 16 bytes: a byte or two for each fused column.
-struct Digit {
+// One feature's part in a panel's record, which is 16 bytes: a byte or two for each feature bundle.
+struct BundleMember {
     u32 column;  // as in `Step`
     u32 first, stride;
     u32 shift;  // of its column within the record, in bits
 };
 
 // `bases` holds each wide column's first cell, so that its codes need no offset later.
-KERNEL interleave(u64 rows, const u8* __restrict__ bins, const Digit* __restrict__ digits, u32 count, u64 low_bases,
+KERNEL interleave(u64 rows, const u8* __restrict__ bins, const BundleMember* __restrict__ members, u32 count, u64 low_bases,
                   u64 high_bases, ulonglong2* __restrict__ records) {
     for (u64 row = grid_thread(); row < rows; row += grid_threads()) {
         ulonglong2 record = make_ulonglong2(low_bases, high_bases);
         for (u32 index = 0; index < count; index++) {
-            const Digit digit = digits[index];
-            const u64 part = (u64)((bin_of(bins, digit.column, row) - digit.first) * digit.stride) << digit.shift % 64;
-            if (digit.shift < 64) record.x += part;
+            const BundleMember member = members[index];
+            const u64 part = (u64)((bin_of(bins, member.column, row) - member.first) * member.stride) << member.shift % 64;
+            if (member.shift < 64) record.x += part;
             else record.y += part;
         }
         records[row] = record;
@@ -55,7 +55,7 @@ struct Scale {
 KERNEL histograms(Scale scale, u64 rows, const ulonglong2* __restrict__ records, const Window* __restrict__ windows,
                   const Share* __restrict__ shares, const Task* __restrict__ tasks, const u32* __restrict__ starts,
                   const u32* __restrict__ counts, const u32* __restrict__ lists, const u32* __restrict__ sampled,
-                  const float* __restrict__ gradients, const float* __restrict__ hessians, u64* totals) {
+                  const float* __restrict__ gradients, const float* __restrict__ hessians, u64* sums) {
     const Task task = tasks[blockIdx.x];
     const u32 end = lists ? min(task.first + task.count, counts[task.slot]) : task.first + task.count;
     if (task.first >= end) return;
@@ -98,13 +98,13 @@ KERNEL histograms(Scale scale, u64 rows, const ulonglong2* __restrict__ records,
         for (u32 run = 0, start = share.cell; run < share.runs; run++, start += share.pitch)
             for (u32 cell = start; cell < start + share.run; cell++) sum += (u64)highs[cell] << 32 | lows[cell];
         if (sum == 0) continue;
-        u64* const own = totals + 3 * ((u64)task.slot * scale.bins + share.bin);
+        u64* const bin = sums + 3 * ((u64)task.slot * scale.bins + share.bin);
         if (lane == 0 && scale.lanes < 3) {
-            atomicAdd(&own[0], (u64)((i64)sum >> 16));
-            atomicAdd(&own[2], sum & 0xffff);
-            if (scale.lanes == 1) atomicAdd(&own[1], sum & 0xffff);
+            atomicAdd(&bin[0], (u64)((i64)sum >> 16));
+            atomicAdd(&bin[2], sum & 0xffff);
+            if (scale.lanes == 1) atomicAdd(&bin[1], sum & 0xffff);
         } else {
-            atomicAdd(&own[lane], sum);
+            atomicAdd(&bin[lane], sum);
         }
     }
 }

@@ -1,6 +1,6 @@
 // Prediction with the learner's flat trees.
 
-struct __align__(16) Probe {
+struct __align__(16) FlatNode {
     i64 key;
     u32 slot, left;
 };
@@ -17,7 +17,7 @@ DEVICE i64 key_of(double value, u32 keying) {
 // A block takes 32 rows, and each 32 of its threads walk one tree. The first 32 then add the leaves in the trees' order,
 // as the CPU does. `slots` holds each slot's column of `features` and its keying. There is a row of blocks for each output.
 // Dynamic shared memory: a double for each thread.
-KERNEL predict(u32 rows, u32 rounds, const u32* __restrict__ roots, const Probe* __restrict__ probes,
+KERNEL predict(u32 rows, u32 rounds, const u32* __restrict__ roots, const FlatNode* __restrict__ nodes,
                const double* __restrict__ values, const u32* __restrict__ sets, const uint2* __restrict__ slots,
                const double* __restrict__ features, double* __restrict__ scores) {
     DYNAMIC_SHARED(double, leaves);
@@ -28,11 +28,11 @@ KERNEL predict(u32 rows, u32 rounds, const u32* __restrict__ roots, const Probe*
         const u32 round = first + threadIdx.x / 32;
         if (round < rounds) {
             u32 at = roots[round * gridDim.y + blockIdx.y];
-            for (Probe probe = probes[at]; probe.left != at; probe = probes[at]) {
-                const uint2 slot = slots[probe.slot & ~SET];
+            for (FlatNode flat_node = nodes[at]; flat_node.left != at; flat_node = nodes[at]) {
+                const uint2 slot = slots[flat_node.slot & ~SET];
                 const i64 key = key_of(features[(u64)slot.x * rows + row], slot.y);
-                const bool right = probe.slot & SET ? !has_bit(sets + (u32)probe.key, max(min(key, probe.key >> 32), 0ll)) : key > probe.key;
-                at = probe.left + right;
+                const bool right = flat_node.slot & SET ? !has_bit(sets + (u32)flat_node.key, max(min(key, flat_node.key >> 32), 0ll)) : key > flat_node.key;
+                at = flat_node.left + right;
             }
             leaves[threadIdx.x] = values[at];
         }

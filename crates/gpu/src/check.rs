@@ -1,10 +1,10 @@
 //! Comparing a card with the CPU, by training and predicting on both. Call these on a job's threads.
 
-use paceline_learn::binning::{Binned, survey};
+use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::predict::{Flat, Predictor};
 use paceline_learn::loss::Loss;
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
-use paceline_learn::trees::Growth;
+use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::boost::{self, Booster};
 use paceline_learn::trees::cpu::Cpu;
 use paceline_learn::trees::device::{Roles, TreeBackend};
@@ -45,7 +45,7 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
         ("softmax loss", plain(Loss::Softmax(3))),
         ("given gradients", Case { custom: true, ..squared }),
         ("wide gradients", Case { sentinel: true, weighted: false, ..squared }),
-        ("best-first growth", Case { leaves: Some(20), depth: u32::MAX, ..squared }),
+        ("best-first params", Case { leaves: Some(20), depth: u32::MAX, ..squared }),
         ("many levels and panels", Case { levels: 9000, numbers: 40, depth: 3, ..squared }),
         ("forest", Case { depth: 14, row_sample: 1.0, ..forest }),
         ("forest without a bootstrap", Case { weighted: false, ..forest }),
@@ -56,7 +56,7 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
     }
     let linear = crate::linear::check(&crate::linear::GpuLinear::new(gpu))?;
     checks.extend(linear.into_iter().map(|check| (check.name, check.passed)));
-    checks.extend(crate::belief::check(gpu).map_err(|error| Error::Device(error.to_string()))?);
+    checks.extend(crate::belief::check(gpu).map_err(|error| Error::Device(error.to_string().into()))?);
     Ok(checks)
 }
 
@@ -117,7 +117,7 @@ impl Case {
                     .iter()
                     .zip(&sizes)
                     .take(7)
-                    .map(|(own, &size)| (own[row] / size as f64).max(0.1))
+                    .map(|(column, &size)| (column[row] / size as f64).max(0.1))
                     .sum::<f64>();
             match self.loss {
                 Some(Loss::Logistic) => f64::from(amount > 2.5),
@@ -135,7 +135,7 @@ impl Case {
 
     fn agrees(&self, gpu: &Gpu) -> Result<bool> {
         let (table, worker) = (self.table(), Worker::alone());
-        let binned = Binned::read(&table, None, survey(&table, 256, &worker)?, None, &worker)?;
+        let binned = Binned::read(&table, None, choose_bins(&table, BinParams::new(256), &worker)?, None, &worker)?;
         let (on_card, expected) = (self.train(gpu, &binned, &worker)?, self.train(&Cpu, &binned, &worker)?);
         let flat = Flat::new(&expected.0.ensemble);
         let predict = |predictor: &dyn Predictor| {
@@ -149,21 +149,21 @@ impl Case {
     fn train(&self, backend: &dyn TreeBackend, binned: &Binned, worker: &Worker) -> Result<(State, Vec<Vec<f64>>)> {
         let roles =
             if self.weighted { Roles::new(binned, |row| row % 10 == 0) } else { Roles::all_training(binned, ROWS) };
-        let growth = Growth { depth: self.depth, leaves: self.leaves, ..Growth::default() };
+        let params = TreeParams { depth: self.depth, leaves: self.leaves, ..TreeParams::default() };
         let given = |scores: Vec<Vec<f64>>| {
             Ok([vec![scores[0].iter().zip(&binned.targets).map(|(s, y)| s - y).collect()], scores])
         };
         let boosting = self.loss.map(|loss| boost::Settings {
             loss,
             custom: if self.custom { Some(&given) } else { None },
-            growth: Growth { l2: 1.0, ..growth.clone() },
+            params: TreeParams { l2: 1.0, ..params.clone() },
             learning_rate: 0.3,
             row_sample: self.row_sample,
             seed: 0,
         });
         let forest = forest::Settings {
             classes: None,
-            growth,
+            params,
             row_sample: Some(self.row_sample).filter(|&share| share < 1.0),
             seed: 0,
         };
@@ -175,6 +175,6 @@ impl Case {
         for round in 0..2 {
             state.ensemble.trees.extend(learner.round(round, worker)?);
         }
-        Ok((state, [learner.watched()?.scores, learner.trained()?.scores].concat()))
+        Ok((state, [learner.evaluation()?.scores, learner.trained()?.scores].concat()))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use paceline_message::{Message, message, option};
+
 use crate::Backend;
 
 /// A failure of a card, its driver or its compiler. Each message is written for the user.
@@ -13,7 +15,7 @@ pub enum Error {
         /// What is wrong.
         problem: String,
         /// How to mend it.
-        remedy: String,
+        remedy: Message,
     },
     /// The card's number is too high.
     #[error("there is no {backend}:{index}: this machine has {count} such card(s), numbered from 0")]
@@ -26,10 +28,7 @@ pub enum Error {
         count: usize,
     },
     /// The data is larger than the card.
-    #[error(
-        "not enough GPU memory for {what}: {needed} needed, {free} free on {card}; \
-         use --device cpu, more cards or fewer rows"
-    )]
+    #[error("{}", self.message())]
     OutOfMemory {
         /// What the memory was for.
         what: String,
@@ -60,8 +59,26 @@ pub enum Error {
     },
 }
 
+/// Advice that ends with using the CPU instead.
+pub(crate) fn or_use_cpu(remedy: &str) -> Message {
+    message!("{remedy}, or use ", option("device").with("cpu"))
+}
+
 impl Error {
-    pub(crate) fn unusable(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+    /// Its text, with options' names as data.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Unusable { problem, remedy } => message!("{problem}; ", remedy.clone()),
+            Self::OutOfMemory { what, needed, free, card } => message!(
+                "not enough GPU memory for {what}: {needed} needed, {free} free on {card}; use ",
+                option("device").with("cpu"),
+                ", more cards or fewer rows"
+            ),
+            other => other.to_string().into(),
+        }
+    }
+
+    pub(crate) fn unusable(problem: impl Into<String>, remedy: impl Into<Message>) -> Self {
         Self::Unusable { problem: problem.into(), remedy: remedy.into() }
     }
 
@@ -72,7 +89,7 @@ impl Error {
 
 impl From<Error> for paceline_learn::Error {
     fn from(error: Error) -> Self {
-        Self::Device(error.to_string())
+        Self::Device(error.message())
     }
 }
 

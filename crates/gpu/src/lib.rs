@@ -9,6 +9,7 @@
 
 mod belief;
 mod cache;
+mod cards;
 pub mod check;
 mod compiler;
 mod driver;
@@ -22,11 +23,11 @@ mod predict;
 pub mod roofline;
 mod shapes;
 pub mod sources;
-mod survey;
 mod transfer;
 mod trees;
 
 pub use cache::{KernelCache, user_cache};
+pub use cards::{Backend, BackendCards, Card, find_cards};
 pub use compiler::Compiler;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::Emulation;
@@ -37,4 +38,3 @@ pub use memory::{Buffer, Pinned};
 pub use predict::GpuPredictor;
 pub use shapes::LaunchShapes;
 pub use sources::KernelSource;
-pub use survey::{Backend, Card, Survey, survey};

@@ -57,9 +57,9 @@ fn under(variables: &[&str], usual: &str) -> Vec<PathBuf> {
 
 /// The package folders of the active Python environment, and of the one that this program is installed in.
 fn site_packages() -> Vec<PathBuf> {
-    let own = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.to_owned()));
+    let beside_program = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.to_owned()));
     let mut folders = Vec::new();
-    for root in [variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), own].into_iter().flatten() {
+    for root in [variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), beside_program].into_iter().flatten() {
         folders.push(root.join("Lib/site-packages"));
         folders.extend(entries(&root.join("lib"), "python").into_iter().map(|python| python.join("site-packages")));
     }
@@ -92,7 +92,7 @@ pub fn open(path: &Path) -> Option<&'static Library> {
     Some(Box::leak(Box::new(library)))
 }
 
-/// The function `name`, or an error with `remedy` if the library is too old to have it.
+/// The function `name`, or an error that advises `remedy` or the CPU if the library is too old to have it.
 ///
 /// # Safety
 ///
@@ -100,5 +100,7 @@ pub fn open(path: &Path) -> Option<&'static Library> {
 pub unsafe fn function<F: Copy>(library: &Library, name: &str, remedy: &str) -> Result<F> {
     // SAFETY: the caller vouches for the type.
     let symbol = unsafe { library.get::<F>(name.as_bytes()) };
-    symbol.map(|symbol| *symbol).map_err(|_| Error::unusable(format!("the GPU library has no function {name}"), remedy))
+    symbol.map(|symbol| *symbol).map_err(|_| {
+        Error::unusable(format!("the GPU library has no function {name}"), crate::error::or_use_cpu(remedy))
+    })
 }

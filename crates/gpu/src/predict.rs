@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use paceline_learn::ensemble::predict::{Flat, Predictor, Probe};
+use paceline_learn::ensemble::predict::{Flat, FlatNode, Predictor};
 
 use crate::gpu::lock;
 use crate::transfer::Mirror;
@@ -13,7 +13,7 @@ pub struct GpuPredictor {
     gpu: Gpu,
     kernel: Kernel,
     roots: Buffer<u32>,
-    probes: Buffer<Probe>,
+    nodes: Buffer<FlatNode>,
     values: Buffer<f64>,
     sets: Buffer<u32>,
     slots: Buffer<[u32; 2]>,
@@ -27,7 +27,7 @@ impl GpuPredictor {
     /// Copies the trees to the card.
     pub fn new(gpu: &Gpu, flat: &Flat) -> Result<Self> {
         let arrays = flat.arrays();
-        gpu.require(size_of_val(arrays.probes) as u64 + size_of_val(arrays.values) as u64, "the model")?;
+        gpu.require(size_of_val(arrays.nodes) as u64 + size_of_val(arrays.values) as u64, "the model")?;
         let mut used: Vec<usize> = arrays.slots.iter().map(|&(feature, _)| feature).collect();
         used.sort_unstable();
         used.dedup();
@@ -38,8 +38,8 @@ impl GpuPredictor {
         Ok(Self {
             gpu: gpu.clone(),
             kernel: gpu.module(&sources::PREDICT)?.kernel("predict")?,
-            roots: gpu.upload(&arrays.trunks.iter().map(|trunk| trunk.root).collect::<Vec<_>>())?,
-            probes: gpu.upload(arrays.probes)?,
+            roots: gpu.upload(&arrays.trees.iter().map(|flat_tree| flat_tree.root).collect::<Vec<_>>())?,
+            nodes: gpu.upload(arrays.nodes)?,
             values: gpu.upload(arrays.values)?,
             sets: gpu.upload(arrays.sets)?,
             slots: gpu.upload(&slots.collect::<Vec<_>>())?,
@@ -65,13 +65,13 @@ impl Predictor for GpuPredictor {
         let shape =
             Launch { grid: (rows.div_ceil(32) as u32, outputs as u32), block: threads, shared_bytes: 8 * threads };
         let sizes = [rows as u32, (self.roots.len() / outputs) as u32];
-        let model = [self.roots.arg(), self.probes.arg(), self.values.arg(), self.sets.arg(), self.slots.arg()];
+        let model = [self.roots.arg(), self.nodes.arg(), self.values.arg(), self.sets.arg(), self.slots.arg()];
         let batch = [room.card.at(outputs * rows), room.card.arg()];
         self.kernel.launch(shape, &[&sizes.each_ref().map(Arg::value)[..], &model, &batch].concat())?;
         scores
             .iter_mut()
             .zip(room.fetch(0..outputs * rows)?.chunks_exact(rows))
-            .for_each(|(own, found)| own.copy_from_slice(found));
+            .for_each(|(column, found)| column.copy_from_slice(found));
         lock(&self.idle).push(room);
         Ok(())
     }

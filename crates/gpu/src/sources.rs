@@ -36,7 +36,7 @@ pub const TREES: KernelSource = KernelSource {
     parts: &[
         MATH,
         include_str!("../kernels/gradients.cu"),
-        include_str!("../kernels/routing.cu"),
+        include_str!("../kernels/partition.cu"),
         include_str!("../kernels/histograms.cu"),
     ],
 };

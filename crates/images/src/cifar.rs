@@ -27,7 +27,9 @@ impl Layout {
 
     /// The first record, whole or not, whose labels are out of range.
     fn first_misfit(&self, bytes: &[u8]) -> Option<usize> {
-        bytes.chunks(self.record()).position(|record| record.iter().zip(self.labels).any(|(own, count)| own >= count))
+        bytes
+            .chunks(self.record())
+            .position(|record| record.iter().zip(self.labels).any(|(label, count)| label >= count))
     }
 }
 

@@ -72,7 +72,8 @@ fn jpeg(bytes: &[u8], least_side: usize) -> Result<Picture, String> {
         true => "it is truncated".to_owned(),
         false => cause.to_string(),
     })?;
-    let picture = coloured(checked(size)?, decoder.output_colorspace().map_or(3, |own| own.num_components()), samples)?;
+    let picture =
+        coloured(checked(size)?, decoder.output_colorspace().map_or(3, |space| space.num_components()), samples)?;
     Ok(upright(picture, decoder.exif().map(Vec::as_slice)))
 }
 

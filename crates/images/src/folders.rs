@@ -10,7 +10,7 @@ const READ: [&str; 5] = ["png", "jpg", "jpeg", "jpe", "jfif"];
 const UNREAD: [&str; 11] = ["avif", "bmp", "gif", "heic", "heif", "jxl", "pgm", "ppm", "tif", "tiff", "webp"];
 
 fn has_extension(path: &Path, among: &[&str]) -> bool {
-    path.extension().is_some_and(|own| among.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|extension| among.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
 pub fn is_image(path: &Path) -> bool {

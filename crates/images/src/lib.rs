@@ -29,5 +29,5 @@ struct Picture {
 }
 
 fn fault(path: &Path, problem: impl Into<String>) -> Error {
-    Error::Content { path: path.into(), problem: problem.into() }
+    Error::content(path, problem.into())
 }

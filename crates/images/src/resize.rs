@@ -93,8 +93,8 @@ mod tests {
         };
         let x = if crop.is_mirrored { size - 1 - x } else { x };
         let (sum, total) = picture.pixels.chunks(3).enumerate().fold((0.0, 0.0), |(sum, total), (place, pixel)| {
-            let own = weight(crop.across, x, place % picture.width) * weight(crop.down, y, place / picture.width);
-            (sum + own * f64::from(pixel[channel]), total + own)
+            let share = weight(crop.across, x, place % picture.width) * weight(crop.down, y, place / picture.width);
+            (sum + share * f64::from(pixel[channel]), total + share)
         });
         sum / total
     }
@@ -104,7 +104,7 @@ mod tests {
         for case in 0..300 {
             let random = Stream::new(case, 0, "resize");
             let [width, height, size] =
-                [(0, 40), (1, 40), (2, 14)].map(|(own, most)| 1 + random.below(own, most) as usize);
+                [(0, 40), (1, 40), (2, 14)].map(|(index, most)| 1 + random.below(index, most) as usize);
             let pixels = (0..3 * width * height).map(|place| random.bits(9 + place as u64) as u8).collect();
             let picture = Picture { width, height, pixels };
             let crop = [Augment::None, Augment::CropFlip][case as usize % 2].crop(width, height, random.branch(3));

@@ -35,9 +35,9 @@ pub(crate) fn mean(mut ranked: Vec<Vec<[f64; 2]>>, total: f64, worker: &Worker) 
             |&[probability, weight]: &[f64; 2]| Tie { probability, positive: whole(weight), negative: whole(-weight) };
         let ties = merged(rows.iter().map(tie));
         let (area, positive, negative) =
-            if worker.ranks() == 1 { stretch(ties) } else { stretch(merged(own_range(ties.collect(), worker)?)) };
+            if worker.ranks() == 1 { stretch(ties) } else { stretch(merged(local_range(ties.collect(), worker)?)) };
         let by_rank = worker.all_gather(&[(area >> 64) as u64, area as u64, positive, negative])?;
-        let ranges = by_rank.iter().map(|own| (u128::from(own[0]) << 64 | u128::from(own[1]), own[2], own[3]));
+        let ranges = by_rank.iter().map(|sent| (u128::from(sent[0]) << 64 | u128::from(sent[1]), sent[2], sent[3]));
         let (area, positive, negative) = ranges.fold((0, 0, 0), followed_by);
         areas.extend((positive.min(negative) > 0).then(|| area as f64 / (2.0 * positive as f64 * negative as f64)));
     }
@@ -52,8 +52,8 @@ fn followed_by(lower: Stretch, higher: Stretch) -> Stretch {
 }
 
 fn stretch(ties: impl Iterator<Item = Tie>) -> Stretch {
-    let own = ties.map(|tie| (u128::from(tie.positive) * u128::from(tie.negative), tie.positive, tie.negative));
-    own.fold((0, 0, 0), followed_by)
+    let each = ties.map(|tie| (u128::from(tie.positive) * u128::from(tie.negative), tie.positive, tie.negative));
+    each.fold((0, 0, 0), followed_by)
 }
 
 /// Sorts by probability, in place. The standard sort of each thread's share is twice as fast as `rayon`'s.
@@ -80,7 +80,7 @@ fn merged(ties: impl IntoIterator<Item = Tie>) -> impl Iterator<Item = Tie> {
 }
 
 /// Deals this rank's sorted ties to the ranks whose ranges hold them, and returns those of its own range, sorted.
-fn own_range(ties: Vec<Tie>, worker: &Worker) -> Result<Vec<Tie>> {
+fn local_range(ties: Vec<Tie>, worker: &Worker) -> Result<Vec<Tie>> {
     let offered: Vec<f64> =
         ties.iter().step_by(ties.len().div_ceil(SAMPLES).max(1)).map(|tie| tie.probability).collect();
     let mut samples = worker.all_gather(&offered)?.concat();
@@ -90,9 +90,9 @@ fn own_range(ties: Vec<Tie>, worker: &Worker) -> Result<Vec<Tie>> {
         None => ties.len(),
     };
     let dealt = (0..worker.ranks()).map(|rank| ties[start(rank)..start(rank + 1)].to_vec()).collect();
-    let mut own = worker.all_to_all(dealt)?.concat();
-    sort(&mut own, rayon::current_num_threads(), |tie| tie.probability);
-    Ok(own)
+    let mut local = worker.all_to_all(dealt)?.concat();
+    sort(&mut local, rayon::current_num_threads(), |tie| tie.probability);
+    Ok(local)
 }
 
 #[cfg(test)]
@@ -120,9 +120,9 @@ mod tests {
         let total = rows.iter().map(|row| row[1].abs()).sum();
         let areas = [&[0, 900][..], &[0, 10, 900], &[0, 0, 300, 301, 700, 900]].map(|cuts| {
             let found = run_ranks(cuts.len() - 1, |ranks| {
-                let own = rows[cuts[ranks.rank()]..cuts[ranks.rank() + 1]].to_vec();
-                let own = Vec::from_iter((!own.is_empty()).then_some(own));
-                with_threads(1, || mean(own, total, &Worker::new(ranks, Cancel::default())))?
+                let local = rows[cuts[ranks.rank()]..cuts[ranks.rank() + 1]].to_vec();
+                let local = Vec::from_iter((!local.is_empty()).then_some(local));
+                with_threads(1, || mean(local, total, &Worker::new(ranks, Cancel::default())))?
             });
             found.unwrap()[0]
         });

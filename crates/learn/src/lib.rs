@@ -5,8 +5,10 @@
 
 mod auc;
 pub mod binning;
+mod cost;
 pub mod ensemble;
 mod error;
+pub mod estimate;
 pub mod linear;
 pub mod loss;
 pub mod metric;

@@ -130,11 +130,6 @@ pub trait RowSource: Sync {
     /// Hands `sink` the part's rows, in order.
     fn read(&self, part: usize, sink: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()>;
 
-    /// How many rows each stands for, where the run is a rehearsal of a larger one.
-    fn magnification(&self) -> f64 {
-        1.0
-    }
-
     /// The number of rows on this rank.
     fn rows(&self) -> u64 {
         self.parts().iter().map(|part| part.end - part.start).sum()

@@ -6,6 +6,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// Joins text, [mentions](option) and other messages. A literal is a format string that may capture variables.
 ///
 /// ```
@@ -27,25 +29,25 @@ macro_rules! message {
 }
 
 /// An error's or a warning's text, in which options are not yet spelled. It displays as the command spells it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Message {
     parts: Vec<Part>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Part {
     Text(String),
     Option(Mention),
 }
 
 /// An option that a message names, perhaps with a value for it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Mention {
     name: String,
     value: Option<Value>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Value {
     Text(String),
     Number(String),
@@ -81,8 +83,12 @@ impl Mention {
 
     fn spelled(&self, spelling: Spelling) -> String {
         let (flag, keyword) = (&self.name, self.name.replace('-', "_"));
-        // `where` is a keyword of Rust.
-        let keyword = if spelling == Spelling::Rust && keyword == "where" { "filter" } else { &keyword };
+        // These two are reserved words.
+        let keyword = match (spelling, keyword.as_str()) {
+            (Spelling::Rust, "where") => "filter",
+            (Spelling::Python, "from") => "from_",
+            (_, keyword) => keyword,
+        };
         match (spelling, &self.value) {
             (Spelling::Command, None) => format!("--{flag}"),
             (Spelling::Command, Some(Value::Number(number))) => format!("--{flag} {number}"),
@@ -125,12 +131,16 @@ impl Message {
         spelled.collect::<String>().replace(char::is_control, " ")
     }
 
-    /// The flags, without their dashes, of the options that it mentions.
-    pub fn options(&self) -> impl Iterator<Item = &str> {
-        self.parts.iter().filter_map(|part| match part {
-            Part::Text(_) => None,
-            Part::Option(mention) => Some(mention.name.as_str()),
-        })
+    /// The same message for a front end that has other names for some options, as the estimators do.
+    pub fn renamed(mut self, name_for: impl Fn(&str) -> Option<String>) -> Self {
+        for part in &mut self.parts {
+            if let Part::Option(mention) = part
+                && let Some(name) = name_for(&mention.name)
+            {
+                mention.name = name;
+            }
+        }
+        self
     }
 }
 
@@ -171,6 +181,7 @@ mod tests {
         assert_eq!(command, r#"`--drop $(it's) "x"`: --where='--drop $(it'\''s) "x"' or --min-leaf-rows 5"#);
         assert_eq!(python, r#"`--drop $(it's) "x"`: where="--drop $(it's) \"x\"" or min_leaf_rows=5"#);
         assert_eq!(rust, r#"`--drop $(it's) "x"`: filter("--drop $(it's) \"x\"") or min_leaf_rows(5)"#);
-        assert_eq!(advice.options().collect::<Vec<_>>(), ["where", "min-leaf-rows"]);
+        let renamed = advice.renamed(|name| (name == "min-leaf-rows").then(|| "min_samples_leaf".into()));
+        assert_eq!(renamed.spelled(Spelling::Python), python.replace("min_leaf_rows", "min_samples_leaf"));
     }
 }

@@ -3,7 +3,7 @@
 //! MPI cannot interrupt a collective, so every exchange starts with a roll call, which a failed rank attends too. There
 //! the ranks either agree on the exchange, which then cannot block for long, or all learn of the failure.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use mpi::collective::SystemOperation;
@@ -27,7 +27,7 @@ const PIECE_BYTES: usize = 4 << 20;
 /// This process as a rank.
 pub struct Cluster {
     universe: Universe,
-    ranks: Ranks,
+    ranks: Arc<Ranks>,
     threads: usize,
     launch_seconds: f64,
 }
@@ -82,13 +82,13 @@ impl Cluster {
         let (local_rank, mut masks) = (host.rank() as usize, vec![cores::Mask::default(); host.size() as usize]);
         host.all_gather_into(&cores::mask()[..], masks.as_flattened_mut());
         let threads = cores::share(available_threads(), &masks, local_rank);
-        let ranks = Ranks { rank, count, local_rank, cancel, state: Mutex::new(State::Running) };
+        let ranks = Arc::new(Ranks { rank, count, local_rank, cancel, state: Mutex::new(State::Running) });
         Ok(Some(Self { universe, ranks, threads, launch_seconds: started.elapsed().as_secs_f64() }))
     }
 
     /// The exchanges.
-    pub fn collective(&self) -> &dyn Collective {
-        &self.ranks
+    pub fn collective(&self) -> Arc<dyn Collective + Send> {
+        self.ranks.clone()
     }
 
     /// This rank's share of its host's CPUs.
@@ -254,8 +254,8 @@ impl Collective for Ranks {
         let _turn = self.roll_call(Errand::Reduce(how), values.len())?;
         let operation = if how == Reduce::Sum { SystemOperation::sum() } else { SystemOperation::max() };
         for piece in values.chunks_mut(PIECE_BYTES / 8) {
-            let own = piece.to_vec();
-            SimpleCommunicator::world().all_reduce_into(&own[..], piece, operation);
+            let local = piece.to_vec();
+            SimpleCommunicator::world().all_reduce_into(&local[..], piece, operation);
         }
         Ok(())
     }

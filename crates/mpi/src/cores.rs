@@ -39,9 +39,9 @@ pub fn undo_default_binding() {
 }
 
 /// One rank's part of the `available` CPUs, which it divides with the ranks whose masks meet its own.
-pub fn share(available: usize, masks: &[Mask], own: usize) -> usize {
-    let meets = |other: &usize| masks[*other].iter().zip(&masks[own]).any(|(theirs, ours)| theirs & ours != 0);
-    let (sharers, before) = ((0..masks.len()).filter(meets).count().max(1), (0..own).filter(meets).count());
+pub fn share(available: usize, masks: &[Mask], rank: usize) -> usize {
+    let meets = |other: &usize| masks[*other].iter().zip(&masks[rank]).any(|(theirs, ours)| theirs & ours != 0);
+    let (sharers, before) = ((0..masks.len()).filter(meets).count().max(1), (0..rank).filter(meets).count());
     (available / sharers + usize::from(before < available % sharers)).max(1)
 }
 
@@ -53,7 +53,7 @@ mod tests {
     fn ranks_divide_only_the_cpus_that_they_have_in_common() {
         let shares = |available, masks: &[u64]| {
             let masks: Vec<Mask> = masks.iter().map(|&bits| [bits; 16]).collect();
-            (0..masks.len()).map(|own| share(available, &masks, own)).collect::<Vec<_>>()
+            (0..masks.len()).map(|rank| share(available, &masks, rank)).collect::<Vec<_>>()
         };
         assert_eq!(shares(8, &[0xff; 3]), [3, 3, 2]);
         assert_eq!(shares(4, &[0x0f, 0xf0, 0x0f]), [2, 4, 2]);

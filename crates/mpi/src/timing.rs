@@ -18,14 +18,14 @@ pub fn reductions(world: &SimpleCommunicator, ranks: usize) -> Vec<(usize, u64, 
         return Vec::new();
     };
     let timed = |values: usize| {
-        let (own, mut sums) = (vec![1i64; values], vec![0i64; values]);
+        let (local, mut sums) = (vec![1i64; values], vec![0i64; values]);
         let (started, mut times) = (Instant::now(), Vec::new());
         loop {
             let (start, mut is_over) = (Instant::now(), 0i64);
             let has_enough = i64::from(times.len() >= 3 && started.elapsed().as_secs_f64() > SECONDS);
             group.barrier();
             group.all_reduce_into(&has_enough, &mut is_over, SystemOperation::max());
-            group.all_reduce_into(&own[..], &mut sums[..], SystemOperation::sum());
+            group.all_reduce_into(&local[..], &mut sums[..], SystemOperation::sum());
             times.push(start.elapsed());
             if is_over == 1 {
                 times.sort_unstable();

@@ -1,5 +1,7 @@
 //! What stands in for MPI where it is not linked.
 
+use std::sync::Arc;
+
 use paceline_runtime::{Cancel, Collective};
 
 /// Without MPI there is none.
@@ -17,7 +19,7 @@ impl Cluster {
     }
 
     /// The exchanges.
-    pub fn collective(&self) -> &dyn Collective {
+    pub fn collective(&self) -> Arc<dyn Collective + Send> {
         match *self {}
     }
 

@@ -20,25 +20,53 @@
 //! [`Data::files`] takes files, folders and globs. The same rows, options and seed give the same tree model, to the
 //! byte, whatever the [`Runner`].
 //!
-//! This crate is the whole of the Rust interface. The `paceline-*` crates behind it are internal, as is anything hidden
+//! Jobs that measure or search, such as [`Runner::scale`] and [`Runner::forecast_training`], give an [`Answer`]: the table
+//! that the command prints, its JSON and its page.
+//!
+//! This crate is the whole of the interface: the command and the Python package are its clients. The `paceline-*` crates behind it are internal, as is anything hidden
 //! from these pages.
 
 mod belief;
+mod chooser;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod cluster;
+mod compare;
 mod data;
+mod devices;
+mod export;
+mod forecast;
+#[doc(hidden)]
+pub mod frontend;
+mod graph;
 mod model;
+mod options;
+mod reports;
 mod results;
 mod runner;
+mod scale;
 mod train;
+mod tune;
 
-pub use belief::{Graph, GraphFiles, Infer, Inferred};
-pub use data::{Column, Data};
-pub use model::Model;
-pub use paceline_jobs::infer::{Method, Task};
-pub use paceline_jobs::options::{Learner, Loss, Metric};
-pub use paceline_jobs::{Error, ErrorKind, ExportFormat, Exported, Result};
-pub use results::{Coefficients, Evaluation, Predictions, Run, Trained};
-pub use runner::{Progress, Runner, Stop};
-pub use train::Train;
+pub use paceline_infer::{Method, Task};
+pub use paceline_job::{Error, ErrorKind, Message, Result, Spelling};
+pub use paceline_model::{Coefficients, ExportFormat, Exported, Learner, LossName as Loss, NamedValues};
+pub use paceline_report::Answer;
+pub use paceline_train::{Curve, Derivatives, MeasuredOn, Metric, PathPoint, Round, Summary};
+pub use paceline_tune::{Parameters, Strategy, Tuned};
+
+pub use self::belief::{Infer, Inference, Inferred};
+pub use self::compare::Compare;
+pub use self::data::{Column, Data};
+pub use self::devices::BenchJob;
+pub use self::export::export_file;
+pub use self::forecast::{Calibrate, Forecast};
+pub use self::graph::{Evidence, Graph, GraphFiles, Observation};
+pub use self::model::Model;
+pub use self::options::{Declaration, Declared, Shape};
+pub use self::results::{Evaluation, Predictions, Run, Trained};
+pub use self::runner::{Progress, Runner, Stop};
+pub use self::scale::Scale;
+pub use self::train::Train;
+pub use self::tune::{Space, Target, Tune, Tuning};

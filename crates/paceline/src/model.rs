@@ -1,27 +1,41 @@
 //! A trained model.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use crate::{Coefficients, ExportFormat, Exported, Learner, Loss, Result};
+use paceline_data::Labels;
+use paceline_model::Compiled;
+use paceline_table::Origin;
+
+use crate::{Answer, Coefficients, Data, ExportFormat, Exported, Learner, Loss, Message, Result};
 
 /// A trained model, with the recipe that makes its features from raw data. A [`Runner`](crate::Runner) applies it.
+/// Clones share it.
 #[derive(Debug, Clone)]
-pub struct Model(pub(crate) paceline_jobs::Model);
+pub struct Model(Arc<Compiled>);
 
 impl Model {
+    pub(crate) fn new(model: paceline_model::Model) -> Self {
+        Self(Arc::new(Compiled::new(model)))
+    }
+
+    pub(crate) fn fitted(&self) -> &paceline_model::Model {
+        self.0.model()
+    }
+
     /// Reads a model file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        paceline_jobs::Model::load(path.as_ref()).map(Self)
+        paceline_model::Model::load(path.as_ref()).map(Self::new)
     }
 
     /// Reads what [`Model::to_bytes`] gave.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        paceline_jobs::Model::from_bytes(bytes, &"the input").map(Self)
+        paceline_model::Model::from_bytes(bytes, &"the input").map(Self::new)
     }
 
     /// Writes the model file. If that fails, an existing one stays as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.save(path.as_ref())
+        self.fitted().save(path.as_ref())
     }
 
     /// Writes the model in another program's format, and beside it `<path>.inputs.json`, which says how to prepare its
@@ -36,41 +50,83 @@ impl Model {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn export(&self, path: impl AsRef<Path>, format: ExportFormat) -> Result<Exported> {
-        self.0.export(path.as_ref(), format)
+        self.fitted().export(path.as_ref(), format)
     }
 
     /// The model file's bytes. Equal models have equal bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.0.to_bytes()
+        self.fitted().to_bytes()
     }
 
     /// What kind it is.
     pub fn learner(&self) -> Learner {
-        self.0.learner
+        self.fitted().learner
     }
 
     /// What it was trained to minimise.
     pub fn loss(&self) -> Loss {
-        self.0.loss_name()
+        self.fitted().loss_name()
     }
 
     /// The features' names, generated and derived ones among them.
     pub fn features(&self) -> Vec<String> {
-        self.0.encoding.names()
+        self.fitted().encoding.names()
     }
 
     /// A classifier's labels, in the order of its probabilities.
     pub fn classes(&self) -> Option<Vec<String>> {
-        self.0.encoding.labels.as_ref().map(paceline_jobs::Labels::names)
+        self.fitted().encoding.labels.as_ref().map(Labels::names)
     }
 
     /// For trees, each feature's share of the total gain.
     pub fn importance(&self) -> Option<Vec<(String, f64)>> {
-        self.0.importance()
+        self.fitted().importance()
     }
 
     /// For a linear model, its coefficients in the data's own units.
     pub fn coefficients(&self) -> Option<Coefficients> {
-        self.0.coefficients().map(|found| Coefficients { intercept: found.intercept, terms: found.terms })
+        self.fitted().coefficients()
+    }
+
+    /// What it has learned, as `paceline explain` shows it.
+    pub fn describe(&self) -> Answer {
+        Answer::of_model(self.fitted())
+    }
+}
+
+/// For the Python bindings.
+#[doc(hidden)]
+impl Model {
+    /// A classifier's labels, if they are numbers.
+    pub fn class_numbers(&self) -> Option<&[f64]> {
+        match &self.fitted().encoding.labels {
+            Some(Labels::Numbers(numbers)) => Some(numbers),
+            _ => None,
+        }
+    }
+
+    /// For each feature, the columns that it is generated from, or else its own name.
+    pub fn sources(&self) -> Vec<Vec<String>> {
+        let sources = |(origin, name)| match origin {
+            Origin::Calendar { of, .. } => vec![of],
+            Origin::Seconds { from, to } => vec![from, to],
+            _ => vec![name],
+        };
+        self.fitted().encoding.recipe.origins().into_iter().zip(self.features()).map(sources).collect()
+    }
+
+    /// Whether every feature is a column of numbers, so that [`Self::predict_numbers`] applies.
+    pub fn takes_numbers(&self) -> bool {
+        self.0.takes_numbers()
+    }
+
+    /// Predicts a row-major matrix of the features on the calling thread.
+    pub fn predict_numbers(&self, rows: &[f64]) -> Result<Vec<Vec<f64>>> {
+        self.0.predict_numbers(rows)
+    }
+
+    /// Predicts a small table on the calling thread, and gives the columns and the warnings.
+    pub fn predict_few(&self, data: &Data) -> Result<(Vec<Vec<f64>>, Vec<Message>)> {
+        self.0.predict_table(&data.0)
     }
 }

@@ -1,36 +1,46 @@
 //! Running jobs.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use paceline_jobs::Context;
-use paceline_runtime::Cancel;
+use paceline_job::Context;
+use paceline_model::Written;
+use paceline_runtime::{Cancel, Collective};
+use paceline_table::Source;
 
 use crate::{Data, Evaluation, Model, Predictions, Result, Run, Train, Trained};
 
 type Watcher = dyn Fn(&Progress<'_>) + Send + Sync;
+type Writer = fn(&paceline_model::Model, &Source, Option<&Path>, &[String], &Context<'_>) -> Result<Written>;
 
 /// Runs jobs on the resources that it is given. It holds no threads between jobs.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Runner {
-    threads: Option<usize>,
-    ranks: Option<usize>,
-    device: Option<String>,
-    stop: Stop,
-    watcher: Option<Arc<Watcher>>,
+    pub(crate) threads: Option<usize>,
+    pub(crate) ranks: Option<usize>,
+    pub(crate) device: Option<String>,
+    pub(crate) stop: Stop,
+    pub(crate) watcher: Option<Arc<Watcher>>,
+    pub(crate) expectation: Option<Arc<dyn Fn(f64) + Send + Sync>>,
+    pub(crate) cluster: Option<Arc<dyn Collective + Send>>,
 }
 
 /// Stops jobs from another thread. Clones share it.
 #[derive(Debug, Clone, Default)]
-pub struct Stop(Cancel);
+pub struct Stop(pub(crate) Cancel);
 
 impl Stop {
     /// Makes running and later jobs fail with [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted), after saving
     /// any checkpoint.
     pub fn stop(&self) {
         self.0.cancel();
+    }
+
+    /// The flag that [`Self::stop`] sets, for a signal handler to set instead.
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        self.0.flag()
     }
 }
 
@@ -81,50 +91,74 @@ impl Runner {
 
     /// Trains a model.
     pub fn train(&self, train: &Train) -> Result<Trained> {
-        let paceline_jobs::Trained { model, summary, run } =
-            self.within(|context| paceline_jobs::train(&train.0, context))?;
-        Ok(Trained {
-            model: Model(model),
-            rows: summary.rows,
-            metrics: summary.validated().map(|measured| by_name(&measured.metrics)).unwrap_or_default(),
-            curve: summary.curve.map(|curve| curve.values).unwrap_or_default(),
-            run: Run(run),
-        })
+        self.within(|context| paceline_train::train(&train.0, context)).map(Trained::new)
     }
 
     /// Every row's value, or its probability for each class.
     pub fn predict(&self, model: &Model, data: &Data) -> Result<Predictions> {
-        let found = self.within(|context| paceline_jobs::predict(&model.0, &data.0, context))?;
-        Ok(Predictions { names: model.0.prediction_columns(), columns: found.columns, run: Run(found.run) })
+        self.predict_share(model, data, (0, 1))
+    }
+
+    /// The same for one of several shares of the rows, as a Dask worker takes.
+    #[doc(hidden)]
+    pub fn predict_share(&self, model: &Model, data: &Data, share: (usize, usize)) -> Result<Predictions> {
+        let model = model.fitted();
+        let found = self.within(|context| paceline_model::predict_share(model, &data.0, share, context))?;
+        Ok(Predictions { names: model.prediction_columns(), columns: found.columns, run: Run::new(found.run) })
     }
 
     /// Streams the `keep` columns and the predictions to a `.csv` or `.parquet` file, as `paceline predict` does.
     pub fn predict_to_file(&self, model: &Model, data: &Data, out: impl AsRef<Path>, keep: &[&str]) -> Result<Run> {
-        let keep: Vec<String> = keep.iter().map(|&name| name.to_owned()).collect();
-        let written = self
-            .within(|context| paceline_jobs::predict_to_file(&model.0, &data.0, Some(out.as_ref()), &keep, context))?;
-        Ok(Run(written.run))
+        self.stream(paceline_model::predict_to_file, (model, data), Some(out.as_ref()), keep)
+    }
+
+    /// The same as CSV on standard output.
+    pub fn predict_to_stdout(&self, model: &Model, data: &Data, keep: &[&str]) -> Result<Run> {
+        self.stream(paceline_model::predict_to_file, (model, data), None, keep)
     }
 
     /// Measures a model on the rows that have a target and pass the SQL predicate, if there is one.
     pub fn eval(&self, model: &Model, data: &Data, filter: Option<&str>) -> Result<Evaluation> {
-        let found = self.within(|context| paceline_jobs::evaluate(&model.0, &data.0, filter, context))?;
-        Ok(Evaluation { rows: found.rows, metrics: by_name(&found.metrics), run: Run(found.run) })
+        self.within(|context| paceline_model::evaluate(model.fitted(), &data.0, filter, context)).map(Evaluation::new)
     }
 
     /// Every row's exact SHAP values: `base` and a `shap_` column for each feature, which add up to the row's score.
     pub fn explain(&self, model: &Model, data: &Data) -> Result<Predictions> {
-        let found = self.within(|context| paceline_jobs::explain(&model.0, &data.0, context))?;
-        Ok(Predictions { names: model.0.explanation_columns(), columns: found.columns, run: Run(found.run) })
+        let model = model.fitted();
+        let found = self.within(|context| paceline_model::explain(model, &data.0, context))?;
+        Ok(Predictions { names: model.explanation_columns(), columns: found.columns, run: Run::new(found.run) })
     }
 
+    /// Streams the `keep` columns and the SHAP values to a `.csv` or `.parquet` file, as `paceline explain` does.
+    pub fn explain_to_file(&self, model: &Model, data: &Data, out: impl AsRef<Path>, keep: &[&str]) -> Result<Run> {
+        self.stream(paceline_model::explain_to_file, (model, data), Some(out.as_ref()), keep)
+    }
+
+    /// The same as CSV on standard output.
+    pub fn explain_to_stdout(&self, model: &Model, data: &Data, keep: &[&str]) -> Result<Run> {
+        self.stream(paceline_model::explain_to_file, (model, data), None, keep)
+    }
+
+    fn stream(&self, write: Writer, (model, data): (&Model, &Data), out: Option<&Path>, keep: &[&str]) -> Result<Run> {
+        let keep: Vec<String> = keep.iter().map(|&name| name.to_owned()).collect();
+        self.within(|context| write(model.fitted(), &data.0, out, &keep, context)).map(|written| Run::new(written.run))
+    }
+
+    /// Runs `job` with these resources.
     pub(crate) fn within<T>(&self, job: impl FnOnce(&Context<'_>) -> Result<T>) -> Result<T> {
         let progress = |paceline_runtime::Progress { stage, done, total, metric }: paceline_runtime::Progress<'_>| {
             self.watcher.iter().for_each(|watcher| watcher(&Progress { stage, done, total, metric }));
         };
         let device = self.device.as_deref().map(str::parse).transpose()?.unwrap_or_default();
-        let (threads, ranks, cancel) = (self.threads, self.ranks, self.stop.0.clone());
-        job(&Context { threads, ranks, device, cancel, progress: Some(&progress), ..Context::default() })
+        job(&Context {
+            threads: self.threads,
+            device,
+            ranks: self.ranks,
+            cluster: self.cluster.as_deref().map(|cluster| cluster as _),
+            cancel: self.stop.0.clone(),
+            progress: Some(&progress),
+            expectation: self.expectation.as_deref().map(|listener| listener as _),
+        })
     }
 }
 
@@ -137,8 +171,4 @@ impl std::fmt::Debug for Runner {
             .field("device", &self.device)
             .finish_non_exhaustive()
     }
-}
-
-fn by_name(metrics: &[(paceline_learn::metric::Metric, f64)]) -> BTreeMap<String, f64> {
-    metrics.iter().map(|(metric, value)| (metric.name().to_owned(), *value)).collect()
 }

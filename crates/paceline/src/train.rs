@@ -1,64 +1,23 @@
 //! What to train.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use paceline_jobs::Training;
+use paceline_train::{Options, Training};
 
-use crate::{Data, Learner, Loss, Metric};
+use crate::options::builder;
+use crate::{Data, Derivatives, Error, Learner, Loss, Metric, Round};
 
 /// What to train on, and how. Each method is the `paceline train` flag of its name; `filter` is `--where`.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Train(pub(crate) Training);
 
-macro_rules! method {
-    ($help:literal $field:ident value $type:ty) => {
-        #[doc = $help]
-        pub fn $field(mut self, value: $type) -> Self {
-            self.0.options.$field = Some(value);
-            self
-        }
-    };
-    ($help:literal $field:ident text $type:ty) => {
-        #[doc = $help]
-        pub fn $field(mut self, value: impl Into<$type>) -> Self {
-            self.0.options.$field = Some(value.into());
-            self
-        }
-    };
-    ($help:literal $field:ident switch $type:ty) => {
-        #[doc = $help]
-        pub fn $field(mut self, on: bool) -> Self {
-            self.0.options.$field = on;
-            self
-        }
-    };
-    ($help:literal $field:ident list $type:ty) => {
-        #[doc = $help]
-        pub fn $field(mut self, values: impl IntoIterator<Item = impl Into<$type>>) -> Self {
-            self.0.options.$field.extend(values.into_iter().map(Into::into));
-            self
-        }
-    };
-    ($help:literal $field:ident repeated $type:ty) => {
-        #[doc = $help]
-        pub fn $field(mut self, value: impl Into<$type>) -> Self {
-            self.0.options.$field.push(value.into());
-            self
-        }
-    };
-}
-
-macro_rules! methods {
-    ($(#[doc = $help:literal] $field:ident $flag:literal $value_name:literal: $kind:ident($type:ty) $learners:tt $range:tt;)*) => {
-        $(method!($help $field $kind $type);)*
-    };
-}
-
 impl Train {
     /// Learns the column `target` from the others.
     pub fn new(data: &Data, target: impl Into<String>) -> Self {
-        Self(Training { data: data.0.clone(), valid: None, target: target.into(), options: Default::default() })
+        Self(Training::new(data.0.clone(), target))
     }
 
     /// Validate on these rows.
@@ -67,5 +26,52 @@ impl Train {
         self
     }
 
-    paceline_jobs::training_options!(methods);
+    /// Call this after each round of trees. A break ends training in good order, with the rounds so far.
+    ///
+    /// ```
+    /// # use paceline::{Column, Data, Runner, Train};
+    /// use std::ops::ControlFlow::{Break, Continue};
+    ///
+    /// # let x: Vec<f64> = (0..200).map(f64::from).collect();
+    /// # let data = Data::columns([("x", Column::Numbers(&x)), ("y", Column::Numbers(&x))])?;
+    /// let train = Train::new(&data, "y").trees(100).callback(|round| if round.number < 7 { Continue(()) } else { Break(()) });
+    /// assert_eq!(Runner::new().train(&train)?.summary.rounds, Some(7));
+    /// # Ok::<(), paceline::Error>(())
+    /// ```
+    pub fn callback(mut self, callback: impl Fn(&Round<'_>) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        self.0.hooks.callback = Some(Arc::new(callback));
+        self
+    }
+
+    /// Boost on a loss of your own. The function takes the targets and a column of scores for each output, and gives the
+    /// loss's derivatives. [`loss`](Self::loss) still decides the first score, the link and the metrics.
+    ///
+    /// ```
+    /// # use paceline::{Column, Data, Derivatives, Runner, Train};
+    /// # let x: Vec<f64> = (0..200).map(f64::from).collect();
+    /// # let data = Data::columns([("x", Column::Numbers(&x)), ("y", Column::Numbers(&x))])?;
+    /// let squared = |targets: &[f64], scores: &[Vec<f64>]| {
+    ///     let gradients = scores[0].iter().zip(targets).map(|(score, target)| score - target).collect();
+    ///     Ok(Derivatives { gradients: vec![gradients], hessians: vec![vec![1.0; targets.len()]] })
+    /// };
+    /// let (runner, train) = (Runner::new(), Train::new(&data, "y").trees(50).learning_rate(0.3));
+    /// let model = runner.train(&train.objective(squared))?.model;
+    /// assert!(runner.eval(&model, &data, None)?.metrics["r2"] > 0.99);
+    /// # Ok::<(), paceline::Error>(())
+    /// ```
+    pub fn objective<F>(mut self, objective: F) -> Self
+    where
+        F: Fn(&[f64], &[Vec<f64>]) -> Result<Derivatives, Box<dyn std::error::Error + Send + Sync>>,
+        F: Send + Sync + 'static,
+    {
+        self.0.hooks.objective =
+            Some(Arc::new(move |targets, scores| objective(targets, scores).map_err(Error::from_caller)));
+        self
+    }
+
+    fn options_mut(&mut self) -> &mut Options {
+        &mut self.0.options
+    }
 }
+
+paceline_train::training_options!(builder Train, Options;);

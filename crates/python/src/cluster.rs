@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use paceline_runtime::{Collective, Error, Result};
+use paceline::frontend::{Collective, ExchangeError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -33,8 +33,8 @@ impl Collective for Cluster {
         self.place.2
     }
 
-    fn all_to_all(&self, mut messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        let (deal, own) = (&self.place.3, std::mem::take(&mut messages[self.rank()]));
+    fn all_to_all(&self, mut messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>, ExchangeError> {
+        let (deal, kept) = (&self.place.3, std::mem::take(&mut messages[self.rank()]));
         let received = Python::attach(|py| -> PyResult<_> {
             let sent: Vec<_> = messages.iter().map(|message| PyBytes::new(py, message)).collect();
             let received: Vec<PyBackedBytes> = deal.call1(py, (sent,))?.extract(py)?;
@@ -42,9 +42,9 @@ impl Collective for Cluster {
         });
         let mut received = received.map_err(|raised| {
             self.raised.get_or_init(|| raised);
-            Error::Cancelled
+            ExchangeError::Cancelled
         })?;
-        received[self.rank()] = own;
+        received[self.rank()] = kept;
         Ok(received)
     }
 

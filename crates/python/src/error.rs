@@ -1,28 +1,19 @@
 //! A job's errors and warnings as Python's.
 
-use paceline_jobs::options::DECLARATIONS;
-use paceline_jobs::{Error, ErrorKind};
+use std::collections::HashMap;
+
+use paceline::{Error, ErrorKind, Message, Spelling};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
-/// The flags that are keywords too, beside the training options.
-const OTHER_FLAGS: [&str; 9] =
-    ["budget", "strategy", "learn-from", "target", "valid", "threads", "device", "format", "objective"];
-const INFERENCE_FLAGS: [&str; 10] =
-    ["evidence", "task", "method", "damping", "iterations", "memory", "chooser", "nodes", "labels", "coupling"];
-
-/// The message with each of the command's flags spelled as its keyword.
-pub fn reworded(message: &str) -> String {
-    let mut pieces = message.split("--");
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |so_far, piece| {
-        let end = piece.find(|own: char| !own.is_ascii_alphanumeric() && own != '-').unwrap_or(piece.len());
-        let (flag, rest) = piece.split_at(end);
-        let is_known = OTHER_FLAGS.contains(&flag)
-            || INFERENCE_FLAGS.contains(&flag)
-            || DECLARATIONS.iter().any(|own| own.flag == flag);
-        if is_known { format!("{so_far}`{}`{rest}", flag.replace('-', "_")) } else { format!("{so_far}--{piece}") }
+/// The message with each option spelled as its keyword, or as the parameter that an estimator has for it.
+pub fn spelled(message: Message) -> String {
+    let names: HashMap<String, String> = Python::attach(|py| {
+        py.import("paceline._errors")?.getattr("parameter_names")?.call_method0("get")?.extract::<Option<_>>()
     })
+    .unwrap_or_default()
+    .unwrap_or_default();
+    message.renamed(|flag| names.get(&flag.replace('-', "_")).cloned()).spelled(Spelling::Python)
 }
 
 /// An instance of a class in `paceline._errors`.
@@ -34,7 +25,7 @@ pub fn exception(class: &str, message: &str) -> PyErr {
 }
 
 pub fn raise(error: Error) -> PyErr {
-    let message = reworded(&error.to_string());
+    let message = spelled(error.message());
     let class = match error.kind() {
         ErrorKind::Interrupted => return PyKeyboardInterrupt::new_err(message),
         ErrorKind::Usage => "UsageError",
@@ -47,6 +38,9 @@ pub fn raise(error: Error) -> PyErr {
     exception(class, &message)
 }
 
-pub fn warn(py: Python<'_>, warnings: &[String]) -> PyResult<()> {
-    warnings.iter().try_for_each(|own| py.import("paceline._errors")?.call_method1("warn", (reworded(own),)).map(drop))
+pub fn warn(py: Python<'_>, warnings: &[Message]) -> PyResult<()> {
+    for warning in warnings {
+        py.import("paceline._errors")?.call_method1("warn", (spelled(warning.clone()),))?;
+    }
+    Ok(())
 }

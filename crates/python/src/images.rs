@@ -5,14 +5,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use paceline_images::{Augment, Batches, Dataset, Epoch, Order, Split};
-use paceline_jobs::report::Report;
-use paceline_jobs::report::images::FineTuning;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
 use crate::error::{exception, raise};
 
-fn failure(error: paceline_files::Error) -> PyErr {
+fn failure(error: impl Into<paceline::Error>) -> PyErr {
     raise(error.into())
 }
 
@@ -88,8 +86,8 @@ type Batch<'py> = (Vec<usize>, Bound<'py, PyByteArray>, usize);
 
 #[pymethods]
 impl ImageBatches {
-    fn __iter__(own: PyRef<'_, Self>) -> PyRef<'_, Self> {
-        own
+    fn __iter__(batches: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        batches
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Batch<'py>>> {
@@ -102,17 +100,17 @@ impl ImageBatches {
 /// The CPUs that this process may really use.
 #[pyfunction]
 pub fn available_threads() -> usize {
-    paceline_runtime::available_threads()
+    paceline::frontend::available_threads()
 }
 
 /// Fails now for an output that could not be written after hours of work.
 #[pyfunction]
 pub fn check_writable(path: PathBuf) -> PyResult<()> {
-    paceline_files::check_writable(&path).map_err(failure)
+    paceline::frontend::check_writable(&path).map_err(raise)
 }
 
 /// Writes the page about the run that `json` describes.
 #[pyfunction]
 pub fn report_fine_tuning(path: PathBuf, json: &str) -> PyResult<()> {
-    FineTuning::from_json(json).and_then(|run| Report::of_fine_tuning(&run).save(&path)).map_err(raise)
+    paceline::frontend::report_fine_tuning(json, &path).map_err(raise)
 }

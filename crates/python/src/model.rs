@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use paceline_jobs::{Labels, Origin, Predictions, Resident};
+use paceline::Predictions;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyByteArray, PyBytes, PyDict};
@@ -18,13 +18,7 @@ const FEW_ROWS: usize = 256;
 type Doubles<'py> = Bound<'py, PyByteArray>;
 
 #[pyclass(frozen, module = "paceline._native")]
-pub struct Model(Resident);
-
-impl From<paceline_jobs::Model> for Model {
-    fn from(model: paceline_jobs::Model) -> Self {
-        Self(Resident::new(model))
-    }
-}
+pub struct Model(pub paceline::Model);
 
 #[pymethods]
 impl Model {
@@ -33,64 +27,58 @@ impl Model {
 
     #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        py.detach(|| paceline_jobs::Model::load(&path).map(Self::from)).map_err(raise)
+        py.detach(|| paceline::Model::load(&path).map(Self)).map_err(raise)
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<Self> {
-        py.detach(|| paceline_jobs::Model::from_bytes(bytes, &"the input").map(Self::from)).map_err(raise)
+        py.detach(|| paceline::Model::from_bytes(bytes).map(Self)).map_err(raise)
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &py.detach(|| self.0.model().to_bytes()))
+        PyBytes::new(py, &py.detach(|| self.0.to_bytes()))
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.model().save(&path)).map_err(raise)
+        py.detach(|| self.0.save(&path)).map_err(raise)
     }
 
     /// Gives the path of the file that describes the inputs.
     fn export(&self, py: Python<'_>, path: PathBuf, format: &str) -> PyResult<PathBuf> {
-        let exported = py.detach(|| self.0.model().export(&path, format.parse()?)).map_err(raise)?;
-        warn(py, &exported.warnings).map(|()| exported.inputs)
+        let exported = py.detach(|| self.0.export(&path, format.parse()?)).map_err(raise)?;
+        warn(py, &Vec::from_iter(exported.warnings.into_iter().map(Into::into))).map(|()| exported.inputs)
     }
 
     fn learner(&self) -> String {
-        self.0.model().learner.to_string()
+        self.0.learner().to_string()
     }
 
     fn loss(&self) -> String {
-        self.0.model().loss_name().to_string()
+        self.0.loss().to_string()
     }
 
     fn features(&self) -> Vec<String> {
-        self.0.model().encoding.names()
+        self.0.features()
     }
 
     /// For each feature, the columns that it is generated from, or else its own name.
     fn sources(&self) -> Vec<Vec<String>> {
-        let sources = |(origin, name)| match origin {
-            Origin::Calendar { of, .. } => vec![of],
-            Origin::Seconds { from, to } => vec![from, to],
-            _ => vec![name],
-        };
-        self.0.model().origins().into_iter().zip(self.features()).map(sources).collect()
+        self.0.sources()
     }
 
     fn classes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let list = |labels: &Labels| match labels {
-            Labels::Numbers(numbers) => numbers.into_pyobject(py),
-            Labels::Text(_) => labels.names().into_pyobject(py),
-        };
-        self.0.model().encoding.labels.as_ref().map(list).transpose()
+        match self.0.class_numbers() {
+            Some(numbers) => numbers.into_pyobject(py).map(Some),
+            None => self.0.classes().map(|names| names.into_pyobject(py)).transpose(),
+        }
     }
 
     fn importance(&self) -> Option<Vec<(String, f64)>> {
-        self.0.model().importance()
+        self.0.importance()
     }
 
     fn coefficients(&self) -> Option<(f64, Vec<(String, f64)>)> {
-        self.0.model().coefficients().map(|found| (found.intercept, found.terms))
+        self.0.coefficients().map(|found| (found.intercept, found.terms))
     }
 
     fn takes_numbers(&self) -> bool {
@@ -105,10 +93,10 @@ impl Model {
     fn predict<'py>(&self, py: Python<'py>, data: Data<'py>, resources: Resources) -> PyResult<Doubles<'py>> {
         let source = data.source(py)?;
         if matches!(&data, Data::Memory(table) if table.get().rows() <= FEW_ROWS) && resources.allow_one_thread() {
-            let (columns, warnings) = py.detach(|| self.0.predict_table(&source)).map_err(raise)?;
+            let (columns, warnings) = py.detach(|| self.0.predict_few(&source)).map_err(raise)?;
             return warn(py, &warnings).and_then(|()| matrix::by_rows(py, &columns));
         }
-        deliver(py, job::run(py, &resources, |context, _| paceline_jobs::predict(self.0.model(), &source, context))?)
+        deliver(py, job::run(py, &resources, |runner, _| runner.predict(&self.0, &source))?)
     }
 
     fn predict_share<'py>(
@@ -118,20 +106,16 @@ impl Model {
         share: (usize, usize),
         resources: Resources,
     ) -> PyResult<Doubles<'py>> {
-        let (model, source) = (self.0.model(), data.source(py)?);
-        deliver(
-            py,
-            job::run(py, &resources, |context, _| paceline_jobs::predict_share(model, &source, share, context))?,
-        )
+        let (model, source) = (&self.0, data.source(py)?);
+        deliver(py, job::run(py, &resources, |runner, _| runner.predict_share(model, &source, share))?)
     }
 
     fn explain<'py>(&self, py: Python<'py>, data: Data<'py>, resources: Resources) -> PyResult<(Doubles<'py>, usize)> {
         let source = data.source(py)?;
-        let mut found =
-            job::run(py, &resources, |context, _| paceline_jobs::explain(self.0.model(), &source, context))?;
+        let mut found = job::run(py, &resources, |runner, _| runner.explain(&self.0, &source))?;
         // The base goes last, where XGBoost and LightGBM have it.
-        let width = self.0.model().encoding.dictionaries.len() + 1;
-        found.columns.chunks_mut(width).for_each(|own| own.rotate_left(1));
+        let width = self.0.features().len() + 1;
+        found.columns.chunks_mut(width).for_each(|output| output.rotate_left(1));
         let outputs = found.columns.len() / width;
         Ok((deliver(py, found)?, outputs))
     }
@@ -143,18 +127,14 @@ impl Model {
         filter: Option<&str>,
         resources: Resources,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let (model, source) = (self.0.model(), data.source(py)?);
-        let found = job::run(py, &resources, |context, _| paceline_jobs::evaluate(model, &source, filter, context))?;
-        warn(py, &found.run.warnings)?;
-        by_name(py, found.metrics.iter().map(|(metric, value)| (metric.name(), *value)))
+        let (model, source) = (&self.0, data.source(py)?);
+        let found = job::run(py, &resources, |runner, _| runner.eval(model, &source, filter))?;
+        warn(py, found.run.messages())?;
+        found.ordered_metrics().iter().into_py_dict(py)
     }
 }
 
 fn deliver(py: Python<'_>, found: Predictions) -> PyResult<Doubles<'_>> {
-    warn(py, &found.run.warnings)?;
+    warn(py, found.run.messages())?;
     matrix::by_rows(py, &found.columns)
-}
-
-pub fn by_name<'a, 'py>(py: Python<'py>, values: impl Iterator<Item = (&'a str, f64)>) -> PyResult<Bound<'py, PyDict>> {
-    values.into_py_dict(py)
 }

@@ -14,8 +14,7 @@ use arrow_array::{
 };
 use arrow_buffer::{Buffer, ScalarBuffer};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use paceline_table::Source;
-use paceline_table::arrow::ELEMENT_KEY;
+use paceline::frontend::ELEMENT_KEY;
 use pyo3::buffer::{Element, ElementType, PyUntypedBuffer};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
@@ -44,22 +43,23 @@ pub enum Data<'py> {
 }
 
 impl Data<'_> {
-    pub fn source(&self, py: Python<'_>) -> PyResult<Source> {
+    pub fn source(&self, py: Python<'_>) -> PyResult<paceline::Data> {
         let source = match self {
             Self::Memory(table) => table.get().source(),
             Self::Partitions { positions, tables } => {
-                let own = positions.iter().zip(tables).map(|(&position, table)| Ok((position, table.get().source()?)));
-                own.collect::<Result<_, _>>().and_then(Source::partitions)
+                let local =
+                    positions.iter().zip(tables).map(|(&position, table)| Ok((position, table.get().source()?)));
+                local.collect::<Result<_, _>>().and_then(paceline::Data::partitions)
             }
-            Self::Files(paths) => py.detach(|| Source::files(paths)),
+            Self::Files(paths) => py.detach(|| paceline::Data::files(paths)),
         };
-        source.map_err(|error| raise(error.into()))
+        source.map_err(raise)
     }
 }
 
 impl Table {
-    fn source(&self) -> paceline_table::Result<Source> {
-        Source::arrow(self.schema.clone(), self.batches.clone())
+    fn source(&self) -> paceline::Result<paceline::Data> {
+        paceline::Data::arrow_batches(self.schema.clone(), self.batches.clone())
     }
 }
 
@@ -121,8 +121,8 @@ impl Table {
         }
         let (schema, mut start) = (Arc::new(Schema::new(fields)), 0);
         let batches = lengths.into_iter().enumerate().map(|(index, length)| {
-            let own = self.batches.get(index).into_iter().flat_map(RecordBatch::columns).cloned();
-            let all = own.chain(arrays.iter().map(|array| array.slice(start, length))).collect();
+            let present = self.batches.get(index).into_iter().flat_map(RecordBatch::columns).cloned();
+            let all = present.chain(arrays.iter().map(|array| array.slice(start, length))).collect();
             start += length;
             assemble(&schema, all)
         });

@@ -1,83 +1,46 @@
 //! Tuning a Python function. Spaces, settings and results cross as JSON.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use paceline_jobs::report::{Report, tuning};
-use paceline_jobs::{Error, ErrorKind};
-use paceline_tune::{Goal, Outcome, Parameters, Search, Spec, Status, Target};
+use paceline::{Error, Parameters, Space, Tune};
 use pyo3::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::error::warn;
-use crate::job::{self, Caller, Resources};
+use crate::job::{self, Resources};
+use crate::measuring::Answer;
+use crate::options::Settings;
 
-/// The keywords of `paceline.tune`.
+/// A TOML file, or else its parameters as JSON; and more constraints.
 #[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Asked {
-    /// A TOML file, or else `space` holds its structure.
-    file: Option<PathBuf>,
-    space: String,
-    constraints: Vec<String>,
-    maximize: Option<bool>,
-    budget: usize,
-    strategy: String,
-    seed: u64,
-    repeats: usize,
-    journal: Option<PathBuf>,
-    learn_from: Vec<PathBuf>,
-    report: Option<PathBuf>,
-}
+pub struct Given(Option<PathBuf>, String, Vec<String>);
 
-/// A function from a setting to its value, or to the text of its failure.
-struct Function<'a, 'b>(&'a Py<PyAny>, &'b Caller<'a>);
-
-impl Target for Function<'_, '_> {
-    fn identity(&self) -> Value {
-        "a Python function".into()
-    }
-
-    fn measure(&mut self, parameters: &Parameters, _: Option<f64>) -> paceline_tune::Result<Outcome> {
-        let (function, setting) = (self.0, json!(parameters).to_string());
-        Ok(
-            match self.1.ask(move |py| function.call1(py, (setting,))?.extract::<(Option<f64>, Option<String>)>(py))? {
-                (Some(value), _) => Outcome::of(value),
-                (None, Some(failure)) => Outcome::without(Status::Failed, failure),
-                (None, None) => Outcome::without(Status::Silent, "it returned None"),
-            },
-        )
-    }
-}
-
-/// Searches, and gives what `tune --json` would print.
+/// Searches. `function` takes a setting, and gives its value or the text of its failure.
 #[pyfunction]
-pub fn tune(py: Python<'_>, function: Py<PyAny>, asked: Asked, resources: Resources) -> PyResult<String> {
-    let usage = |problem: String| Error::new(ErrorKind::Usage, problem);
-    let found = job::run(py, &resources, |context, caller| {
-        let mut spec = match &asked.file {
-            Some(path) => Spec::read(path)?,
-            None => Spec::of(serde_json::from_str(&asked.space).map_err(|error| usage(error.to_string()))?),
+pub fn tune(
+    py: Python<'_>,
+    function: Py<PyAny>,
+    space: Given,
+    settings: Settings,
+    resources: Resources,
+) -> PyResult<Answer> {
+    let (function, Given(file, parameters, constraints), tune) =
+        (Arc::new(function), space, settings.given_to(Tune::new())?);
+    let found = job::run(py, &resources, |runner, caller| {
+        let space = match file {
+            Some(path) => Space::read(path)?,
+            None => Space::from_parameters(
+                serde_json::from_str(&parameters).map_err(|error| Error::usage(error.to_string()))?,
+            ),
         };
-        spec.constraints.extend_from_slice(&asked.constraints);
-        let goal = spec.goal(asked.maximize.map(|maximize| Goal::new("value", maximize)), Goal::new("value", false))?;
-        if !goal.limits.is_empty() {
-            return Err(usage("a function gives only one number, so its space cannot have `limits`".into()));
-        }
-        asked.report.as_deref().map_or(Ok(()), paceline_files::check_writable)?;
-        let search = Search {
-            budget: asked.budget,
-            strategy: asked.strategy.parse().map_err(usage)?,
-            seed: asked.seed,
-            repeats: asked.repeats,
-            journal: asked.journal.clone(),
-            learn_from: asked.learn_from.clone(),
-            cancel: context.cancel.clone(),
-            progress: context.progress,
+        let measure = |parameters: &Parameters| {
+            let (function, setting) = (Arc::clone(&function), json!(parameters).to_string());
+            let given =
+                caller.ask(move |py| function.call1(py, (setting,))?.extract::<(Option<f64>, Option<String>)>(py));
+            let (value, failure) = given.map_err(|error| error.to_string())?;
+            failure.map_or(Ok(value), Err)
         };
-        let found = search.run(&spec.space()?, &goal, &mut Function(&function, caller))?;
-        asked.report.as_deref().map_or(Ok(()), |path| Report::of_tuning("a function", &found).save(path))?;
-        found.failure().map_or(Ok(found), |cause| Err(Error::new(ErrorKind::Data, cause)))
+        runner.tune_named("a Python function", &constraints.into_iter().fold(space, Space::constraint), &tune, measure)
     })?;
-    warn(py, &found.warnings)?;
-    Ok(Value::Object(tuning::fields(&found)).to_string())
+    Answer::new(py, found.answer)
 }

@@ -15,8 +15,8 @@ pub enum Reduce {
 }
 
 impl Reduce {
-    fn fold_others(self, values: &mut [i64], messages: &[Vec<u8>], own_rank: usize) -> Result<()> {
-        for (from, theirs) in messages.iter().enumerate().filter(|(from, _)| *from != own_rank) {
+    fn fold_others(self, values: &mut [i64], messages: &[Vec<u8>], this_rank: usize) -> Result<()> {
+        for (from, theirs) in messages.iter().enumerate().filter(|(from, _)| *from != this_rank) {
             check_length(size_of_val(values), theirs, from)?;
             let pairs = values.iter_mut().zip(theirs.chunks_exact(8).map(bytemuck::pod_read_unaligned::<i64>));
             match self {
@@ -64,9 +64,9 @@ pub trait Collective: Sync {
             self.all_to_all((0..ranks).map(|to| bytemuck::cast_slice(&values[share(to)]).to_vec()).collect())?;
         how.fold_others(&mut values[share(rank)], &dealt, rank)?;
         for (from, theirs) in self.all_gather(bytemuck::cast_slice(&values[share(rank)]))?.iter().enumerate() {
-            let own: &mut [u8] = bytemuck::cast_slice_mut(&mut values[share(from)]);
-            check_length(own.len(), theirs, from)?;
-            own.copy_from_slice(theirs);
+            let place: &mut [u8] = bytemuck::cast_slice_mut(&mut values[share(from)]);
+            check_length(place.len(), theirs, from)?;
+            place.copy_from_slice(theirs);
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! Why a job stopped for a reason outside its algorithm.
 
-/// A failure of the threads, the ranks or the user's patience.
+use paceline_message::{Message, message, option};
+
+/// A failure of the threads or the ranks, or a cancellation.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     /// The job was asked to stop.
@@ -18,8 +20,20 @@ pub enum Error {
     #[error("the exchange between ranks failed: {0}")]
     Exchange(String),
     /// The system refused to start the job's threads.
-    #[error("could not start the threads ({0}); ask for fewer with --threads")]
+    #[error("{}", self.message())]
     Threads(String),
+}
+
+impl Error {
+    /// Its text, with options' names as data.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Threads(why) => {
+                message!("could not start the threads ({why}); ask for fewer with ", option("threads"))
+            }
+            other => other.to_string().into(),
+        }
+    }
 }
 
 /// The result of anything that involves threads or other ranks.

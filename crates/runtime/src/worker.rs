@@ -38,7 +38,7 @@ pub struct Progress<'a> {
     pub done: u64,
     /// Steps expected, which may be revised.
     pub total: u64,
-    /// The name and latest value of the metric that is watched.
+    /// The name and latest value of the evaluation metric.
     pub metric: Option<(&'a str, f64)>,
 }
 
@@ -129,8 +129,8 @@ impl<'a> Worker<'a> {
         let log = &mut *self.log();
         let step = Superstep { round: log.round, start, seconds, ..std::mem::take(&mut log.open) };
         let index = (log.round_start..log.steps.len()).find(|&index| log.steps[index].phase == phase);
-        let own = index.unwrap_or(log.steps.len()) as u32;
-        log.exchanges[first_exchange..].iter_mut().for_each(|(_, step)| *step = Some(own));
+        let step_index = index.unwrap_or(log.steps.len()) as u32;
+        log.exchanges[first_exchange..].iter_mut().for_each(|(_, step)| *step = Some(step_index));
         match index {
             Some(earlier) => log.steps[earlier].absorb(&step),
             None => log.steps.push(step),

@@ -1,9 +1,11 @@
 //! Matching the columns that a recipe and a scan name to those of a table, which may not be the training one.
 
-use crate::census::Carrier;
+use paceline_message::Message;
+
 use crate::error::Quoted;
 use crate::expression::{Columns, Program, Slot};
 use crate::names::{nearest, unknown_column};
+use crate::sketch::Carrier;
 use crate::values::{Kind, Reading};
 use crate::{Error, OutputKind, Recipe, Result, Table};
 
@@ -23,7 +25,7 @@ impl Binding<'_> {
 
     /// The table's column for an input of the program, or `None` if it is absent and may be.
     /// `is_vital` says that no row is of use without it.
-    pub(crate) fn input(&self, name: &str, is_vital: bool, warnings: &mut Vec<String>) -> Result<Option<usize>> {
+    pub(crate) fn input(&self, name: &str, is_vital: bool, warnings: &mut Vec<Message>) -> Result<Option<usize>> {
         let is_required = self.recipe.column(name).is_some_and(|(_, optional)| !optional);
         let column = self.position(name);
         let shards = self.table.shards();
@@ -41,9 +43,9 @@ impl Binding<'_> {
                 1 => format!("{} has", first.label),
                 count => format!("{count} of {} files, such as {}, have", shards.len(), first.label),
             };
-            warnings.push(format!("{place} no column {}; its values count as missing there", Quoted(name)));
+            warnings.push(format!("{place} no column {}; its values count as missing there", Quoted(name)).into());
         }
-        column.map(|column| self.table.check_readable(column, "").map(|()| column)).transpose()
+        column.map(|column| self.table.check_readable(column).map(|()| column)).transpose()
     }
 
     /// Whether the column holds numbers in this table, whatever the recipe makes of it.
@@ -81,14 +83,16 @@ impl Columns for Binding<'_> {
             // Text in a recipe may be numbers that were marked as categorical.
             (Ok(kind), None | Some(Kind::Text)) => *kind,
             (_, Some(kind)) => Some(kind),
-            (Err(flaw), None) => return Err(self.table.refusal(at, flaw, ", or convert the column with TRY_CAST")),
+            (Err(flaw), None) => {
+                return Err(self.table.refusal(at, flaw, ", or convert the column with TRY_CAST".into()));
+            }
         };
         Ok((name, kind))
     }
 
     fn untyped(&mut self, name: &str) -> Result<String> {
         match self.table.schema().names.find(name) {
-            Some(at) => self.table.check_readable(at, "").map(|()| self.table.column_names()[at].clone()),
+            Some(at) => self.table.check_readable(at).map(|()| self.table.column_names()[at].clone()),
             None if self.recipe.column(name).is_some() => Ok(name.into()),
             None => Err(unknown_column(name, self.table.column_names())),
         }

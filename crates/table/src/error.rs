@@ -1,5 +1,7 @@
 use std::fmt;
 
+use paceline_message::{Message, message};
+
 /// The result of reading or writing a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -11,17 +13,17 @@ pub enum Error {
     #[error("no column is named {}; {advice}", Quoted(name))]
     UnknownColumn { name: String, advice: String },
     /// An expression is malformed or mixes types.
-    #[error("in the expression {}: {problem}", Quoted(text))]
-    Expression { text: String, problem: String },
+    #[error("{}", self.message())]
+    Expression { text: String, problem: Message },
     /// Options contradict each other or the data.
     #[error("{0}")]
-    Options(String),
+    Options(Message),
     /// A column that the model needs is absent.
     #[error("{place} has no column {}, which the model needs; {advice}", Quoted(name))]
     MissingColumn { place: String, name: String, advice: String },
     /// A column, or one value in it, cannot be used.
-    #[error("{place}, column {}: {problem}", Quoted(name))]
-    Column { place: String, name: String, problem: String },
+    #[error("{}", self.message())]
+    Column { place: String, name: String, problem: Message },
     /// An input is not a table, or is damaged.
     #[error("{place}: {problem}")]
     Input { place: String, problem: String },
@@ -45,6 +47,25 @@ pub enum Fault {
 }
 
 impl Error {
+    pub(crate) fn options(problem: impl Into<Message>) -> Self {
+        Self::Options(problem.into())
+    }
+
+    /// The text, with the options that it names as data.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Expression { text, problem } => {
+                message!(format!("in the expression {}: ", Quoted(text)), problem.clone())
+            }
+            Self::Column { place, name, problem } => {
+                message!(format!("{place}, column {}: ", Quoted(name)), problem.clone())
+            }
+            Self::Options(message) => message.clone(),
+            Self::File(error) => error.message(),
+            _ => self.to_string().into(),
+        }
+    }
+
     /// Where the remedy lies.
     pub fn fault(&self) -> Fault {
         use paceline_files::Error as File;

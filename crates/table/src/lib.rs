@@ -1,6 +1,6 @@
 //! Files and Arrow streams to typed column batches. Internal; the public crate is `paceline`.
 //!
-//! A [`Source`] names the data. [`Table::open`] surveys it and settles one schema over files that drift. A [`Recipe`]
+//! A [`Source`] names the data. [`Table::open`] sketches each column of each file, and settles one schema over files that drift. A [`Recipe`]
 //! says how columns become features, and is kept in the model. A [`Scan`] applies a recipe to the [`Part`]s of a table,
 //! and an [`Output`] writes results.
 //!
@@ -10,7 +10,6 @@
 mod batch;
 mod binding;
 mod cell;
-mod census;
 mod decode;
 mod error;
 mod expression;
@@ -23,17 +22,18 @@ mod recipe;
 mod scan;
 mod schema;
 mod sheet;
+mod sketch;
 mod source;
 mod table;
 mod values;
 
 pub use batch::{Batch, Column, Kept, MISSING_CODE};
 pub use error::{Error, Fault, Result};
-pub use expression::check_predicate;
+pub use expression::{Predicate, Scalar, Syntax, check_predicate, parse as parse_expression};
 pub use names::{advised, nearest};
 pub use opening::Opening;
 pub use output::{Chunk, Encoder, Output, OutputColumn, OutputKind, write_table};
-pub use recipe::{Feature, Recipe, RecipeOptions, StoredRecipe};
+pub use recipe::{Feature, Origin, Recipe, RecipeOptions, StoredRecipe};
 pub use scan::{Purpose, Scan, ScanOptions};
 pub use sheet::Sheet;
 pub use source::{OwnedColumn, Source};

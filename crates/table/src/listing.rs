@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use paceline_files::Input;
+use paceline_message::Message;
 use percent_encoding::percent_decode_str;
 
 use crate::{Error, Result};
@@ -14,7 +15,7 @@ const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub(crate) struct Listing {
     pub(crate) files: Vec<ListedFile>,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Vec<Message>,
 }
 
 #[derive(Clone)]
@@ -34,7 +35,7 @@ pub(crate) struct Partition {
 
 pub(crate) fn list(paths: &[PathBuf]) -> Result<Listing> {
     if paths.is_empty() {
-        return Err(Error::Options("no data was given; name a Parquet or CSV file, a folder or a glob".into()));
+        return Err(Error::options("no data was given; name a Parquet or CSV file, a folder or a glob"));
     }
     let mut walk = Walk::default();
     for path in paths {
@@ -61,7 +62,7 @@ pub(crate) fn list(paths: &[PathBuf]) -> Result<Listing> {
         1 => format!("passed over {}, which is not named as a Parquet or CSV file", first.display()),
         count => format!("passed over {count} files not named as Parquet or CSV files, such as {}", first.display()),
     });
-    Ok(Listing { files, warnings: warning.into_iter().collect() })
+    Ok(Listing { files, warnings: warning.into_iter().map(Message::from).collect() })
 }
 
 #[derive(Default)]
@@ -97,7 +98,7 @@ impl Walk {
 
     fn pattern(&mut self, pattern: &Path) -> Result<()> {
         let matches = glob::glob(&pattern.to_string_lossy())
-            .map_err(|error| Error::Options(format!("{} is not a valid glob: {}", pattern.display(), error.msg)))?;
+            .map_err(|error| Error::options(format!("{} is not a valid glob: {}", pattern.display(), error.msg)))?;
         let literal = literal_depth(pattern);
         let mut walked: Option<PathBuf> = None;
         for found in matches {

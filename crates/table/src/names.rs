@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use paceline_message::{Message, message, option};
+
 use crate::Error;
 use crate::error::Quoted;
 
@@ -82,14 +84,9 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, candidate)| candidate)
 }
 
-/// An option and its value in a message, as they would be typed into a shell.
-pub fn advised(flag: &str, value: &str) -> String {
-    let gap = if value.starts_with('-') { '=' } else { ' ' };
-    let option = match value.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
-        true => format!("--{flag}{gap}{value}"),
-        false => format!("--{flag}{gap}'{}'", value.replace('\'', r"'\''")),
-    };
-    format!("`{:.400}`", option.replace(char::is_control, " "))
+/// An option with its value, set off from the words around it.
+pub fn advised(name: &str, value: &str) -> Message {
+    message!("`", option(name).with(value), "`")
 }
 
 /// The nearest name, or else the first few.

@@ -1,4 +1,4 @@
-//! Opening a source on several ranks at once. Each surveys a part of the shards, and all settle one schema from what all
+//! Opening a source on several ranks at once. Each sketches a part of the shards, and all settle one schema from what all
 //! found, so a rank's time to open does not grow with the others' data.
 
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ pub struct Opening {
     ranks: usize,
     /// The length of each file, which stands in for its rows until they have been counted.
     sizes: Vec<u64>,
-    surveyed: BTreeMap<usize, Shard>,
+    sketched: BTreeMap<usize, Shard>,
 }
 
 /// What one rank tells the others.
@@ -31,10 +31,10 @@ pub struct Findings {
 }
 
 impl Opening {
-    /// Surveys this rank's partitions, or the files that its share of the rows is likely to lie in.
+    /// Sketches this rank's partitions, or the files that its share of the rows is likely to lie in.
     pub fn begin(source: &Source, rank: usize, ranks: usize) -> Result<Self> {
         let mut sizes = Vec::new();
-        let surveyed = match &source.0 {
+        let sketched = match &source.0 {
             Contents::Memory(memory) => BTreeMap::from([(0, Shard::in_memory(memory)?)]),
             Contents::Partitions(partitions) => {
                 let shards = partitions.par_iter().map(|(position, memory)| {
@@ -50,14 +50,14 @@ impl Opening {
                 open_files(&listing.files, touched(&even_share(&sizes, rank, ranks)).collect())?
             }
         };
-        Ok(Self { source: source.clone(), rank, ranks, sizes, surveyed })
+        Ok(Self { source: source.clone(), rank, ranks, sizes, sketched })
     }
 
     /// What to send to every rank.
     pub fn findings(&self) -> Findings {
         let digest = self.sizes.iter().fold(0u64, |digest, size| digest.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ size);
         // A rank that is alone keeps its shards, and needs no outlines of them.
-        let outlines = self.surveyed.iter().filter(|_| self.ranks > 1).map(|(index, shard)| (*index, shard.outline()));
+        let outlines = self.sketched.iter().filter(|_| self.ranks > 1).map(|(index, shard)| (*index, shard.outline()));
         Findings { listing: (self.sizes.len(), digest), outlines: outlines.collect() }
     }
 
@@ -77,26 +77,27 @@ impl Opening {
             let (theirs, first) = (theirs.listing.0, findings[0].listing.0);
             return Err(differs(rank, format!("its {theirs} files differ in number or length from rank 0's {first}")));
         }
-        let mut outlines: BTreeMap<usize, Outline> = findings.into_iter().flat_map(|own| own.outlines).collect();
-        let mut rows: BTreeMap<usize, u64> = self.surveyed.iter().map(|(index, shard)| (*index, shard.rows)).collect();
+        let mut outlines: BTreeMap<usize, Outline> = findings.into_iter().flat_map(|rank| rank.outlines).collect();
+        let mut rows: BTreeMap<usize, u64> = self.sketched.iter().map(|(index, shard)| (*index, shard.rows)).collect();
         rows.extend(outlines.iter().map(|(index, outline)| (*index, outline.rows)));
-        let (own, files, warnings) = match &self.source.0 {
+        let (local, files, warnings) = match &self.source.0 {
             Contents::Partitions(_) => {
-                let own = rows.iter().map(|(index, &rows)| 0..if self.surveyed.contains_key(index) { rows } else { 0 });
-                (own.collect(), &[][..], Vec::new())
+                let local =
+                    rows.iter().map(|(index, &rows)| 0..if self.sketched.contains_key(index) { rows } else { 0 });
+                (local.collect(), &[][..], Vec::new())
             }
             contents => {
-                let own = even_share(&rows.values().copied().collect::<Vec<_>>(), self.rank, self.ranks);
+                let local = even_share(&rows.values().copied().collect::<Vec<_>>(), self.rank, self.ranks);
                 match contents {
-                    Contents::Files(listing) => (own, &listing.files[..], listing.warnings.clone()),
-                    _ => (own, &[][..], Vec::new()),
+                    Contents::Files(listing) => (local, &listing.files[..], listing.warnings.clone()),
+                    _ => (local, &[][..], Vec::new()),
                 }
             }
         };
-        let unopened = touched(&own).filter(|index| *index < files.len() && !self.surveyed.contains_key(index));
-        self.surveyed.append(&mut open_files(files, unopened.collect())?);
+        let unopened = touched(&local).filter(|index| *index < files.len() && !self.sketched.contains_key(index));
+        self.sketched.append(&mut open_files(files, unopened.collect())?);
         let shards =
-            rows.into_iter().map(|(index, rows)| match (self.surveyed.remove(&index), outlines.remove(&index)) {
+            rows.into_iter().map(|(index, rows)| match (self.sketched.remove(&index), outlines.remove(&index)) {
                 (Some(shard), _) if shard.rows == rows => Ok(shard),
                 (Some(shard), _) => Err(differs(
                     self.rank,
@@ -106,7 +107,7 @@ impl Opening {
                     Ok(Shard::elsewhere(outline.expect("its rows came from it"), files.get(index).cloned()))
                 }
             });
-        Ok(Table::new(shards.collect::<Result<_>>()?, own, warnings))
+        Ok(Table::new(shards.collect::<Result<_>>()?, local, warnings))
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::ops::ControlFlow;
 
+use paceline_message::{Message, message, option};
+
 use crate::binding::Binding;
 use crate::cell::number::Spelled;
 use crate::expression::{Compiler, Program, Slot};
@@ -51,7 +53,7 @@ pub struct Scan {
     kept_columns: Vec<(String, OutputKind)>,
     batch_rows: usize,
     bookmarks: Bookmarks,
-    warnings: Vec<String>,
+    warnings: Vec<Message>,
 }
 
 /// Where the program leaves each part of a batch.
@@ -76,7 +78,7 @@ impl Results {
 }
 
 /// A value that a role does not allow: its row in the batch, the column if it is known, and the problem.
-struct Objection<'a>(usize, Option<&'a str>, String);
+struct Objection<'a>(usize, Option<&'a str>, Message);
 
 impl Scan {
     /// Checks the filter, and that the table has the columns that this purpose needs.
@@ -101,7 +103,7 @@ impl Scan {
             };
             (results.target, results.weight) = (Some(recipe.target.clone()), recipe.weight.clone());
         } else if filter.is_some() {
-            return Err(Error::Options("predictions are made for every row, so they take no filter".into()));
+            return Err(Error::options("predictions are made for every row, so they take no filter"));
         }
         results.filter = filter.map(|text| Compiler::new(&mut program, &mut binding, &text).predicate()).transpose()?;
         let keep = table.schema().names.rejoined(&keep);
@@ -127,7 +129,7 @@ impl Scan {
     }
 
     /// What the user should know about the files, the recipe and the columns that this scan reads.
-    pub fn warnings(&self) -> &[String] {
+    pub fn warnings(&self) -> &[Message] {
         &self.warnings
     }
 
@@ -158,7 +160,8 @@ impl Scan {
 
     fn batch(&self, inputs: Vec<Values>, input_rows: usize) -> Result<Batch, Objection<'_>> {
         let results = &self.results;
-        let values = self.program.run(inputs, input_rows).map_err(|bad| Objection(bad.row, None, bad.problem))?;
+        let values =
+            self.program.run(inputs, input_rows).map_err(|bad| Objection(bad.row, None, bad.problem.into()))?;
         let mut rows: Vec<u32> = (0..input_rows as u32).collect();
         if let Some(filter) = results.filter {
             let truths = values[filter.index].numbers();
@@ -226,7 +229,8 @@ fn check<'a>(
         number if number.is_nan() && number.to_bits() != STORED_NAN => "missing".into(),
         number => Spelled(number).to_string(),
     };
-    let problem = format!("the value is {found}, but {rule}; correct it, or leave such rows out with --where");
+    let problem =
+        message!("the value is {found}, but {rule}; correct it, or leave such rows out with ", option("where"));
     Err(Objection(row, Some(&role.name), problem))
 }
 

@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 
+use paceline_message::{Message, message, option};
+
 use crate::cell::Style;
 use crate::cell::number::Decimal;
 use crate::cell::stamp::Stamp;
 use crate::cell::time::Order;
-use crate::census::{Carrier, Census, Class, Clue, Declared, Example};
 use crate::error::Quoted;
 use crate::format::Shard;
 use crate::names::{Names, fold};
+use crate::sketch::{Carrier, Class, Clue, Declared, Example, Sketch};
 use crate::values::Kind;
 
 /// A column that opens with this many numbers or dates has changed type if words follow, however many.
@@ -43,7 +45,7 @@ pub(crate) enum Doubt {
 pub(crate) struct Flaw {
     pub(crate) shard: usize,
     pub(crate) row: Option<u64>,
-    pub(crate) problem: String,
+    pub(crate) problem: Message,
     pub(crate) readable_as_text: bool,
 }
 
@@ -51,7 +53,7 @@ pub(crate) struct Flaw {
 struct Member<'a> {
     shard: usize,
     position: usize,
-    census: &'a Census,
+    sketch: &'a Sketch,
 }
 
 impl Schema {
@@ -67,7 +69,7 @@ impl Schema {
                 };
                 let index = known.unwrap_or_else(|| names.push(&column.name));
                 members.resize_with(names.all().len(), Vec::new);
-                members[index].push(Member { shard, position, census: &column.census });
+                members[index].push(Member { shard, position, sketch: &column.sketch });
             }
         }
         let habits: Vec<Habit> = shards.iter().map(Habit::of).collect();
@@ -89,10 +91,10 @@ fn distinct_by_case(shards: &[Shard]) -> HashSet<String> {
 
 impl TableColumn {
     fn settle(members: &[Member], shards: &[Shard], habits: &[Habit]) -> Self {
-        let anywhere = Clues::of(members.iter().map(|member| member.census));
+        let anywhere = Clues::of(members.iter().map(|member| member.sketch));
         let mut places = vec![None; shards.len()];
         for member in members {
-            let here = Clues::of([member.census]);
+            let here = Clues::of([member.sketch]);
             let style = Style { decimal: decimal(here, anywhere, habits[member.shard]), order: order(here, anywhere) };
             places[member.shard] = Some((member.position, style));
         }
@@ -100,7 +102,7 @@ impl TableColumn {
             let style = |member: &Member| places[member.shard].map(|(_, style)| style).unwrap_or_default();
             members.iter().find_map(|member| ambiguity(member, kind?, style(member))).map_or(Ok(kind), Err)
         });
-        let carrier = members.iter().map(|member| member.census.carrier).max().unwrap_or_default();
+        let carrier = members.iter().map(|member| member.sketch.carrier).max().unwrap_or_default();
         let incidental = members.iter().all(|member| shards[member.shard].columns[member.position].incidental);
         let doubt = kind.as_ref().ok().and_then(|kind| doubt(members, (*kind)?));
         Self { places, kind, carrier, incidental, doubt }
@@ -108,10 +110,10 @@ impl TableColumn {
 }
 
 fn structural_flaw(members: &[Member]) -> Option<Flaw> {
-    let flaw = |shard, problem| Flaw { shard, row: None, problem, readable_as_text: false };
+    let flaw = |shard, problem: String| Flaw { shard, row: None, problem: problem.into(), readable_as_text: false };
     let repeated = members.windows(2).find(|pair| pair[0].shard == pair[1].shard);
     repeated.map(|pair| flaw(pair[0].shard, "two columns have this name; rename one".into())).or_else(|| {
-        members.iter().find_map(|member| match &member.census.declared {
+        members.iter().find_map(|member| match &member.sketch.declared {
             Declared::Unsupported(what) => Some(flaw(member.shard, format!("{what} cannot be used; flatten them"))),
             _ => None,
         })
@@ -119,33 +121,33 @@ fn structural_flaw(members: &[Member]) -> Option<Flaw> {
 }
 
 fn kind(members: &[Member]) -> Result<Option<Kind>, Flaw> {
-    let filled: Vec<&Member> = members.iter().filter(|member| member.census.present() > 0).collect();
-    let count = |class| filled.iter().map(|member| member.census.count(class)).sum::<u64>();
+    let filled: Vec<&Member> = members.iter().filter(|member| member.sketch.present() > 0).collect();
+    let count = |class| filled.iter().map(|member| member.sketch.count(class)).sum::<u64>();
     let [numbers, booleans, times, dressed, words] =
         [Class::Number, Class::Boolean, Class::Time, Class::Dressed, Class::Word].map(count);
     let total = numbers + booleans + times + dressed + words;
     // A format that has numbers and chose text meant text. Dates are another matter: many writers store them as text.
-    let is_declared_text = filled.iter().all(|member| member.census.declared == Declared::Text);
+    let is_declared_text = filled.iter().all(|member| member.sketch.declared == Declared::Text);
     let mixes_booleans =
-        filled.iter().any(|member| member.census.count(Class::Number).min(member.census.count(Class::Boolean)) > 0);
+        filled.iter().any(|member| member.sketch.count(Class::Number).min(member.sketch.count(Class::Boolean)) > 0);
     match total {
         _ if filled.is_empty() => return Ok(None),
         0 => return Ok(Some(Kind::Text)),
-        _ if times == total && filled.iter().any(|member| member.census.has_clock) => return Ok(Some(Kind::Timestamp)),
+        _ if times == total && filled.iter().any(|member| member.sketch.has_clock) => return Ok(Some(Kind::Timestamp)),
         _ if times == total => return Ok(Some(Kind::Date)),
         _ if is_declared_text && times * 2 < total => return Ok(Some(Kind::Text)),
         _ if booleans == total => return Ok(Some(Kind::Boolean)),
         _ if numbers + booleans == total && !mixes_booleans => return Ok(Some(Kind::Number)),
         _ => {}
     }
-    let typed = filled.iter().find_map(|member| match member.census.declared {
+    let typed = filled.iter().find_map(|member| match member.sketch.declared {
         Declared::Typed(kind) => Some(kind),
         _ => None,
     });
-    let changes_type = filled.iter().any(|member| member.census.lead >= TYPE_SETTING_ROWS);
+    let changes_type = filled.iter().any(|member| member.sketch.lead >= TYPE_SETTING_ROWS);
     let varies = |class| {
-        let mut firsts = filled.iter().filter_map(|member| member.census.first(class)).map(|first| &first.cell);
-        filled.iter().any(|member| member.census.varies(class)) || firsts.next().is_some_and(|a| firsts.any(|b| a != b))
+        let mut firsts = filled.iter().filter_map(|member| member.sketch.first(class)).map(|first| &first.cell);
+        filled.iter().any(|member| member.sketch.varies(class)) || firsts.next().is_some_and(|a| firsts.any(|b| a != b))
     };
     // One word among numbers marks the missing ones, however often it comes.
     let has_one_word = words > 0 && !varies(Class::Word) && (varies(Class::Number) || varies(Class::Time));
@@ -162,21 +164,21 @@ fn kind(members: &[Member]) -> Result<Option<Kind>, Flaw> {
 }
 
 fn doubt(members: &[Member], kind: Kind) -> Option<Doubt> {
-    let censuses = || members.iter().map(|member| member.census).filter(|census| census.present() > 0);
-    let first = |class| censuses().find_map(|census| Some(census.first(class)?.cell.clone()));
+    let sketches = || members.iter().map(|member| member.sketch).filter(|sketch| sketch.present() > 0);
+    let first = |class| sketches().find_map(|sketch| Some(sketch.first(class)?.cell.clone()));
     match kind {
         Kind::Number => {
-            let stamp = censuses().next()?.stamp()?;
-            censuses()
-                .all(|census| census.stamp() == Some(stamp))
+            let stamp = sketches().next()?.stamp()?;
+            sketches()
+                .all(|sketch| sketch.stamp() == Some(stamp))
                 .then_some(Doubt::Stamps(stamp, first(Class::Number)?))
         }
-        Kind::Text if censuses().all(|census| census.declared == Declared::Text) => {
-            let numbers: u64 = censuses().map(|census| census.count(Class::Number)).sum();
-            let seen: u64 = censuses().map(|census| census.present() - census.assumed).sum();
+        Kind::Text if sketches().all(|sketch| sketch.declared == Declared::Text) => {
+            let numbers: u64 = sketches().map(|sketch| sketch.count(Class::Number)).sum();
+            let seen: u64 = sketches().map(|sketch| sketch.present() - sketch.assumed).sum();
             let stray = first(Class::Word).or_else(|| first(Class::Dressed));
             // Whole numbers alone are codes, which is why they were stored as text.
-            let has_fractions = censuses().any(|census| census.carrier == Carrier::Float);
+            let has_fractions = sketches().any(|sketch| sketch.carrier == Carrier::Float);
             (numbers * 2 > seen && (stray.is_some() || has_fractions)).then_some(Doubt::Numbers(stray))
         }
         _ => None,
@@ -187,9 +189,9 @@ fn doubt(members: &[Member], kind: Kind) -> Option<Doubt> {
 fn stray(members: &[&Member], usual: Class, plural: &str, usual_count: u64) -> Flaw {
     let others = [Class::Word, Class::Dressed, Class::Time, Class::Number, Class::Boolean];
     let others = others.into_iter().filter(|class| *class != usual);
-    let odd = members.iter().find(|member| others.clone().any(|class| member.census.count(class) > 0));
+    let odd = members.iter().find(|member| others.clone().any(|class| member.sketch.count(class) > 0));
     let odd = odd.unwrap_or(&members[0]);
-    let example = others.filter_map(|class| odd.census.first(class)).min_by_key(|example| example.row);
+    let example = others.filter_map(|class| odd.sketch.first(class)).min_by_key(|example| example.row);
     let problem = match example {
         Some(Example { cell, .. }) if usual_count == 0 => {
             format!("{} is not a plain number or timestamp; remove the unit, symbol or zone name", Quoted(cell))
@@ -197,11 +199,11 @@ fn stray(members: &[&Member], usual: Class, plural: &str, usual_count: u64) -> F
         Some(Example { cell, .. }) => format!("{} stands among {plural}; correct or empty the cell", Quoted(cell)),
         None => format!("other files hold {plural} here and this one does not; store one type in all"),
     };
-    Flaw { shard: odd.shard, row: example.map(|example| example.row), problem, readable_as_text: true }
+    Flaw { shard: odd.shard, row: example.map(|example| example.row), problem: problem.into(), readable_as_text: true }
 }
 
 fn ambiguity(member: &Member, kind: Kind, style: Style) -> Option<Flaw> {
-    let clue = |clue| member.census.clue(clue);
+    let clue = |clue| member.sketch.clue(clue);
     let (one, other, either, conflict, doubt, remedy) = match kind {
         Kind::Number if style.decimal.is_none() => (
             clue(Clue::DecimalPoint),
@@ -209,7 +211,7 @@ fn ambiguity(member: &Member, kind: Kind, style: Style) -> Option<Flaw> {
             clue(Clue::CommaOrThousands).or(clue(Clue::PointOrThousands)),
             "use different decimal marks",
             "may have a decimal mark or a thousands separator",
-            "save the numbers with a decimal point, commas between cells and no thousands separators",
+            "save the numbers with a decimal point, commas between cells and no thousands separators".into(),
         ),
         Kind::Date | Kind::Timestamp if style.order.is_none() => (
             clue(Clue::DayFirst),
@@ -217,19 +219,19 @@ fn ambiguity(member: &Member, kind: Kind, style: Style) -> Option<Flaw> {
             clue(Clue::DayOrMonthFirst),
             "put day and month in different orders",
             "may have the day or the month first",
-            "write dates as YYYY-MM-DD, or state the order with strptime() in --derive",
+            message!("write dates as YYYY-MM-DD, or state the order with strptime() in ", option("derive")),
         ),
         _ => return None,
     };
     let (row, problem) = match (one, other, either) {
         (Some(a), Some(b), _) => {
             let (early, late) = if a.row < b.row { (a, b) } else { (b, a) };
-            (late.row, format!("{} and the earlier {} {conflict}; {remedy}", Quoted(&late.cell), Quoted(&early.cell)))
+            (late.row, format!("{} and the earlier {} {conflict}; ", Quoted(&late.cell), Quoted(&early.cell)))
         }
-        (_, _, Some(example)) => (example.row, format!("{} {doubt}; {remedy}", Quoted(&example.cell))),
+        (_, _, Some(example)) => (example.row, format!("{} {doubt}; ", Quoted(&example.cell))),
         _ => return None,
     };
-    Some(Flaw { shard: member.shard, row: Some(row), problem, readable_as_text: true })
+    Some(Flaw { shard: member.shard, row: Some(row), problem: message!(problem, remedy), readable_as_text: true })
 }
 
 /// The clues that some of a group of cells gave.
@@ -237,10 +239,10 @@ fn ambiguity(member: &Member, kind: Kind, style: Style) -> Option<Flaw> {
 struct Clues(u8);
 
 impl Clues {
-    fn of<'a>(censuses: impl IntoIterator<Item = &'a Census>) -> Self {
+    fn of<'a>(sketches: impl IntoIterator<Item = &'a Sketch>) -> Self {
         use Clue::*;
         let all = [DecimalPoint, DecimalComma, CommaOrThousands, DayFirst, MonthFirst];
-        let given = censuses.into_iter().flat_map(|census| all.into_iter().filter(|&clue| census.clue(clue).is_some()));
+        let given = sketches.into_iter().flat_map(|sketch| all.into_iter().filter(|&clue| sketch.clue(clue).is_some()));
         Self(given.fold(0, |bits, clue| bits | 1 << clue as u8))
     }
 
@@ -262,18 +264,18 @@ struct Habit {
 
 impl Habit {
     fn of(shard: &Shard) -> Self {
-        let censuses = shard.columns.iter().map(|column| &column.census);
+        let sketches = shard.columns.iter().map(|column| &column.sketch);
         Self {
-            clues: Clues::of(censuses.filter(|census| census.count(Class::Word) == 0)),
+            clues: Clues::of(sketches.filter(|sketch| sketch.count(Class::Word) == 0)),
             separator: shard.separator(),
         }
     }
 }
 
 /// The decimal mark of each column of a lone file of measurements, where words among numbers mark the failed ones.
-pub(crate) fn decimal_marks(censuses: &[Census], separator: u8) -> Vec<Option<Decimal>> {
-    let habit = Habit { clues: Clues::of(censuses), separator: Some(separator) };
-    censuses.iter().map(|census| Clues::of([census])).map(|here| decimal(here, here, habit)).collect()
+pub(crate) fn decimal_marks(sketches: &[Sketch], separator: u8) -> Vec<Option<Decimal>> {
+    let habit = Habit { clues: Clues::of(sketches), separator: Some(separator) };
+    sketches.iter().map(|sketch| Clues::of([sketch])).map(|here| decimal(here, here, habit)).collect()
 }
 
 /// The column's own cells decide; failing that the file's other columns, and then the same column in other files.

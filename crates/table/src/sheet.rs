@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use paceline_files::{Delimited, Input, Record, lookalikes, looks};
+use paceline_message::Message;
 
 use crate::cell::number::{self, Decimal, Shape};
 use crate::cell::{boolean, is_gap, is_missing, is_total, spell_boolean, total_problem};
-use crate::census::Census;
 use crate::error::Quoted;
 use crate::names::{Names, unknown_column};
 use crate::schema::decimal_marks;
+use crate::sketch::Sketch;
 use crate::{Error, Result};
 
 const DOUBTFUL: &str = "may hold a decimal mark or thousands; save the numbers with a decimal point, commas between \
@@ -40,18 +41,18 @@ impl Sheet {
 
     /// The same for an input that is already open.
     pub fn from_input(input: &Input) -> Result<Self> {
-        let file = Delimited::open(&input.decompressed_within(Self::MOST_BYTES)?)?;
+        let file = Delimited::open(&input.as_text(Self::MOST_BYTES)?)?;
         let named: Vec<usize> = (0..file.names().len()).filter(|&column| !file.names()[column].is_empty()).collect();
         let header: Vec<&str> = named.iter().map(|&column| file.names()[column].as_str()).collect();
         let (mut records, mut record, mut rows) = (file.records(file.body().start)?, Record::default(), Vec::new());
-        let mut censuses = vec![Census::default(); named.len()];
+        let mut sketches = vec![Sketch::default(); named.len()];
         while records.read(&mut record)? {
             // A rule of dashes, or a row of units for columns that have none.
             if named.len() > 1 && record.cells().all(|cell| cell.bytes().all(|byte| byte == b'-')) {
                 continue;
             }
             let cells: Vec<String> = named.iter().map(|&column| record.cell(column).to_owned()).collect();
-            censuses.iter_mut().zip(&cells).for_each(|(census, cell)| census.observe(cell, rows.len() as u64));
+            sketches.iter_mut().zip(&cells).for_each(|(sketch, cell)| sketch.observe(cell, rows.len() as u64));
             rows.push((record.offset(), cells));
         }
         let mut sheet = Self::new(input.path().display(), &header, rows);
@@ -61,7 +62,7 @@ impl Sheet {
                 format!("two columns are named {}; rename one", Quoted(header[twice])),
             ));
         }
-        let marks = decimal_marks(&censuses, file.separator()).into_iter().enumerate();
+        let marks = decimal_marks(&sketches, file.separator()).into_iter().enumerate();
         // A column with both marks keeps its first, and the other's cells are refused.
         sheet.marks = marks.map(|(column, mark)| mark.or_else(|| sheet.shown_mark(column))).collect();
         sheet.file = Some(file.clone());
@@ -131,7 +132,7 @@ impl Sheet {
 
     /// Checks a column of settings, which is read as [`text`](Self::text). A number that could be either of two is an
     /// error, and a likely slip gives a warning.
-    pub fn check_settings(&self, column: usize) -> Result<Option<String>> {
+    pub fn check_settings(&self, column: usize) -> Result<Option<Message>> {
         if let Some(row) = (0..self.rows()).find(|&row| self.is_doubtful(row, column)) {
             return Err(self.fault(row, column, DOUBTFUL));
         }
@@ -140,13 +141,13 @@ impl Sheet {
             filled.partition(|&row| number::shape(&self.rows[row].1[column]).is_some());
         if let Some(&row) = words.first().filter(|_| numbers.len() > words.len()) {
             return Ok(Some(
-                self.fault(row, column, "stands among numbers, so they are choices with no order").to_string(),
+                self.fault(row, column, "stands among numbers, so they are choices with no order").message(),
             ));
         }
         let words: BTreeSet<_> = words.into_iter().map(|row| self.text(row, column)).collect();
         let pair = lookalikes(words.iter().map(AsRef::as_ref));
         Ok(pair.map(|pair| {
-            format!("{}: {} has {pair}; they count as two values", self.label, Quoted(&self.names()[column]))
+            format!("{}: {} has {pair}; they count as two values", self.label, Quoted(&self.names()[column])).into()
         }))
     }
 
@@ -186,12 +187,12 @@ impl Sheet {
     /// An error that names a cell's place and quotes it before `problem`.
     pub fn fault(&self, row: usize, column: usize, problem: &str) -> Error {
         let problem = format!("{} {problem}", Quoted(&self.rows[row].1[column]));
-        Error::Column { place: self.place(row), name: self.names()[column].clone(), problem }
+        Error::Column { place: self.place(row), name: self.names()[column].clone(), problem: problem.into() }
     }
 
     fn place(&self, row: usize) -> String {
         let at = self.rows[row].0;
-        match self.file.as_ref().map_or(at, |file| file.line_at(at).unwrap_or(0)) {
+        match self.file.as_ref().map_or(at, |file| file.input().line_at(at).unwrap_or(0)) {
             0 => self.label.clone(),
             line => format!("{}, line {line}", self.label),
         }

@@ -48,7 +48,7 @@ impl Source {
         }
         let differs = |batch: &RecordBatch| !columns(batch.schema_ref()).eq(columns(&schema));
         if let Some(index) = batches.iter().position(differs) {
-            return Err(Error::Options(format!("Arrow batch {index} does not have the columns of the schema given")));
+            return Err(Error::options(format!("Arrow batch {index} does not have the columns of the schema given")));
         }
         Ok(Self(Contents::Memory(Arc::new(Memory::new(schema, batches)))))
     }
@@ -63,11 +63,11 @@ impl Source {
 
     /// One rank's partitions of a table that is spread over a cluster's memory, each with its position among all.
     pub fn partitions(partitions: Vec<(usize, Self)>) -> Result<Self> {
-        let own = partitions.into_iter().map(|(position, source)| match source.0 {
+        let local = partitions.into_iter().map(|(position, source)| match source.0 {
             Contents::Memory(memory) => Ok((position, memory)),
-            _ => Err(Error::Options(format!("partition {position} is not a table in memory"))),
+            _ => Err(Error::options(format!("partition {position} is not a table in memory"))),
         });
-        Ok(Self(Contents::Partitions(own.collect::<Result<_>>()?)))
+        Ok(Self(Contents::Partitions(local.collect::<Result<_>>()?)))
     }
 
     /// A source with no more than about `bytes` of text, and how many times larger this one is. Opening a table reads all
@@ -99,7 +99,7 @@ impl Source {
             };
             if let Some(first) = arrays.first().filter(|first| first.len() != array.len()) {
                 let (name, found, rows) = (Quoted(&name), array.len(), first.len());
-                return Err(Error::Options(format!("column {name} has {found} values, but the first has {rows}")));
+                return Err(Error::options(format!("column {name} has {found} values, but the first has {rows}")));
             }
             fields.push(Field::new(name, array.data_type().clone(), true));
             arrays.push(array);

@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use paceline_message::Message;
+
 use crate::format::Shard;
 use crate::opening::even_share;
 use crate::schema::{Flaw, Schema};
@@ -11,14 +13,18 @@ use crate::{Error, Opening, Result, Source};
 
 /// A source whose schema and row count are known. Clones share it.
 #[derive(Clone)]
-pub struct Table(Arc<Opened>, Option<f64>);
+pub struct Table {
+    opened: Arc<Opened>,
+    /// The share of its rows that a probe reads, if not all.
+    share: Option<f64>,
+}
 
 struct Opened {
     shards: Vec<Shard>,
     /// This rank's rows of each shard.
-    own: Vec<Range<u64>>,
+    local: Vec<Range<u64>>,
     schema: Schema,
-    warnings: Vec<String>,
+    warnings: Vec<Message>,
 }
 
 /// Consecutive rows of one file: a thread's unit of work.
@@ -50,10 +56,10 @@ impl Table {
         opening.finish(vec![findings])
     }
 
-    pub(crate) fn new(shards: Vec<Shard>, own: Vec<Range<u64>>, mut warnings: Vec<String>) -> Self {
-        warnings.extend(shards.iter().find_map(Shard::warning));
+    pub(crate) fn new(shards: Vec<Shard>, local: Vec<Range<u64>>, mut warnings: Vec<Message>) -> Self {
+        warnings.extend(shards.iter().find_map(Shard::warning).map(Message::from));
         let schema = Schema::over(&shards);
-        Self(Arc::new(Opened { shards, own, schema, warnings }), None)
+        Self { opened: Arc::new(Opened { shards, local, schema, warnings }), share: None }
     }
 
     /// The number of input rows.
@@ -63,13 +69,13 @@ impl Table {
 
     /// Every column, in order of first appearance and as first spelled.
     pub fn column_names(&self) -> &[String] {
-        self.0.schema.names.all()
+        self.opened.schema.names.all()
     }
 
     /// The parts that this rank reads, in order.
-    pub fn own_parts(&self) -> Vec<Part> {
-        let parts = self.cut(&self.0.own);
-        match self.1 {
+    pub fn local_parts(&self) -> Vec<Part> {
+        let parts = self.cut(&self.opened.local);
+        match self.share {
             Some(share) => strips(&parts, share),
             None => parts,
         }
@@ -77,7 +83,7 @@ impl Table {
 
     /// The same table, of whose rows a rank reads only this share, in strips from all over them.
     pub fn thinned(&self, share: f64) -> Self {
-        Self(self.0.clone(), (share < 1.0).then_some(share))
+        Self { opened: self.opened.clone(), share: (share < 1.0).then_some(share) }
     }
 
     /// One of some even shares of a table that one rank has opened alone.
@@ -103,15 +109,15 @@ impl Table {
     }
 
     pub(crate) fn shards(&self) -> &[Shard] {
-        &self.0.shards
+        &self.opened.shards
     }
 
     pub(crate) fn schema(&self) -> &Schema {
-        &self.0.schema
+        &self.opened.schema
     }
 
-    pub(crate) fn warnings(&self) -> &[String] {
-        &self.0.warnings
+    pub(crate) fn warnings(&self) -> &[Message] {
+        &self.opened.warnings
     }
 
     /// The shards that have rows but not this column.
@@ -121,18 +127,22 @@ impl Table {
     }
 
     /// Fails for a column that cannot even be read as text.
-    pub(crate) fn check_readable(&self, column: usize, alternatives: &str) -> Result<()> {
+    pub(crate) fn check_readable(&self, column: usize) -> Result<()> {
         match &self.schema().columns[column].kind {
-            Err(flaw) if !flaw.readable_as_text => Err(self.refusal(column, flaw, alternatives)),
+            Err(flaw) if !flaw.readable_as_text => Err(self.refusal(column, flaw, Message::default())),
             _ => Ok(()),
         }
     }
 
     /// The error for using a column that has no type. `alternatives` continue the flaw's own remedy.
-    pub(crate) fn refusal(&self, column: usize, flaw: &Flaw, alternatives: &str) -> Error {
+    pub(crate) fn refusal(&self, column: usize, flaw: &Flaw, alternatives: Message) -> Error {
         let shard = &self.shards()[flaw.shard];
         let place = flaw.row.map_or_else(|| shard.label.clone(), |row| shard.place(row));
-        Error::Column { place, name: self.column_names()[column].clone(), problem: flaw.problem.clone() + alternatives }
+        Error::Column {
+            place,
+            name: self.column_names()[column].clone(),
+            problem: flaw.problem.clone().and(alternatives),
+        }
     }
 }
 

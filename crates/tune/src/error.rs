@@ -1,3 +1,5 @@
+use paceline_message::Message;
+
 /// The result of a search.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -6,7 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The call or the space is wrong.
     #[error("{0}")]
-    Usage(String),
+    Usage(Message),
     /// A journal is damaged, foreign or of an unknown version.
     #[error("{0}")]
     Format(String),
@@ -24,6 +26,21 @@ pub enum Error {
     Caller(Box<dyn std::error::Error + Send + Sync>),
 }
 
+impl Error {
+    pub(crate) fn usage(problem: impl Into<Message>) -> Self {
+        Self::Usage(problem.into())
+    }
+
+    /// The text, with the options that it names as data.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Usage(message) => message.clone(),
+            Self::Table(error) => error.message(),
+            _ => self.to_string().into(),
+        }
+    }
+}
+
 impl From<paceline_files::Error> for Error {
     fn from(error: paceline_files::Error) -> Self {
         Self::Table(error.into())
@@ -39,7 +56,7 @@ impl From<paceline_learn::Error> for Error {
 impl From<paceline_process::Error> for Error {
     fn from(error: paceline_process::Error) -> Self {
         match error {
-            paceline_process::Error::Empty => Self::Usage(error.to_string()),
+            paceline_process::Error::Empty => Self::Usage(error.to_string().into()),
             paceline_process::Error::Start { .. } => Self::Target(error.to_string()),
             paceline_process::Error::Cancelled => Self::Cancelled(String::new()),
         }

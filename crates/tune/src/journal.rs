@@ -3,12 +3,13 @@
 use std::io::Write;
 use std::path::Path;
 
-use paceline_files::Error as FileError;
+use paceline_files::{Error as FileError, Input, MAX_READ_BYTES};
+use paceline_message::{message, option};
 use paceline_table::Sheet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::claim::Claim;
+use crate::lock::LockedFile;
 use crate::targets::Replay;
 use crate::{Error, Experience, Goal, Parameters, Result, Trial};
 
@@ -44,7 +45,7 @@ pub struct Contents {
 }
 
 /// An open journal. Without a file it keeps nothing.
-pub struct Journal(Option<Claim>);
+pub struct Journal(Option<LockedFile>);
 
 impl Contents {
     /// `None` if the file is absent or empty.
@@ -52,7 +53,7 @@ impl Contents {
         if !path.is_file() {
             return Ok(None);
         }
-        let bytes = paceline_files::read(path)?;
+        let bytes = Input::open_text(path)?.head(MAX_READ_BYTES as usize)?;
         if bytes.is_empty() { Ok(None) } else { Self::parse(&bytes, path).map(Some) }
     }
 
@@ -60,8 +61,7 @@ impl Contents {
         let refuse = |problem: String| Error::Format(format!("{} {problem}", path.display()));
         let mut lines = bytes.split_inclusive(|&byte| byte == b'\n');
         let first = lines.next().unwrap_or_default();
-        let head: Value =
-            serde_json::from_slice(first.strip_prefix("\u{feff}".as_bytes()).unwrap_or(first)).unwrap_or_default();
+        let head: Value = serde_json::from_slice(first).unwrap_or_default();
         if head["format"] != FORMAT {
             return Err(refuse("is not a Paceline journal; name another file".into()));
         } else if head["version"] != JOURNAL_VERSION {
@@ -100,33 +100,32 @@ impl Contents {
 
 impl Journal {
     /// Keeps other searches from the file for as long as it lives.
-    pub fn claim(path: Option<&Path>) -> Result<Self> {
-        path.map(Claim::take).transpose().map(Self)
+    pub fn lock(path: Option<&Path>) -> Result<Self> {
+        path.map(LockedFile::open).transpose().map(Self)
     }
 
     /// Begins the file, or continues it if it is of the same search. Gives the baseline and the entries so far.
     pub fn begin(&mut self, header: Header) -> Result<(Option<Parameters>, Vec<Entry>)> {
-        let Some(claim) = &mut self.0 else { return Ok((header.baseline, Vec::new())) };
-        let Some(Contents { header: old, entries, length }) = Contents::read(&claim.path)? else {
+        let Some(locked) = &mut self.0 else { return Ok((header.baseline, Vec::new())) };
+        let Some(Contents { header: old, entries, length }) = Contents::read(&locked.path)? else {
             let mut line = serde_json::json!({"format": FORMAT, "version": JOURNAL_VERSION});
             if let (Some(line), Value::Object(fields)) = (line.as_object_mut(), serde_json::json!(header)) {
                 line.extend(fields);
             }
-            claim.replace(format!("{line}\n").as_bytes())?;
+            locked.replace(format!("{line}\n").as_bytes())?;
             return Ok((header.baseline, Vec::new()));
         };
-        old.check(&header, &claim.path)?;
+        old.check(&header, &locked.path)?;
         // Rewriting drops a torn last line, and undoes any compression.
-        let mut whole = paceline_files::read(&claim.path)?;
-        whole.truncate(length);
-        claim.replace(&[whole.trim_ascii_end(), b"\n"].concat())?;
+        let whole = Input::open_text(&locked.path)?.head(length)?;
+        locked.replace(&[whole.trim_ascii_end(), b"\n"].concat())?;
         Ok((old.baseline, entries))
     }
 
     /// Returns once the entry is on the disk.
     pub fn write(&mut self, entry: &Entry) -> Result<()> {
-        let Some(Claim { path, file, .. }) = &mut self.0 else { return Ok(()) };
-        let length = file.metadata().ok().filter(|own| own.is_file()).map(|own| own.len());
+        let Some(LockedFile { path, file, .. }) = &mut self.0 else { return Ok(()) };
+        let length = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
         let written = file.write_all(format!("{}\n", serde_json::json!(entry)).as_bytes());
         if let (Err(_), Some(length)) = (&written, length) {
             // A full disk may have taken a part of the line.
@@ -148,9 +147,10 @@ impl Header {
             ("seed", self.seed != new.seed),
         ];
         match differences.into_iter().find(|(_, differs)| *differs) {
-            Some((what, _)) => Err(Error::Usage(format!(
-                "{} is the journal of a search with another {what}; name a new journal, and pass this one to --learn-from",
-                path.display()
+            Some((what, _)) => Err(Error::Usage(message!(
+                path.display().to_string(),
+                " is the journal of a search with another {what}; name a new journal, and pass this one to ",
+                option("learn-from")
             ))),
             None => Ok(()),
         }
@@ -159,15 +159,14 @@ impl Header {
 
 /// Another job's trials, from its journal or from a table that has a column for `goal`'s objective.
 pub fn recall(path: &Path, goal: &Goal) -> Result<Experience> {
-    let (name, input) = (path.display().to_string(), paceline_files::Input::new(path)?.decompressed()?);
-    if !String::from_utf8_lossy(&input.head(4)?).trim_start_matches('\u{feff}').starts_with('{') {
+    let (name, input) = (path.display().to_string(), Input::open_text(path)?);
+    if input.head(1)? != b"{" {
         let goal = Goal::new(&goal.objective, goal.maximize);
         let trials = Replay::trials(&Sheet::from_input(&input)?, &goal)
-            .map_err(|error| Error::Usage(format!("{name}: {error}")))?;
+            .map_err(|error| Error::Usage(message!("{name}: ", error.message())))?;
         return Ok(Experience { name, goal, trials });
     }
-    let Contents { header, entries, .. } =
-        Contents::parse(&input.head(paceline_files::MAX_READ_BYTES as usize)?, path)?;
+    let Contents { header, entries, .. } = Contents::parse(&input.head(MAX_READ_BYTES as usize)?, path)?;
     let trials = entries.into_iter().filter(|entry| !entry.repeat).map(|entry| entry.measured).collect();
     Ok(Experience { name, goal: header.goal, trials })
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
+use paceline_message::{Message, message, option};
 use paceline_runtime::{Cancel, Progress};
 
 use crate::journal::{Entry, Header, Journal, recall};
@@ -54,7 +55,7 @@ pub struct Found {
     /// One for each parameter.
     pub effects: Vec<Effect>,
     /// What the user should know.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Message>,
 }
 
 struct Running<'a> {
@@ -67,7 +68,7 @@ struct Running<'a> {
 impl Search<'_> {
     /// Searches until the budget or the space is used up.
     pub fn run(&self, space: &Space, goal: &Goal, target: &mut dyn Target) -> Result<Found> {
-        let (found, ending) = self.attempt(space, goal, target, &mut Journal::claim(self.journal.as_deref())?);
+        let (found, ending) = self.attempt(space, goal, target, &mut Journal::lock(self.journal.as_deref())?);
         ending.map(|()| found)
     }
 
@@ -118,7 +119,11 @@ impl Search<'_> {
 
     fn fill(&self, space: &Space, target: &mut dyn Target, journal: &mut Journal, found: &mut Found) -> Result<()> {
         if !(1..=MOST_TRIALS).contains(&self.budget) {
-            return Err(Error::Usage(format!("--budget must be from 1 to {MOST_TRIALS}, not {}", self.budget)));
+            return Err(Error::Usage(message!(
+                option("budget"),
+                " must be from 1 to {MOST_TRIALS}, not ",
+                self.budget.to_string()
+            )));
         }
         let goal = &found.goal.clone();
         let mut tuner = Tuner::new(space, goal, self.strategy, self.seed);
@@ -134,10 +139,10 @@ impl Search<'_> {
         let mut best = running.found.leaders().first().map(|leader| leader.value);
         while running.found.trials.len() < self.budget {
             let number = running.found.trials.len() + 1;
-            let next = baseline.clone().filter(|_| number == 1).map_or_else(|| tuner.ask(), |own| Ok(Some(own)))?;
+            let next = baseline.clone().filter(|_| number == 1).map_or_else(|| tuner.ask(), |given| Ok(Some(given)))?;
             let Some(parameters) = next else {
                 running.found.exhausted = true;
-                running.found.warnings.push(format!("the space is exhausted after {} trials", number - 1));
+                running.found.warnings.push(format!("the space is exhausted after {} trials", number - 1).into());
                 break;
             };
             self.report("tuning", number - 1, self.budget, best.map(|best| (goal.objective.as_str(), best)));
@@ -154,9 +159,9 @@ impl Search<'_> {
             |trial: &&Trial| matches!(trial.outcome.status, Status::Failed | Status::Silent | Status::Timeout);
         if let Some(first) = found.trials.iter().find(is_broken) {
             let broken = found.trials.iter().filter(is_broken).count();
-            found
-                .warnings
-                .push(format!("{broken} of {count} trials gave no value; the first because {}", first.outcome.note));
+            found.warnings.push(
+                format!("{broken} of {count} trials gave no value; the first because {}", first.outcome.note).into(),
+            );
         }
         Ok(())
     }
@@ -183,10 +188,11 @@ impl Running<'_> {
         if rounds == 0 || !self.target.is_noisy() || leaders.is_empty() {
             return Ok(());
         }
-        let is_final =
-            |(place, own): &(usize, Contender)| *place < FINALISTS || (own.trial == 1 && self.found.has_baseline);
+        let is_final = |(place, finalist): &(usize, Contender)| {
+            *place < FINALISTS || (finalist.trial == 1 && self.found.has_baseline)
+        };
         let mut contenders: Vec<Contender> =
-            leaders.into_iter().enumerate().filter(is_final).map(|(_, own)| own).collect();
+            leaders.into_iter().enumerate().filter(is_final).map(|(_, finalist)| finalist).collect();
         for round in 0..rounds {
             self.search.report("confirming", round, rounds, None);
             let mut survivors = Vec::new();
@@ -197,7 +203,9 @@ impl Running<'_> {
                 };
                 let Some(value) = again.outcome.valid() else {
                     let (number, status) = (contender.trial, again.outcome.status);
-                    self.found.warnings.push(format!("trial {number} did not hold when it was repeated: {status}"));
+                    self.found
+                        .warnings
+                        .push(format!("trial {number} did not hold when it was repeated: {status}").into());
                     continue;
                 };
                 contender.values.push(value);
@@ -205,7 +213,7 @@ impl Running<'_> {
             }
             contenders = survivors;
             // The same digits again show that there is no noise.
-            if contenders.iter().all(|own| own.values == [own.value]) {
+            if contenders.iter().all(|finalist| finalist.values == [finalist.value]) {
                 break;
             }
         }
@@ -213,10 +221,10 @@ impl Running<'_> {
             self.found.warnings.push("no finalist could be confirmed, so the best trial is given as it was".into());
         }
         let goal = &self.found.goal;
-        contenders.iter_mut().for_each(|own| own.value = median(&own.values).unwrap_or(own.value));
+        contenders.iter_mut().for_each(|finalist| finalist.value = median(&finalist.values).unwrap_or(finalist.value));
         contenders.sort_by(|a, b| goal.cost(a.value).total_cmp(&goal.cost(b.value)));
         if let Some((winner, others)) = contenders.split_first_mut() {
-            others.iter_mut().for_each(|own| own.worse = differ(&own.values, &winner.values));
+            others.iter_mut().for_each(|finalist| finalist.worse = differ(&finalist.values, &winner.values));
         }
         self.found.contenders = contenders;
         Ok(())
@@ -231,28 +239,28 @@ impl Found {
 
     /// The value of the setting that was to be beaten: from its repeats if it has any.
     pub fn baseline(&self) -> Option<f64> {
-        let repeated = self.contenders.iter().find(|own| own.trial == 1).map(|own| own.value);
+        let repeated = self.contenders.iter().find(|finalist| finalist.trial == 1).map(|finalist| finalist.value);
         repeated.or(self.trials.first()?.outcome.value).filter(|_| self.has_baseline)
     }
 
     /// Why there is no winner.
-    pub fn failure(&self) -> Option<String> {
+    pub fn failure(&self) -> Option<Message> {
         let cause = match self.trials.iter().any(|trial| trial.outcome.status == Status::OverLimit) {
-            true => "none was within the limits; loosen them, or raise --budget".to_owned(),
+            true => message!("none was within the limits; loosen them, or raise ", option("budget")),
             false => {
-                format!("the first failed because {}", self.trials.first().map_or("", |trial| &trial.outcome.note))
+                message!("the first failed because ", self.trials.first().map_or("", |trial| &trial.outcome.note))
             }
         };
-        self.best().is_none().then(|| format!("no trial succeeded: {cause}"))
+        self.best().is_none().then(|| message!("no trial succeeded: ", cause))
     }
 
     /// The valid trials from the best. The earliest wins a tie.
     fn leaders(&self) -> Vec<Contender> {
-        let contender = |(trial, own): (usize, &Trial)| {
+        let contender = |(trial, measured): (usize, &Trial)| {
             Some(Contender {
                 trial,
-                parameters: own.parameters.clone(),
-                value: own.outcome.valid()?,
+                parameters: measured.parameters.clone(),
+                value: measured.outcome.valid()?,
                 values: Vec::new(),
                 worse: None,
             })

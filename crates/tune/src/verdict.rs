@@ -54,7 +54,7 @@ pub(crate) fn differ(a: &[f64], b: &[f64]) -> Option<bool> {
     let summary = |values: &[f64]| {
         let count = values.len() as f64;
         let mean = values.iter().sum::<f64>() / count;
-        let variance = values.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / (count - 1.0) / count;
+        let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0) / count;
         (values.len() > 1).then_some((mean, variance, count - 1.0))
     };
     let ((a, a_variance, a_freedom), (b, b_variance, b_freedom)) = (summary(a)?, summary(b)?);
@@ -72,7 +72,7 @@ pub(crate) fn differ(a: &[f64], b: &[f64]) -> Option<bool> {
 /// together, so looking at each alone would credit it with the others' effects.
 pub(crate) fn effects(space: &Space, goal: &Goal, trials: &[Trial]) -> Vec<Effect> {
     let known: Vec<(Setting, &Trial)> =
-        trials.iter().filter_map(|own| Some((space.setting_of(&own.parameters)?, own))).collect();
+        trials.iter().filter_map(|trial| Some((space.setting_of(&trial.parameters)?, trial))).collect();
     let mut residuals = vec![0.0; known.len()];
     let standings: Vec<_> = known.iter().map(|(_, trial)| goal.standing(&trial.outcome)).collect();
     ranked(&standings).into_iter().for_each(|(index, rank)| residuals[index] = rank - 0.5);
@@ -91,15 +91,16 @@ pub(crate) fn effects(space: &Space, goal: &Goal, trials: &[Trial]) -> Vec<Effec
     for _ in 0..30 {
         for (rows, effect) in groups.iter_mut().flatten() {
             // Two imagined trials with no effect keep a single lucky one from looking important.
-            let own = rows.iter().map(|&row| residuals[row] + *effect).sum::<f64>() / (rows.len() + 2) as f64;
-            rows.iter().for_each(|&row| residuals[row] += *effect - own);
-            *effect = own;
+            let updated = rows.iter().map(|&row| residuals[row] + *effect).sum::<f64>() / (rows.len() + 2) as f64;
+            rows.iter().for_each(|&row| residuals[row] += *effect - updated);
+            *effect = updated;
         }
     }
-    let explained =
-        |own: &[(Vec<usize>, f64)]| own.iter().map(|(rows, effect)| rows.len() as f64 * effect * effect).sum::<f64>();
-    let total = groups.iter().map(|own| explained(own)).sum::<f64>().max(1e-12);
-    let effect = |(name, own): (&str, &Vec<(Vec<usize>, f64)>)| {
+    let explained = |by_level: &[(Vec<usize>, f64)]| {
+        by_level.iter().map(|(rows, effect)| rows.len() as f64 * effect * effect).sum::<f64>()
+    };
+    let total = groups.iter().map(|by_level| explained(by_level)).sum::<f64>().max(1e-12);
+    let effect = |(name, by_level): (&str, &Vec<(Vec<usize>, f64)>)| {
         let level = |(rows, _): &(Vec<usize>, f64)| {
             let [from, to] = [rows[0], rows[rows.len() - 1]]
                 .map(|row| known[row].1.parameters.get(name).map_or("inactive".into(), spelled));
@@ -112,7 +113,11 @@ pub(crate) fn effects(space: &Space, goal: &Goal, trials: &[Trial]) -> Vec<Effec
                 median: median(&values),
             }
         };
-        Effect { parameter: name.into(), importance: explained(own) / total, levels: own.iter().map(level).collect() }
+        Effect {
+            parameter: name.into(),
+            importance: explained(by_level) / total,
+            levels: by_level.iter().map(level).collect(),
+        }
     };
     space.names().zip(&groups).map(effect).collect()
 }

@@ -51,9 +51,16 @@ fn a_small_space_is_exhausted_with_no_setting_twice() {
     }
     let space = space(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
     for strategy in STRATEGIES {
-        let tried: Vec<String> = proposals(&space, strategy, 100).iter().map(|own| json!(own).to_string()).collect();
+        let tried: Vec<String> =
+            proposals(&space, strategy, 100).iter().map(|setting| json!(setting).to_string()).collect();
         assert_eq!((tried.len(), BTreeSet::from_iter(tried)), (expected.len(), expected.clone()), "{strategy}");
     }
+}
+
+#[test]
+fn a_list_of_words_and_numbers_is_compared_by_value() {
+    let text = "constraints = [\"n <> 2.0 AND (n IN ('auto', 1) OR fast)\"]\n[parameters]\nn = ['auto', 1, 2, 3]\nfast = [true, false]";
+    assert_eq!(space(text).unwrap().size(), Some(5));
 }
 
 #[test]
@@ -70,15 +77,15 @@ fn a_vast_space_keeps_its_ranges_and_constraints() {
     "#;
     for strategy in STRATEGIES {
         let tried = proposals(&space(text).unwrap(), strategy, 40);
-        assert_eq!(tried.iter().map(|own| json!(own).to_string()).collect::<BTreeSet<_>>().len(), 40);
-        for own in &tried {
-            let [a, b, narrow] = ["a", "b", "narrow"].map(|name| own[name].as_f64().unwrap());
-            assert!(a >= 0.0 && b >= 1e-9 && a + b < 1.0 && (1000.0..=1000.001).contains(&narrow), "{own:?}");
-            assert!((1..=1_000_000_000_000).contains(&own["n"].as_u64().unwrap()));
+        assert_eq!(tried.iter().map(|setting| json!(setting).to_string()).collect::<BTreeSet<_>>().len(), 40);
+        for setting in &tried {
+            let [a, b, narrow] = ["a", "b", "narrow"].map(|name| setting[name].as_f64().unwrap());
+            assert!(a >= 0.0 && b >= 1e-9 && a + b < 1.0 && (1000.0..=1000.001).contains(&narrow), "{setting:?}");
+            assert!((1..=1_000_000_000_000).contains(&setting["n"].as_u64().unwrap()));
         }
     }
     let drawn = proposals(&space(text).unwrap(), Strategy::Random, 400);
-    let small = drawn.iter().filter(|own| own["n"].as_u64() < Some(1_000_000)).count();
+    let small = drawn.iter().filter(|setting| setting["n"].as_u64() < Some(1_000_000)).count();
     assert!((160..240).contains(&small), "{small} of 400 are in the lower half of a logarithmic range");
 }
 
@@ -105,8 +112,8 @@ fn mistakes_are_named() {
         (with("mode = 'c'"), "not a value of `mode`"),
         (with("mode < 2"), "needs numbers"),
         (with("0 < x < 2"), "BETWEEN"),
-        (with("x + 1"), "not true or false"),
-        (with(&format!("{}x{} > 1", "(".repeat(400), ")".repeat(400))), "recursion"),
+        (with("x + 1"), "true or false is needed"),
+        (with(&format!("{}x{} > 1", "(".repeat(400), ")".repeat(400))), "nested too deeply"),
     ] {
         let message = space(&text).unwrap_err().to_string();
         assert!(message.contains(words), "{text}\n{message}");

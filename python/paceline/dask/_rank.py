@@ -41,7 +41,7 @@ class Outcome:
 
     error: Exception | None = None
     model: bytes | None = None
-    summary: dict[str, Any] = field(default_factory=dict)
+    summary: str = ""
     warnings: list[str] = field(default_factory=list)
     checkpoint: bytes | None = None
     trace: bytes | None = None
@@ -131,6 +131,6 @@ def _train(rank: _Rank, local_rank: int, orders: Orders, rows: tuple[Any, Any], 
     resources = (orders.threads or worker.state.nthreads, orders.device, rank.hear)
     trace = rank.folder / "trace" if leads and orders.keeps_trace else None
     place = (rank.rank, rank.ranks, local_rank, rank.deal)
-    model, summary = _native.train(rows, orders.target, settings, (None, None), resources, (trace, place))
+    model, summary = _native.train((*rows, orders.target, settings), (None, None), resources, (trace, place))
     if leads:
         outcome.model, outcome.summary = model.to_bytes(), summary

@@ -15,9 +15,10 @@ from distributed import Client, KilledWorker, wait
 
 from .. import _native
 from .._errors import Error, FileError, UsageError, warn
-from .._model import Model, Summary, load
+from .._model import Model, load
 from .._options import Options
 from .._progress import Watch
+from .._summary import Summary
 from .._train import settings_for
 from . import _rank
 from ._mesh import Stopped
@@ -73,7 +74,7 @@ def train(
         warn(warning)
     if trace is not None and outcome.trace is not None:
         _native.replace(trace, outcome.trace)
-    return Model._of(_native.Model.from_bytes(outcome.model or b""), Summary(**outcome.summary))
+    return Model._of(_native.Model.from_bytes(outcome.model or b""), Summary._from_json(outcome.summary))
 
 
 class _Job:

@@ -40,26 +40,26 @@ pub struct Clique {
 impl Clique {
     /// Each table's scope is `variable` and then some of `separator`, in order.
     pub fn new(variable: u32, separator: &[u32], tables: &[Table], states: &[u32]) -> Self {
-        let count = |own: &u32| states[*own as usize] as usize;
+        let count = |axis: &u32| states[*axis as usize] as usize;
         let (mut split, mut tile) = (separator.len(), 1);
         while split > 0 && (tile == 1 || tile * count(&separator[split - 1]) <= TILE) {
             (split, tile) = (split - 1, tile * count(&separator[split - 1]));
         }
         let outer = || [&variable].into_iter().chain(&separator[..split]);
         let access = |table: &Table| {
-            let stride = |own: &u32| {
+            let stride = |axis: &u32| {
                 table
                     .scope
                     .iter()
-                    .position(|other| other == own)
+                    .position(|other| other == axis)
                     .map_or(0, |at| table.scope[at + 1..].iter().map(count).product())
             };
             let inner = &separator[split..];
-            let within = match inner.iter().filter(|own| table.scope.contains(own)).count() {
+            let within = match inner.iter().filter(|axis| table.scope.contains(axis)).count() {
                 0 => Within::Constant,
                 shared if shared == inner.len() => Within::Consecutive,
-                _ => Within::Scattered(inner.iter().fold(vec![0], |offsets, own| {
-                    let (states, stride) = (count(own) as u32, stride(own) as u32);
+                _ => Within::Scattered(inner.iter().fold(vec![0], |offsets, axis| {
+                    let (states, stride) = (count(axis) as u32, stride(axis) as u32);
                     offsets.iter().flat_map(|offset| (0..states).map(move |state| offset + state * stride)).collect()
                 })),
             };
@@ -146,7 +146,7 @@ impl Clique {
         let size = outside.len() * self.outer[0];
         let room = |table: &Table| vec![0.0; if table.logs.len() == size { 0 } else { table.logs.len() }];
         let mut totals: Vec<Vec<f64>> = tables[children..].iter().map(room).collect();
-        let less = |log: f64, own: f64| if own > f64::NEG_INFINITY { log - own } else { own };
+        let less = |log: f64, term: f64| if term > f64::NEG_INFINITY { log - term } else { term };
         vectorised(
             #[inline(always)]
             || {
@@ -169,22 +169,22 @@ impl Clique {
                                 _ if total.is_empty() => tables[child].logs[start..]
                                     .iter_mut()
                                     .zip(&row)
-                                    .for_each(|(own, &log)| *own = less(log, *own)),
+                                    .for_each(|(term, &log)| *term = less(log, *term)),
                                 Within::Constant => total[start] += sum,
                                 Within::Consecutive => {
-                                    total[start..].iter_mut().zip(&weights).for_each(|(total, own)| *total += own)
+                                    total[start..].iter_mut().zip(&weights).for_each(|(total, term)| *total += term)
                                 }
                                 Within::Scattered(offsets) => offsets
                                     .iter()
                                     .zip(&weights)
-                                    .for_each(|(&at, own)| total[start + at as usize] += own),
+                                    .for_each(|(&at, term)| total[start + at as usize] += term),
                             }
                         }
                     }
                 }
                 for (table, total) in tables[children..].iter_mut().zip(&totals) {
-                    for (own, &total) in table.logs.iter_mut().zip(total) {
-                        *own = less(log_of(total), *own);
+                    for (term, &total) in table.logs.iter_mut().zip(total) {
+                        *term = less(log_of(total), *term);
                     }
                 }
             },

@@ -48,14 +48,17 @@ impl<'a> Plan<'a> {
         let states: Vec<u32> = (0..graph.variables()).map(|variable| graph.states(variable) as u32).collect();
         let free: Vec<u32> = (0..graph.variables() as u32).filter(is_free).collect();
         let scopes: Vec<Vec<u32>> =
-            (0..graph.factors()).map(|own| graph.scope(own).iter().copied().filter(is_free).collect()).collect();
+            (0..graph.factors()).map(|factor| graph.scope(factor).iter().copied().filter(is_free).collect()).collect();
         let bounds = Bounds { work, entries: bytes as f64 / 8.0 };
         let Some(mut order) = order::find(&states, &free, scopes.iter().map(Vec::as_slice), bounds) else {
             return Ok(None);
         };
         let mut turns = vec![0; graph.variables()];
         order.variables.iter().zip(0..).for_each(|(&variable, turn)| turns[variable as usize] = turn);
-        order.separators.iter_mut().for_each(|own| own.sort_unstable_by_key(|&variable| turns[variable as usize]));
+        order
+            .separators
+            .iter_mut()
+            .for_each(|separator| separator.sort_unstable_by_key(|&variable| turns[variable as usize]));
         Ok(Some(Self { graph, task: problem.task, log_priors, fixed, states, turns, order }))
     }
 
@@ -74,7 +77,7 @@ impl<'a> Plan<'a> {
         let Order { variables, separators, .. } = &self.order;
         let (mut buckets, mut log_value) =
             worker.superstep("layout", Cost::of(self.graph.tables.len() as u64, 20, 16), || self.buckets())?;
-        let own_tables: Vec<usize> = buckets.iter().map(Vec::len).collect();
+        let factor_counts: Vec<usize> = buckets.iter().map(Vec::len).collect();
         // Where each turn's table went, and what was taken out of it.
         let mut sent = Vec::with_capacity(variables.len());
         self.each_turn("eliminate", 0..variables.len(), worker, |turn| {
@@ -116,9 +119,9 @@ impl<'a> Plan<'a> {
                 outside.iter_mut().for_each(|log| *log -= most);
                 let marginal = &mut marginals[self.graph.state_range(variables[turn] as usize)];
                 let clique = Clique::new(variables[turn], &separators[turn], &buckets[turn], &self.states);
-                clique.distribute(&mut buckets[turn], own_tables[turn], &outside, marginal);
+                clique.distribute(&mut buckets[turn], factor_counts[turn], &outside, marginal);
                 let sum: f64 = marginal.iter().sum();
-                marginal.iter_mut().for_each(|own| *own /= sum);
+                marginal.iter_mut().for_each(|entry| *entry /= sum);
                 Ok(())
             })?;
             solution.marginals = marginals;
@@ -140,7 +143,7 @@ impl<'a> Plan<'a> {
                 while let Some(turn) = turns.next_if(|_| entries < BATCH) {
                     visit(turn)?;
                     let clique = self.order.separators[turn].iter().chain([&self.order.variables[turn]]);
-                    entries += clique.map(|&own| f64::from(self.states[own as usize])).product::<f64>();
+                    entries += clique.map(|&member| f64::from(self.states[member as usize])).product::<f64>();
                 }
                 worker.charge(cost_of(entries));
                 Ok(entries)
@@ -182,7 +185,7 @@ impl<'a> Plan<'a> {
             let logs: Vec<f64> = offsets.into_iter().map(|offset| log_of(graph.table(factor)[offset])).collect();
             match free.first() {
                 Some(&(turn, ..)) => {
-                    buckets[turn as usize].push(Table { scope: free.iter().map(|own| own.1).collect(), logs })
+                    buckets[turn as usize].push(Table { scope: free.iter().map(|pair| pair.1).collect(), logs })
                 }
                 None if logs[0].is_finite() => constant += logs[0],
                 None => return Err(Error::Impossible(graph.scope(factor).last().copied())),
@@ -197,9 +200,9 @@ impl<'a> Plan<'a> {
         for (&variable, tables) in self.order.variables.iter().zip(buckets).rev() {
             let mut logs = vec![0.0; self.states[variable as usize] as usize];
             for table in tables {
-                let rest = table.scope[1..]
-                    .iter()
-                    .fold(0, |at, &own| at * self.states[own as usize] as usize + assignment[own as usize] as usize);
+                let rest = table.scope[1..].iter().fold(0, |at, &member| {
+                    at * self.states[member as usize] as usize + assignment[member as usize] as usize
+                });
                 let stride = table.logs.len() / logs.len();
                 logs.iter_mut().enumerate().for_each(|(state, log)| *log += table.logs[state * stride + rest]);
             }

@@ -81,7 +81,8 @@ impl Remaining<'_> {
             if size > bounds.entries {
                 return (u64::MAX, 0);
             }
-            let weight = |own: u32| if attempt.is_multiple_of(2) { u64::from(graph.states[own as usize]) } else { 1 };
+            let weight =
+                |member: u32| if attempt.is_multiple_of(2) { u64::from(graph.states[member as usize]) } else { 1 };
             graph.fill(variable, |a, b| fill += weight(a) * weight(b));
             *effort += 30.0 + graph.neighbours[variable as usize].len().pow(2) as f64;
             match attempt {
@@ -95,7 +96,7 @@ impl Remaining<'_> {
             free.iter().map(|&variable| Reverse((costs[variable as usize], variable))).collect();
         let (mut order, mut touched) = (Order::default(), Vec::new());
         while let Some(Reverse((noted, variable))) = heap.pop() {
-            if costs[variable as usize].take_if(|own| Some(*own) == noted).is_none() {
+            if costs[variable as usize].take_if(|cost| Some(*cost) == noted).is_none() {
                 continue;
             }
             self.eliminate(variable, &mut order, bounds, &mut touched)?;
@@ -145,9 +146,9 @@ pub fn find<'a>(
 ) -> Option<Order> {
     let mut graph = Remaining { states, neighbours: vec![HashSet::default(); states.len()] };
     for scope in scopes {
-        scope
-            .iter()
-            .for_each(|&own| graph.neighbours[own as usize].extend(scope.iter().filter(|&&other| other != own)));
+        scope.iter().for_each(|&member| {
+            graph.neighbours[member as usize].extend(scope.iter().filter(|&&other| other != member))
+        });
     }
     let (mut best, mut effort) = (None::<Order>, 0.0);
     for attempt in 0..200 {

@@ -80,7 +80,7 @@ impl<'a> Residual<'a> {
         let moves = cavity
             .iter()
             .zip(old.iter().zip(new))
-            .map(|(own, (old, new))| (own * old * before - own * new * after).abs());
+            .map(|(other, (old, new))| (other * old * before - other * new * after).abs());
         self.residuals.set(link, moves.fold(distance(old, new), f64::max) as f32);
     }
 

@@ -90,9 +90,9 @@ impl<'a> Wiring<'a> {
         let (mut starts, mut places) = (vec![0], vec![0; graph.scopes.len()]);
         let (mut log_priors, mut log_scale) = (graph.log_priors_given(evidence), graph.log_scale);
         for variable in 0..graph.variables() {
-            let (start, states, own) = (starts[variable], graph.states(variable), links.of(variable));
-            own.iter().enumerate().for_each(|(index, &link)| places[link as usize] = start + index * states);
-            starts.push(start + own.len() * states);
+            let (start, states, joined) = (starts[variable], graph.states(variable), links.of(variable));
+            joined.iter().enumerate().for_each(|(index, &link)| places[link as usize] = start + index * states);
+            starts.push(start + joined.len() * states);
             let logs = &mut log_priors[graph.state_range(variable)];
             let most = greatest(logs);
             if most == f64::NEG_INFINITY {
@@ -217,11 +217,11 @@ impl<'a> Wiring<'a> {
         }
         let without = |message: Option<&[f64]>, out: &mut [f64]| {
             for (state, out) in out.iter_mut().enumerate() {
-                let own = message.map_or(1.0, |message| message[state]);
-                let (is_possible, own) = (zeros[state] == u32::from(own == 0.0), if own > 0.0 { own } else { 1.0 });
+                let term = message.map_or(1.0, |message| message[state]);
+                let (is_possible, term) = (zeros[state] == u32::from(term == 0.0), if term > 0.0 { term } else { 1.0 });
                 *out = match (is_possible, needs_logs) {
-                    (true, false) => products[state] / own,
-                    (true, true) => products[state] - log_of(own),
+                    (true, false) => products[state] / term,
+                    (true, true) => products[state] - log_of(term),
                     (false, false) => 0.0,
                     (false, true) => f64::NEG_INFINITY,
                 };
@@ -255,7 +255,7 @@ impl State {
         for link in 0..wiring.graph.scopes.len() {
             let message = &mut state.messages[wiring.place(link)];
             // What the old evidence ruled out, the new may allow.
-            message.iter_mut().zip(&mut given).for_each(|(own, &old)| *own = f64::from(old).max(1e-9));
+            message.iter_mut().zip(&mut given).for_each(|(entry, &old)| *entry = f64::from(old).max(1e-9));
             normalise(message);
         }
         state.absorb_all(wiring)?;

@@ -78,7 +78,7 @@ impl Kernel for Sweep<'_> {
         let due: Vec<u32> = self.stages.of(stage).iter().copied().filter(is_due).collect();
         let updates: usize = due.iter().map(|&variable| wiring.links.range(variable as usize).len()).sum();
         let [messages, cavities, beliefs] =
-            [&mut state.messages, &mut state.cavities, &mut state.beliefs].map(|own| Disjoint::new(own));
+            [&mut state.messages, &mut state.cavities, &mut state.beliefs].map(|values| Disjoint::new(values));
         let receive = |variable: usize, scratch: &mut Scratch| {
             wiring.links.of(variable).iter().fold(0.0, |most: f64, &link| {
                 // SAFETY: these are the cavities of neighbours. By node, those are in other stages; by edge, no cavity is
@@ -95,15 +95,15 @@ impl Kernel for Sweep<'_> {
         let absorb = |variable: usize, scratch: &mut Scratch| {
             let (places, states) = (wiring.places(variable), wiring.graph.state_range(variable));
             // SAFETY: these are the variable's own, and no neighbour is receiving.
-            let (own, outputs) =
+            let (received, outputs) =
                 unsafe { (messages.read(places.clone()), (cavities.write(places), beliefs.write(states))) };
-            wiring.absorb(variable, own, outputs, scratch).unwrap_or(f64::INFINITY)
+            wiring.absorb(variable, received, outputs, scratch).unwrap_or(f64::INFINITY)
         };
         let mut changes = vec![0.0f64; due.len()];
         let mut each = |work: &(dyn Fn(usize, &mut Scratch) -> f64 + Sync)| {
             let tasks = changes.par_iter_mut().zip(&due).with_min_len(grain(20 * updates).max(16));
-            tasks.for_each_init(Scratch::default, |scratch, (change, &own)| {
-                *change = change.max(work(own as usize, scratch))
+            tasks.for_each_init(Scratch::default, |scratch, (change, &member)| {
+                *change = change.max(work(member as usize, scratch))
             });
         };
         if self.rules.schedule.is_by_node() {
@@ -147,9 +147,9 @@ impl Kernel for Sweep<'_> {
             for &link in &border.received {
                 let cavity: &mut [u8] =
                     bytemuck::cast_slice_mut(&mut self.state.cavities[self.wiring.place(link as usize)]);
-                let (own, after) = rest.split_at(1 + cavity.len());
-                cavity.copy_from_slice(&own[1..]);
-                if let Some(queue) = self.queue.as_ref().filter(|_| own[0] != 0) {
+                let (record, after) = rest.split_at(1 + cavity.len());
+                cavity.copy_from_slice(&record[1..]);
+                if let Some(queue) = self.queue.as_ref().filter(|_| record[0] != 0) {
                     self.wiring.siblings(link as usize).for_each(|other| queue.push(self.wiring.graph.scopes[other]));
                 }
                 rest = after;

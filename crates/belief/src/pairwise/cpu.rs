@@ -85,8 +85,8 @@ impl Kernel for CpuKernel<'_> {
         let send = |slots: Range<usize>, cavities: &[f32], changes: &mut Vec<f32>, scratch: &mut Scratch| {
             // SAFETY: the slots of two tasks do not overlap. By node, their readers are in other stages; by edge, all
             // reading is over.
-            let (own, changes) = (unsafe { messages.write(numbers(&slots)) }, room(changes, slots.len()));
-            let most = send::send(layout, slots.start, cavities, (own, changes), step, scratch);
+            let (outgoing, changes) = (unsafe { messages.write(numbers(&slots)) }, room(changes, slots.len()));
+            let most = send::send(layout, slots.start, cavities, (outgoing, changes), step, scratch);
             if let Some(queue) = queue.filter(|_| most > tolerance) {
                 for (slot, _) in slots.clone().zip(changes).filter(|(_, change)| **change > tolerance) {
                     queue.push(layout.receivers[slot]);
@@ -100,14 +100,14 @@ impl Kernel for CpuKernel<'_> {
         };
         let blocks = self.blocks[stage].par_iter().with_min_len(TASK);
         let tally = if self.rules.schedule.is_by_node() {
-            let each_block = |(own, runs): &mut (Room, Vec<_>), block| {
+            let each_block = |(buffers, runs): &mut (Room, Vec<_>), block| {
                 due(block, runs);
                 runs.drain(..).fold(Tally::default(), |tally, nodes: Range<usize>| {
                     let slots = layout.slots_of(nodes.clone());
-                    let cavities = room(&mut own.cavities, numbers(&slots).len());
+                    let cavities = room(&mut buffers.cavities, numbers(&slots).len());
                     // SAFETY: messages to these nodes come from other stages.
-                    unsafe { gather::gather(layout, nodes, messages, cavities, &mut own.scratch) };
-                    tally.and(send(slots, cavities, &mut own.changes, &mut own.scratch))
+                    unsafe { gather::gather(layout, nodes, messages, cavities, &mut buffers.scratch) };
+                    tally.and(send(slots, cavities, &mut buffers.changes, &mut buffers.scratch))
                 })
             };
             blocks.map_init(Default::default, each_block).reduce(Tally::default, Tally::and)
@@ -134,11 +134,11 @@ impl Kernel for CpuKernel<'_> {
                 }
             };
             let edges: Vec<Vec<Range<usize>>> = blocks.map_init(Scratch::default, gather).flatten_iter().collect();
-            let each_piece = |own: &mut Room, runs: Vec<Range<usize>>| {
+            let each_piece = |buffers: &mut Room, runs: Vec<Range<usize>>| {
                 runs.into_iter().fold(Tally::default(), |tally, slots| {
                     // SAFETY: no cavity is written in this half.
                     let cavities = unsafe { cavities.read(numbers(&slots)) };
-                    tally.and(send(slots, cavities, &mut own.changes, &mut own.scratch))
+                    tally.and(send(slots, cavities, &mut buffers.changes, &mut buffers.scratch))
                 })
             };
             edges

@@ -59,9 +59,9 @@ pub fn to_cavities(layout: &Layout, nodes: Range<usize>, inbox: &mut [f32], scra
 /// A loop of its own has no branch to mispredict, so many cache misses are in flight at once.
 #[inline(always)]
 unsafe fn fetch(width: usize, reverse: &[u32], messages: Disjoint<f32>, inbox: &mut [f32]) {
-    for (own, &from) in inbox.chunks_exact_mut(width).zip(reverse) {
+    for (message, &from) in inbox.chunks_exact_mut(width).zip(reverse) {
         // SAFETY: as for `gather`.
-        own.copy_from_slice(unsafe { messages.read(from as usize * width..(from as usize + 1) * width) });
+        message.copy_from_slice(unsafe { messages.read(from as usize * width..(from as usize + 1) * width) });
     }
 }
 
@@ -70,25 +70,25 @@ fn divide_ratios(layout: &Layout, nodes: Range<usize>, inbox: &mut [f32], scratc
     let product = |start: f64, ratios: &[f32]| ratios.iter().fold(start, |product, &ratio| product * f64::from(ratio));
     let (spread, mut at) = (room(&mut scratch.spread, inbox.len() + 8), 0);
     for (ends, &prior) in layout.starts[nodes.start..=nodes.end].windows(2).zip(&layout.priors[nodes]) {
-        let own = &inbox[at..at + (ends[1] - ends[0]) as usize];
-        let belief = match own.len() {
-            2 => product(prior, &own[..2]),
-            3 => product(prior, &own[..3]),
-            4 => product(prior, &own[..4]),
-            ..=PLAIN_DEGREE => product(prior, own),
+        let received = &inbox[at..at + (ends[1] - ends[0]) as usize];
+        let belief = match received.len() {
+            2 => product(prior, &received[..2]),
+            3 => product(prior, &received[..3]),
+            4 => product(prior, &received[..4]),
+            ..=PLAIN_DEGREE => product(prior, received),
             _ if prior == 0.0 || prior == f64::INFINITY => prior,
-            _ => exp(own.chunks(PLAIN_DEGREE).fold(ln(prior), |sum, part| sum + ln(product(1.0, part)))),
+            _ => exp(received.chunks(PLAIN_DEGREE).fold(ln(prior), |sum, part| sum + ln(product(1.0, part)))),
         };
         let belief = within(belief, BELIEF_FLOOR, 1.0 / BELIEF_FLOOR) as f32;
         // One store serves most nodes. What it writes too far, the next node overwrites.
         spread[at..at + 8].copy_from_slice(&[belief; 8]);
-        if own.len() > 8 {
-            spread[at..at + own.len()].fill(belief);
+        if received.len() > 8 {
+            spread[at..at + received.len()].fill(belief);
         }
-        at += own.len();
+        at += received.len();
     }
-    for (own, belief) in inbox.iter_mut().zip(&*spread) {
-        *own = within(belief / *own, CAVITY_FLOOR, 1.0 / CAVITY_FLOOR);
+    for (message, belief) in inbox.iter_mut().zip(&*spread) {
+        *message = within(belief / *message, CAVITY_FLOOR, 1.0 / CAVITY_FLOOR);
     }
 }
 
@@ -103,16 +103,16 @@ fn divide<const L: usize>(
     let (width, mut rest) = (L * parts, inbox.as_chunks_mut::<L>().0);
     let (products, logs) = (room(&mut scratch.products, width), room(&mut scratch.logs, width));
     for node in nodes {
-        let (own, after) = rest.split_at_mut(layout.slots_of(node..node + 1).len() * parts);
+        let (received, after) = rest.split_at_mut(layout.slots_of(node..node + 1).len() * parts);
         let prior = &layout.priors[node * width..][..width];
-        if own.len() <= PLAIN_DEGREE * parts {
+        if received.len() <= PLAIN_DEGREE * parts {
             products.copy_from_slice(prior);
-            multiply(products, own, parts);
+            multiply(products, received, parts);
         } else {
             for (log, &weight) in logs.iter_mut().zip(prior) {
                 *log = log_of(weight);
             }
-            for some in own.chunks(PLAIN_DEGREE * parts) {
+            for some in received.chunks(PLAIN_DEGREE * parts) {
                 products.fill(1.0);
                 multiply(products, some, parts);
                 for (log, &product) in logs.iter_mut().zip(&*products) {
@@ -135,8 +135,8 @@ fn divide<const L: usize>(
             for lane in 0..L {
                 belief[lane] = larger(products[lane] * scale, BELIEF_FLOOR) as f32;
             }
-            for message in own.chunks_exact_mut(parts) {
-                message[part] = each(belief, message[part], |belief, own| belief / larger(own, CAVITY_FLOOR));
+            for message in received.chunks_exact_mut(parts) {
+                message[part] = each(belief, message[part], |belief, entry| belief / larger(entry, CAVITY_FLOOR));
             }
         }
         rest = after;
@@ -146,12 +146,12 @@ fn divide<const L: usize>(
 #[inline(always)]
 fn multiply<const L: usize>(products: &mut [f64], messages: &[[f32; L]], parts: usize) {
     for (part, products) in products.as_chunks_mut::<L>().0.iter_mut().enumerate() {
-        let mut own = *products;
+        let mut running = *products;
         for message in messages.chunks_exact(parts) {
             for lane in 0..L {
-                own[lane] *= f64::from(message[part][lane]);
+                running[lane] *= f64::from(message[part][lane]);
             }
         }
-        *products = own;
+        *products = running;
     }
 }

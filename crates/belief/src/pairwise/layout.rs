@@ -80,12 +80,12 @@ impl Layout {
         let mut reverse = vec![0; layout.slots()];
         let mut receivers = vec![u32::MAX; if schedule.has_queue() { layout.slots() } else { 0 }];
         layout.messages = layout.for_each_edge(graph, |_, ends, messages| {
-            for (own, other) in [(0, 1), (1, 0)] {
-                let Some(position) = layout.position(ends[own]) else { continue };
-                reverse[messages[own] as usize] = messages[other];
+            for (side, other) in [(0, 1), (1, 0)] {
+                let Some(position) = layout.position(ends[side]) else { continue };
+                reverse[messages[side] as usize] = messages[other];
                 if layout.position(ends[other]).is_none() {
                     let rank = partition.owner(ends[other]);
-                    borders[colours[ends[own] as usize] as usize][rank].sent.push(messages[own]);
+                    borders[colours[ends[side] as usize] as usize][rank].sent.push(messages[side]);
                     borders[colours[ends[other] as usize] as usize][rank].received.push(messages[other]);
                     receivers.extend(schedule.has_queue().then_some(position));
                 } else if schedule.has_queue() {

@@ -57,8 +57,8 @@ pub(crate) fn solve(
         let mut solution = Solution { schedule: Some(rules.schedule), course, messages: kept, ..Solution::default() };
         let (beliefs, log_z) = readout::beliefs(&layout, &messages, worker)?;
         if problem.task == Task::Map {
-            let own = readout::decode(&layout, &messages, &beliefs);
-            solution.assignment = readout::on_first_rank(layout.in_graph_order(own, 1), worker)?;
+            let local = readout::decode(&layout, &messages, &beliefs);
+            solution.assignment = readout::on_first_rank(layout.in_graph_order(local, 1), worker)?;
             return Ok(solution);
         }
         drop(messages);

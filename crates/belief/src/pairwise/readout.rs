@@ -56,8 +56,8 @@ fn specialised<T>(layout: &Layout, work: impl FnOnce((usize, usize)) -> T) -> T 
 #[inline(always)]
 fn fetched(from: &[f32], indices: &[u32], width: usize) -> Vec<f32> {
     let mut all = vec![0.0; indices.len() * width];
-    for (own, &index) in all.chunks_exact_mut(width).zip(indices) {
-        own.copy_from_slice(&from[index as usize * width..][..width]);
+    for (row, &index) in all.chunks_exact_mut(width).zip(indices) {
+        row.copy_from_slice(&from[index as usize * width..][..width]);
     }
     all
 }
@@ -117,20 +117,20 @@ fn nodes(
     }
     let mut rest = &inbox[..];
     for (node, belief) in nodes.zip(beliefs.chunks_exact_mut(states)) {
-        let own =
+        let received =
             rest.split_off(..layout.slots_of(node..node + 1).len() * width).unwrap_or_default().chunks_exact(width);
         match &layout.priors[node * width..][..width] {
             &[ratio] => belief.copy_from_slice(&if ratio > 1.0 { [1.0 / ratio, 1.0] } else { [1.0, ratio] }),
             prior => belief.copy_from_slice(&prior[..states]),
         }
-        if own.len() <= PLAIN_DEGREE {
-            for message in own {
+        if received.len() <= PLAIN_DEGREE {
+            for message in received {
                 (0..states).for_each(|state| belief[state] *= weight(message, state));
             }
         } else {
             for (state, belief) in belief.iter_mut().enumerate() {
                 let mut sum = LogSum(log_of(*belief), 1.0);
-                own.clone().for_each(|message| sum.add(weight(message, state)));
+                received.clone().for_each(|message| sum.add(weight(message, state)));
                 *belief = sum.value();
             }
             let most = greatest(belief);
@@ -138,7 +138,7 @@ fn nodes(
             total += most;
         }
         let sum: f64 = belief.iter().sum();
-        belief.iter_mut().for_each(|own| *own /= sum);
+        belief.iter_mut().for_each(|entry| *entry /= sum);
         if (1e-100..1e100).contains(&sum) { of_nodes.add(sum) } else { total += ln(sum) }
     }
     total + of_nodes.value() - of_slots.value()
@@ -153,15 +153,15 @@ fn edges(layout: &Layout, (states, width): (usize, usize), first: usize, reverse
         count += usize::from(back as usize > slot);
     }
     let (theirs, mut products) = (fetched(cavities, &backs[..count], width), vec![0.0; states]);
-    let (mut whole, mut halves, own_slots) = (LogSum(0.0, 1.0), LogSum(0.0, 1.0), layout.slots());
+    let (mut whole, mut halves, local_slots) = (LogSum(0.0, 1.0), LogSum(0.0, 1.0), layout.slots());
     for ((&slot, back), other) in slots.iter().zip(backs).zip(theirs.chunks_exact(width)) {
-        let (own, products) = (&cavities[slot * width..][..width], &mut products[..states]);
+        let (cavity, products) = (&cavities[slot * width..][..width], &mut products[..states]);
         products.fill(0.0);
         for (state, row) in layout.matrix(slot).chunks_exact(width.max(2)).enumerate() {
-            products.iter_mut().zip(row).for_each(|(sum, &entry)| *sum += weight(own, state) * f64::from(entry));
+            products.iter_mut().zip(row).for_each(|(sum, &entry)| *sum += weight(cavity, state) * f64::from(entry));
         }
         let normaliser = (0..states).map(|state| products[state] * weight(other, state)).sum();
-        if (back as usize) < own_slots { whole.add(normaliser) } else { halves.add(normaliser) }
+        if (back as usize) < local_slots { whole.add(normaliser) } else { halves.add(normaliser) }
     }
     whole.value() + 0.5 * halves.value()
 }
@@ -173,7 +173,7 @@ pub fn decode(layout: &Layout, messages: &[f32], beliefs: &[f64]) -> Vec<u32> {
     let (states, width) = (layout.states, layout.width);
     let alone = |belief: &[f64]| {
         let best = likeliest(belief);
-        if belief.iter().filter(|&&own| own > belief[best] * (1.0 - 1e-5)).count() > 1 { FREE } else { best as u32 }
+        if belief.iter().filter(|&&entry| entry > belief[best] * (1.0 - 1e-5)).count() > 1 { FREE } else { best as u32 }
     };
     let mut assignment: Vec<u32> = beliefs.chunks_exact(states).map(alone).collect();
     let mut is_seen: Vec<bool> = assignment.iter().map(|&state| state != FREE).collect();
@@ -204,11 +204,11 @@ pub fn decode(layout: &Layout, messages: &[f32], beliefs: &[f64]) -> Vec<u32> {
 }
 
 /// Every rank's values in order on the first rank, and none on the others.
-pub fn on_first_rank<T: Pod>(own: Vec<T>, worker: &Worker) -> Result<Vec<T>> {
+pub fn on_first_rank<T: Pod>(local: Vec<T>, worker: &Worker) -> Result<Vec<T>> {
     if worker.ranks() == 1 {
-        return Ok(own);
+        return Ok(local);
     }
     let mut parcels = vec![Vec::new(); worker.ranks()];
-    parcels[0] = own;
+    parcels[0] = local;
     Ok(worker.all_to_all(parcels)?.concat())
 }

@@ -51,8 +51,8 @@ fn send_by(
     let matrices = layout.matrices.as_chunks::<4>().0;
     match layout.width {
         1 if layout.stride > 0 => {
-            let own = &matrices[first..first + cavities.len()];
-            send_ratios(|index| own[index], cavities, outputs, damping, join);
+            let edge_matrices = &matrices[first..first + cavities.len()];
+            send_ratios(|index| edge_matrices[index], cavities, outputs, damping, join);
         }
         1 if layout.flips.is_empty() => {
             let shared = matrices[0];

@@ -41,9 +41,9 @@ impl<'a> Parser<'a> {
     }
 
     fn next(&mut self) -> Parsed<Token<'a>> {
-        let is_space = |own: char| own.is_whitespace() || own == ',' || own == '|';
+        let is_space = |letter: char| letter.is_whitespace() || letter == ',' || letter == '|';
         loop {
-            self.take(self.rest.find(|own| !is_space(own)).unwrap_or(self.rest.len()));
+            self.take(self.rest.find(|letter| !is_space(letter)).unwrap_or(self.rest.len()));
             if self.rest.starts_with("//") {
                 self.take(self.rest.find(['\n', '\r']).unwrap_or(self.rest.len()));
             } else if let Some(comment) = self.rest.strip_prefix("/*") {
@@ -61,9 +61,11 @@ impl<'a> Parser<'a> {
                 self.take(1);
                 Token::Mark(mark)
             }
-            Some(_) => Token::Word(
-                self.take(self.rest.find(|own| is_space(own) || MARKS.contains(own)).unwrap_or(self.rest.len())),
-            ),
+            Some(_) => {
+                Token::Word(self.take(
+                    self.rest.find(|letter| is_space(letter) || MARKS.contains(letter)).unwrap_or(self.rest.len()),
+                ))
+            }
         })
     }
 
@@ -92,9 +94,9 @@ impl<'a> Parser<'a> {
     /// The text of a property. Some writers end it with the line instead of a semicolon.
     fn property(&mut self) -> &'a str {
         let mut is_quoted = false;
-        let end = self.rest.find(|own| {
-            is_quoted ^= own == '"';
-            !is_quoted && matches!(own, ';' | '\n' | '\r')
+        let end = self.rest.find(|letter| {
+            is_quoted ^= letter == '"';
+            !is_quoted && matches!(letter, ';' | '\n' | '\r')
         });
         self.take(end.unwrap_or(self.rest.len()))
     }
@@ -160,27 +162,29 @@ impl<'a> Parser<'a> {
         self.expect('(')?;
         let (line, mut names) = (self.line, self.words(')')?.into_iter());
         let child = names.next().ok_or("the probabilities name no variable")?;
-        let mut own = Conditional { line, child, parents: names.collect(), ..Conditional::default() };
+        let mut conditional = Conditional { line, child, parents: names.collect(), ..Conditional::default() };
         self.expect('{')?;
         while let Some(statement) = self.statement()? {
             match statement.as_str() {
-                "table" => own.flat = Some(self.until(';', weight)?),
-                "default" => own.default = Some(self.until(';', weight)?),
-                "(" => {
-                    own.rows.push(Row { line: self.line, labels: self.words(')')?, values: self.until(';', weight)? })
-                }
+                "table" => conditional.flat = Some(self.until(';', weight)?),
+                "default" => conditional.default = Some(self.until(';', weight)?),
+                "(" => conditional.rows.push(Row {
+                    line: self.line,
+                    labels: self.words(')')?,
+                    values: self.until(';', weight)?,
+                }),
                 // The format does not say whether such a node's rows include its leak, and the answers differ.
                 "property" if self.property().split_whitespace().eq(["function", "max"]) => {
                     return Err(format!(
                         "{} is a noisy-max node, which is not supported; save the network with full tables",
-                        quoted(own.child)
+                        quoted(conditional.child)
                     ));
                 }
                 "property" => {}
                 other => return Err(unexpected(Token::Word(other), "`table` or a row")),
             }
         }
-        Ok(own)
+        Ok(conditional)
     }
 }
 

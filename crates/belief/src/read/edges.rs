@@ -1,6 +1,7 @@
 //! Edge lists: SNAP's, CSV, Matrix Market and Credo's.
 
-use paceline_files::{Decimal, Input, is_missing, lookalikes};
+use paceline_files::{Decimal, Input, Record, is_missing, lookalikes};
+use paceline_message::{Message, message, option};
 use paceline_runtime::Worker;
 use rayon::prelude::*;
 
@@ -73,15 +74,14 @@ impl<'a> List<'a> {
         let looks_sized = |nodes: u64| {
             let is_within = |cell: &String| whole(cell).is_some_and(|id| (1..=nodes).contains(&id));
             let rest = &rows.sample[1..];
-            rest.first().is_some_and(|row| row.cells.len() != 3 || rows.comments.iter().any(|own| own.starts_with('%')))
+            rest.first()
+                .is_some_and(|row| row.cells.len() != 3 || rows.comments.iter().any(|comment| comment.starts_with('%')))
                 && rest.iter().all(|row| row.cells.iter().take(2).all(is_within))
         };
         let declared = match sizes.as_deref() {
             Some(&[nodes, same, count]) if nodes == same && (is_sized || looks_sized(nodes)) => {
                 if count > input.size()? / 3 || nodes > room_for(input.size()?) as u64 / 2 {
-                    return Err(at_line(
-                        path,
-                        first.line,
+                    return Err(rows.fault(first.offset,
                         format!(
                             "{nodes} nodes and {count} edges are more than the file can hold; it may be a truncated copy"
                         ),
@@ -91,30 +91,24 @@ impl<'a> List<'a> {
                 Some((nodes, count))
             }
             _ if is_sized => {
-                return Err(at_line(
-                    path,
-                    first.line,
-                    "this line should give the sizes of a square matrix: NODES NODES EDGES",
-                ));
+                return Err(
+                    rows.fault(first.offset, "this line should give the sizes of a square matrix: NODES NODES EDGES")
+                );
             }
             _ => None,
         };
-        let (width, line) = rows.sample.first().map_or((2, 0), |row| (row.cells.len(), row.line));
+        let (width, offset) = rows.sample.first().map_or((2, 0), |row| (row.cells.len(), row.offset));
         let (extra, side) = (width.saturating_sub(2), width.saturating_sub(2).isqrt());
         let entries = match states.count {
             _ if width < 2 => {
-                return Err(at_line(
-                    path,
-                    line,
-                    "an edge needs two nodes, with a comma, a tab or a space between them",
-                ));
+                return Err(rows.fault(offset, "an edge needs two nodes, with a comma, a tab or a space between them"));
             }
             Some(count) if extra == count * count => extra,
             None if side > 1 && extra == side * side => extra,
             _ if extra <= 2 => 0,
             count => {
                 let needed = count.map_or("k×k".to_owned(), |count| format!("{count}×{count}"));
-                return Err(at_line(path, line, format!("the edge has {extra} values where a matrix needs {needed}")));
+                return Err(rows.fault(offset, format!("the edge has {extra} values where a matrix needs {needed}")));
             }
         };
         states.count = states.count.or((entries > 0).then_some(side));
@@ -122,34 +116,36 @@ impl<'a> List<'a> {
     }
 
     fn read(&self, words: &mut Words, worker: &Worker) -> Result<Edges> {
-        let each = |(own, words): &mut (Edges, Words), cells: &[&str]| {
-            if cells.len() != self.width && (self.entries > 0 || !(2..self.width).contains(&cells.len())) {
-                return Err(format!("the first edge has {} cells, and this line {}", self.width, cells.len()));
+        let each = |(local, words): &mut (Edges, Words), row: &Record| {
+            if row.width() != self.width && (self.entries > 0 || !(2..self.width).contains(&row.width())) {
+                return Err(format!("the first edge has {} cells, and this line {}", self.width, row.width()));
             }
-            let ends = [words.key(cells[0])?, words.key(cells[1])?];
+            let ends = [words.key(row.cell(0))?, words.key(row.cell(1))?];
             if let Some((nodes, _)) =
                 self.declared.filter(|(nodes, _)| ends.iter().any(|&end| end == 0 || u64::from(end) > *nodes))
             {
                 return Err(format!(
                     "the edge joins {} and {}, but the nodes are 1 to {nodes}",
-                    quoted(cells[0]),
-                    quoted(cells[1])
+                    quoted(row.cell(0)),
+                    quoted(row.cell(1))
                 ));
             }
-            own.ends.push(ends);
-            for cell in &cells[2..2 + self.entries] {
-                own.matrices.push(self.rows.weight(cell)?);
+            local.ends.push(ends);
+            for cell in row.cells().skip(2).take(self.entries) {
+                local.matrices.push(self.rows.weight(cell)?);
             }
-            match self.entries > 0 && own.matrices[own.matrices.len() - self.entries..].iter().all(|&own| own == 0.0) {
+            match self.entries > 0
+                && local.matrices[local.matrices.len() - self.entries..].iter().all(|&local| local == 0.0)
+            {
                 true => Err("every entry of the matrix is zero, so nothing is possible".into()),
                 false => Ok(()),
             }
         };
         let mut all = Edges::default();
-        self.rows.fold(worker, each, |(mut own, piece)| {
-            words.merge(piece, own.ends.as_flattened_mut());
-            all.ends.append(&mut own.ends);
-            all.matrices.append(&mut own.matrices);
+        self.rows.fold(worker, each, |(mut local, piece)| {
+            words.merge(piece, local.ends.as_flattened_mut());
+            all.ends.append(&mut local.ends);
+            all.matrices.append(&mut local.matrices);
         })?;
         Ok(all)
     }
@@ -166,13 +162,17 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
     let mut given = files
         .nodes
         .as_ref()
-        .map_or(Ok(Priors::default()), |own| nodes::priors(own, &mut words, &mut states, worker))?;
+        .map_or(Ok(Priors::default()), |file| nodes::priors(file, &mut words, &mut states, worker))?;
     let shared = shared_matrix(files, &mut states, worker)?;
     let mut labels =
-        files.labels.as_ref().map_or(Ok(Labels::default()), |own| nodes::labels(own, &mut words, worker))?;
+        files.labels.as_ref().map_or(Ok(Labels::default()), |file| nodes::labels(file, &mut words, worker))?;
     let list = List::open(input, &mut states)?;
     if list.entries > 0 && files.coupling.is_some() {
-        return Err(Error::Usage(format!("{} has a matrix on every edge, so leave out --coupling", path.display())));
+        return Err(Error::Usage(message!(
+            path.display().to_string(),
+            " has a matrix on every edge, so leave out ",
+            option("coupling")
+        )));
     }
     let mut edges = list.read(&mut words, worker)?;
     if let Some((_, count)) = list.declared.filter(|&(_, count)| count != edges.ends.len() as u64) {
@@ -181,16 +181,19 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
             format!("declares {count} edges but holds {}; it may be a truncated copy", edges.ends.len()),
         ));
     } else if list.width > 2 + list.entries {
-        warnings.push(format!(
-            "{}: the values after each edge's two nodes are not a matrix, and are left out",
-            path.display()
-        ));
+        warnings.push(
+            format!("{}: the values after each edge's two nodes are not a matrix, and are left out", path.display())
+                .into(),
+        );
     } else if let Some(first) = list.rows.sample.first().filter(|_| list.rows.header.is_none() && !words.is_empty()) {
         let line = quoted(first.cells[..2].join(" "));
-        warnings.push(format!(
-            "{}: the first line, {line}, is taken as an edge; a header must call its columns source and target",
-            path.display()
-        ));
+        warnings.push(
+            format!(
+                "{}: the first line, {line}, is taken as an edge; a header must call its columns source and target",
+                path.display()
+            )
+            .into(),
+        );
     }
 
     let mut declared: Vec<u32> = (1..=list.declared.map_or(0, |(nodes, _)| nodes as u32)).collect();
@@ -199,17 +202,26 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
     if list.declared.is_some() && count > declared.len() {
         return Err(content(
             path,
-            format!("has the nodes 1 to {}, but --nodes or --labels names others", declared.len()),
+            message!(
+                format!("has the nodes 1 to {}, but ", declared.len()),
+                option("nodes"),
+                " or ",
+                option("labels"),
+                " names others"
+            ),
         ));
     }
     let mut is_joined = vec![list.declared.is_some(); count];
     edges.ends.as_flattened().iter().for_each(|&node| is_joined[node as usize] = true);
-    if let Some(own) = files.labels.as_ref().filter(|_| !labels.keys.iter().any(|&node| is_joined[node as usize])) {
-        warnings.push(format!(
-            "{}: none of its nodes has an edge; check that it names them as {} does",
-            own.display(),
-            path.display()
-        ));
+    if let Some(file) = files.labels.as_ref().filter(|_| !labels.keys.iter().any(|&node| is_joined[node as usize])) {
+        warnings.push(
+            format!(
+                "{}: none of its nodes has an edge; check that it names them as {} does",
+                file.display(),
+                path.display()
+            )
+            .into(),
+        );
     } else if let VariableNames::Words(names) = &variables {
         let mut alone = names.iter().zip(&is_joined).filter(|(_, is_joined)| !**is_joined);
         warnings.extend(alone.next().map(|(name, _)| {
@@ -222,13 +234,14 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
                 quoted(name),
                 path.display()
             )
+            .into()
         }));
     }
-    warnings.extend(doubtful_name(&variables));
+    warnings.extend(doubtful_name(&variables).map(Message::from));
     if states.count == Some(1) {
         warnings.push("the files give each node one state, so there is nothing to infer".into());
     }
-    let known = files.labels.as_ref().map_or(Ok(Vec::new()), |own| labels.resolve(&mut states, own))?;
+    let known = files.labels.as_ref().map_or(Ok(Vec::new()), |file| labels.resolve(&mut states, file))?;
     let (states, names) = (
         states.count.unwrap_or(2),
         Names::new(variables, states.names.map_or(StateNames::Numbers, StateNames::Shared)),
@@ -305,7 +318,7 @@ impl Edges {
                 priors[a as usize * states..]
                     .iter_mut()
                     .zip(matrix.iter().step_by(states + 1))
-                    .for_each(|(prior, own)| *prior *= own);
+                    .for_each(|(prior, entry)| *prior *= entry);
             } else {
                 self.ends.push([a, b]);
                 self.matrices.extend_from_slice(matrix);
@@ -317,24 +330,23 @@ impl Edges {
 pub fn probe(input: &Input, files: &Files) -> Result<Shape> {
     let mut states = States::default();
     if let Some(path) = &files.nodes {
-        nodes::open_priors(&Input::new(path)?.decompressed()?, &mut states)?;
+        nodes::open_priors(&Input::open_text(path)?, &mut states)?;
     }
     shared_matrix(files, &mut states, &Worker::alone())?;
     let (list, size) = (List::open(input, &mut states)?, input.size()?);
     if let Some(path) = files.labels.as_ref().filter(|_| states.count.is_none()) {
         nodes::labels(path, &mut Words::default(), &Worker::alone())?.resolve(&mut states, path)?;
     }
-    let (mut rows, mut bytes, mut greatest) = (0, 1, 0);
-    for part in 0..=32 {
-        let (sample, length) = list.rows.around((size - (1 << 14)) / 32 * part)?;
-        (rows, bytes) = (rows + sample.len(), bytes + length);
-        greatest = sample
-            .iter()
-            .flat_map(|cells| cells.iter().take(2))
-            .filter_map(|cell| whole(cell))
-            .fold(greatest, u64::max);
+    let (mut rows, mut greatest) = (0, 0);
+    const SAMPLES: u64 = 33;
+    const SAMPLE_BYTES: u64 = 1 << 14;
+    for start in (0..SAMPLES).map(|sample| (size - SAMPLE_BYTES) / (SAMPLES - 1) * sample) {
+        list.rows.for_each(start.max(1)..start + SAMPLE_BYTES, |row| {
+            (rows, greatest) = (rows + 1, row.cells().take(2).filter_map(whole).fold(greatest, u64::max));
+            Ok(())
+        })?;
     }
-    let edges = (size as f64 * rows as f64 / bytes as f64) as u64;
+    let edges = (size as f64 * rows as f64 / (SAMPLES * SAMPLE_BYTES) as f64) as u64;
     let stated =
         list.rows.comments.iter().find_map(|line| whole(line.split_once("nodes:")?.1.split_whitespace().next()?));
     // Names that are not small numbers tell nothing, so assume a usual degree.

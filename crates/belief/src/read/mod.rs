@@ -16,6 +16,7 @@ mod xmlbif;
 use std::path::{Path, PathBuf};
 
 use paceline_files::{Decimal, Input, plain_number};
+use paceline_message::{Message, message, option};
 use paceline_runtime::Worker;
 
 pub use self::observations::evidence;
@@ -61,7 +62,7 @@ pub struct Loaded {
     /// The labels.
     pub labels: Evidence,
     /// What the user should know.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Message>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +78,7 @@ impl Format {
     /// By extension, or else by first word, since a pipe has none.
     fn of(input: &Input) -> Result<Self> {
         let head = String::from_utf8_lossy(&input.head(4096)?).to_lowercase();
-        let first = head.trim_start_matches('\u{feff}').split_whitespace().next().unwrap_or("");
+        let first = head.split_whitespace().next().unwrap_or("");
         if head.starts_with("par1") || head.contains('\0') {
             return Err(content(
                 input.path(),
@@ -104,13 +105,19 @@ impl Format {
 impl Files {
     /// Reads them, on a job's threads. It charges the running superstep.
     pub fn read(&self, worker: &Worker) -> Result<Loaded> {
-        let input = Input::new(&self.model)?.decompressed()?;
+        let input = Input::open_text(&self.model)?;
         let (format, mut warnings) = (Format::of(&input)?, Vec::new());
         worker.charge(Shape::reading_cost(input.size()?));
         if format != Format::Edges && (self.nodes.is_some() || self.labels.is_some() || self.coupling.is_some()) {
             let path = self.model.display();
-            return Err(Error::Usage(format!(
-                "--nodes, --labels and --coupling are for edge lists, and {path} holds its own tables; use --evidence"
+            return Err(Error::Usage(message!(
+                option("nodes"),
+                ", ",
+                option("labels"),
+                " and ",
+                option("coupling"),
+                " are for edge lists, and {path} holds its own tables; use ",
+                option("evidence")
             )));
         }
         let (graph, names) = match format {
@@ -126,7 +133,7 @@ impl Files {
     /// The model's shape and the bytes of its text, without reading much. A long edge list is judged from its header, its
     /// size and a sample of its lines, so repeated edges count twice.
     pub fn probe(&self, worker: &Worker) -> Result<(Shape, u64)> {
-        let input = Input::new(&self.model)?.decompressed()?;
+        let input = Input::open_text(&self.model)?;
         let (size, format) = (input.size()?, Format::of(&input)?);
         let shape = match format {
             Format::Edges if size > 4 << 20 => edges::probe(&input, self)?,
@@ -174,21 +181,15 @@ fn checked_weight(number: Option<f64>, text: &str) -> Result<f64, String> {
     }
 }
 
-fn content(path: &Path, problem: impl Into<String>) -> Error {
-    paceline_files::Error::Content { path: path.into(), problem: problem.into() }.into()
+fn content(path: &Path, problem: impl Into<Message>) -> Error {
+    paceline_files::Error::content(path, problem).into()
 }
 
-fn at_line(path: &Path, line: u64, problem: impl Into<String>) -> Error {
+fn at_line(path: &Path, line: u64, problem: impl Into<Message>) -> Error {
     paceline_files::Error::Line { path: path.into(), line, problem: problem.into() }.into()
-}
-
-fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Error {
-    move |cause| paceline_files::Error::Read { path: path.into(), cause }.into()
 }
 
 /// The whole text of a format that is always small.
 fn text_of(input: &Input) -> Result<String> {
     Ok(input.text(paceline_files::MAX_READ_BYTES)?)
 }
-
-const NOT_UTF8: &str = "is not UTF-8 text; save the file as UTF-8";

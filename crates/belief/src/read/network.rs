@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use paceline_files::Input;
+use paceline_message::Message;
 
 use super::{at_line, content, room_for};
 use crate::error::quoted;
@@ -54,7 +55,7 @@ fn transposed(table: &[f64], states: usize) -> Vec<f64> {
 }
 
 impl Network {
-    pub fn finish(self, input: &Input, warnings: &mut Vec<String>) -> Result<(FactorGraph, Names)> {
+    pub fn finish(self, input: &Input, warnings: &mut Vec<Message>) -> Result<(FactorGraph, Names)> {
         let (path, mut room) = (input.path(), room_for(input.size()?));
         let mut index = HashMap::default();
         for (Variable { line, name, states }, number) in self.variables.iter().zip(0u32..) {
@@ -70,28 +71,31 @@ impl Network {
         let mut graph =
             FactorGraph::new(&states).map_err(|problem| content(path, format!("is too large: {problem}")))?;
         let (mut tables, mut parents) = (Vec::new(), vec![None; states.len()]);
-        for own in &self.conditionals {
+        for conditional in &self.conditionals {
             let fault = |(line, problem): (u64, String)| {
-                at_line(path, line, format!("the probabilities of {}: {problem}", quoted(&own.child)))
+                at_line(path, line, format!("the probabilities of {}: {problem}", quoted(&conditional.child)))
             };
             let find = |name: &String| {
-                let found = index
-                    .get(name.as_str())
-                    .copied()
-                    .or_else(|| position_of(name, self.variables.iter().map(|own| &own.name)).map(|at| at as u32));
-                found.ok_or_else(|| fault((own.line, format!("there is no variable {}", quoted(name)))))
+                let found = index.get(name.as_str()).copied().or_else(|| {
+                    position_of(name, self.variables.iter().map(|variable| &variable.name)).map(|at| at as u32)
+                });
+                found.ok_or_else(|| fault((conditional.line, format!("there is no variable {}", quoted(name)))))
             };
-            let scope = own.parents.iter().chain([&own.child]).map(find).collect::<Result<Vec<u32>>>()?;
-            let size = graph.table_size(&scope).map_err(|problem| fault((own.line, problem)))?;
+            let scope =
+                conditional.parents.iter().chain([&conditional.child]).map(find).collect::<Result<Vec<u32>>>()?;
+            let size = graph.table_size(&scope).map_err(|problem| fault((conditional.line, problem)))?;
             room = room
                 .checked_sub(size)
-                .ok_or_else(|| fault((own.line, "the table is far larger than the file can hold".into())))?;
-            if parents[scope[own.parents.len()] as usize].replace(scope[..own.parents.len()].to_vec()).is_some() {
-                return Err(fault((own.line, "they are given twice".into())));
+                .ok_or_else(|| fault((conditional.line, "the table is far larger than the file can hold".into())))?;
+            if parents[scope[conditional.parents.len()] as usize]
+                .replace(scope[..conditional.parents.len()].to_vec())
+                .is_some()
+            {
+                return Err(fault((conditional.line, "they are given twice".into())));
             }
             tables.push((
-                self.table(own, &scope, size).map_err(fault)?,
-                states[scope[own.parents.len()] as usize],
+                self.table(conditional, &scope, size).map_err(fault)?,
+                states[scope[conditional.parents.len()] as usize],
                 scope,
             ));
         }
@@ -99,55 +103,66 @@ impl Network {
             let Variable { line, name, .. } = &self.variables[variable];
             return Err(at_line(path, *line, format!("the variable {} {problem}", quoted(name))));
         }
-        let flat =
-            || tables.iter().zip(&self.conditionals).filter(|(_, own)| own.flat.is_some() && !own.parents.is_empty());
+        let flat = || {
+            tables
+                .iter()
+                .zip(&self.conditionals)
+                .filter(|(_, conditional)| conditional.flat.is_some() && !conditional.parents.is_empty())
+        };
         let fastest = flat().map(|((table, states, _), _)| misfit(table, *states)).sum::<f64>();
         let slowest = flat().map(|((table, states, _), _)| misfit(&transposed(table, *states), *states)).sum::<f64>();
         let is_child_slowest = if (fastest - slowest).abs() < 1e-3 { self.is_child_slowest } else { slowest < fastest };
         let mut unnormalised = Vec::new();
-        for ((table, states, scope), own) in tables.into_iter().zip(&self.conditionals) {
+        for ((table, states, scope), conditional) in tables.into_iter().zip(&self.conditionals) {
             let fault = |problem: String| {
-                at_line(path, own.line, format!("the probabilities of {}: {problem}", quoted(&own.child)))
+                at_line(
+                    path,
+                    conditional.line,
+                    format!("the probabilities of {}: {problem}", quoted(&conditional.child)),
+                )
             };
-            let table = if own.flat.is_some() && is_child_slowest { transposed(&table, states) } else { table };
+            let table = if conditional.flat.is_some() && is_child_slowest { transposed(&table, states) } else { table };
             if misfit(&table, states) > SLACK {
-                if own.flat.is_some() && !own.parents.is_empty() {
+                if conditional.flat.is_some() && !conditional.parents.is_empty() {
                     return Err(fault(
                         "they do not add up to 1 for each state of the parents, so their order is unknown".into(),
                     ));
                 }
-                unnormalised.push(&own.child);
+                unnormalised.push(&conditional.child);
             }
             graph.add(&scope, &table).map_err(fault)?;
         }
         if !unnormalised.is_empty() {
             let names = some_of(unnormalised.len(), |at| unnormalised[at]);
-            warnings.push(format!(
-                "{}: the probabilities of {names} do not add up to 1, and are used as they are",
-                path.display()
-            ));
+            warnings.push(
+                format!(
+                    "{}: the probabilities of {names} do not add up to 1, and are used as they are",
+                    path.display()
+                )
+                .into(),
+            );
         }
-        let (names, states) = self.variables.into_iter().map(|own| (own.name, own.states)).unzip();
+        let (names, states) = self.variables.into_iter().map(|variable| (variable.name, variable.states)).unzip();
         Ok((graph, Names::new(VariableNames::Words(names), StateNames::Each(states))))
     }
 
     /// A flat table as it was written; one in rows with the child fastest.
-    fn table(&self, own: &Conditional, scope: &[u32], size: usize) -> Result<Vec<f64>, (u64, String)> {
+    fn table(&self, conditional: &Conditional, scope: &[u32], size: usize) -> Result<Vec<f64>, (u64, String)> {
         let variable = |position: usize| &self.variables[scope[position] as usize];
-        let (arity, states) = (own.parents.len(), variable(own.parents.len()).states.len());
+        let (arity, states) = (conditional.parents.len(), variable(conditional.parents.len()).states.len());
         let sized = |line: u64, values: &[f64], size: usize| match values.len() {
             found if found == size => Ok(()),
             found => Err((line, format!("there are {found} entries where {size} are needed"))),
         };
-        if let Some(flat) = &own.flat {
-            if !own.rows.is_empty() {
-                return Err((own.line, "there are both rows and a whole table".into()));
+        if let Some(flat) = &conditional.flat {
+            if !conditional.rows.is_empty() {
+                return Err((conditional.line, "there are both rows and a whole table".into()));
             }
-            return sized(own.line, flat, size).map(|()| flat.clone());
+            return sized(conditional.line, flat, size).map(|()| flat.clone());
         }
-        own.default.iter().try_for_each(|values| sized(own.line, values, states))?;
+        conditional.default.iter().try_for_each(|values| sized(conditional.line, values, states))?;
         let mut rows = vec![None; size / states];
-        for Row { line, labels, values } in &own.rows {
+        for Row { line, labels, values } in &conditional.rows {
             sized(*line, values, states)?;
             if labels.len() != arity {
                 return Err((*line, format!("the row names {} states for {arity} parents", labels.len())));
@@ -163,9 +178,13 @@ impl Network {
         }
         let mut table = Vec::with_capacity(size);
         for row in rows {
-            let incomplete =
-                || (own.line, format!("there are {} rows where {} are needed", own.rows.len(), size / states));
-            table.extend(row.or(own.default.as_ref()).ok_or_else(incomplete)?);
+            let incomplete = || {
+                (
+                    conditional.line,
+                    format!("there are {} rows where {} are needed", conditional.rows.len(), size / states),
+                )
+            };
+            table.extend(row.or(conditional.default.as_ref()).ok_or_else(incomplete)?);
         }
         Ok(table)
     }

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use paceline_files::{Input, is_gap, is_missing, lookalikes};
+use paceline_files::{Input, Record, is_gap, is_missing, lookalikes};
+use paceline_message::{message, option};
 use paceline_runtime::Worker;
 
 use super::ids::{Words, in_order};
 use super::rows::{Role, Rows, whole};
-use super::{at_line, content, number};
+use super::{content, number};
 use crate::error::quoted;
 use crate::names::{position_of, some_of};
 use crate::{Result, Shape};
@@ -66,61 +67,61 @@ pub fn open_priors<'a>(input: &'a Input, states: &mut States) -> Result<(Rows<'a
 }
 
 pub fn priors(path: &Path, words: &mut Words, states: &mut States, worker: &Worker) -> Result<Priors> {
-    let input = Input::new(path)?.decompressed()?;
+    let input = Input::open_text(path)?;
     worker.charge(Shape::reading_cost(input.size()?));
     let ((rows, ids), mut all) = (open_priors(&input, states)?, Priors::default());
     let count = states.count.unwrap_or(0);
-    let each = |(own, words): &mut (Priors, Words), cells: &[&str]| {
-        if cells.len() != ids + count {
+    let each = |(local, words): &mut (Priors, Words), row: &Record| {
+        if row.width() != ids + count {
             return Err(format!(
                 "there are {} weights where the first row has {count}",
-                cells.len().saturating_sub(ids)
+                row.width().saturating_sub(ids)
             ));
         }
-        own.keys.push(words.key(cells[0])?);
-        for cell in &cells[ids..] {
-            own.rows.push(rows.weight(cell)?);
+        local.keys.push(words.key(row.cell(0))?);
+        for cell in row.cells().skip(ids) {
+            local.rows.push(rows.weight(cell)?);
         }
-        match own.rows[own.rows.len() - count..].iter().all(|&own| own == 0.0) {
-            true => Err(format!("every weight of the node {} is zero, so nothing is possible", quoted(cells[0]))),
+        match local.rows[local.rows.len() - count..].iter().all(|&local| local == 0.0) {
+            true => Err(format!("every weight of the node {} is zero, so nothing is possible", quoted(row.cell(0)))),
             false => Ok(()),
         }
     };
-    rows.fold(worker, each, |(mut own, piece)| {
-        words.merge(piece, &mut own.keys);
-        all.keys.append(&mut own.keys);
-        all.rows.append(&mut own.rows);
+    rows.fold(worker, each, |(mut local, piece)| {
+        words.merge(piece, &mut local.keys);
+        all.keys.append(&mut local.keys);
+        all.rows.append(&mut local.rows);
     })?;
     Ok(all)
 }
 
 /// A node without a label, or with a word for a missing one, is in the graph but unknown.
 pub fn labels(path: &Path, words: &mut Words, worker: &Worker) -> Result<Labels> {
-    let input = Input::new(path)?.decompressed()?;
+    let input = Input::open_text(path)?;
     worker.charge(Shape::reading_cost(input.size()?));
     let (rows, mut all) = (Rows::headed(&input, &[NODE, LABEL], 1)?, Labels::default());
     let width = rows.header.as_ref().map_or(2, |header| header.len().max(2));
-    let each = |(own, words): &mut (Labels, Words), cells: &[&str]| {
-        if cells.len() > width {
+    let each = |(local, words): &mut (Labels, Words), row: &Record| {
+        if row.width() > width {
             return Err(format!(
                 "there are {} cells; give a node and its label, and quote a label that holds the separator",
-                cells.len()
+                row.width()
             ));
         }
-        own.keys.push(words.key(cells[0])?);
-        let label = cells.get(1).filter(|cell| !is_missing(cell) && **cell != "?");
-        own.numbers.push(label.map_or(u32::MAX, |label| {
-            own.words.number(
-                whole(label).filter(|_| label.contains('.')).map(|own| own.to_string()).as_deref().unwrap_or(label),
+        local.keys.push(words.key(row.cell(0))?);
+        let label = Some(row.cell(1)).filter(|cell| !is_missing(cell) && *cell != "?");
+        local.numbers.push(label.map_or(u32::MAX, |label| {
+            local.words.number(
+                whole(label).filter(|_| label.contains('.')).map(|id| id.to_string()).as_deref().unwrap_or(label),
             )
         }));
         Ok(())
     };
-    rows.fold(worker, each, |(mut own, piece)| {
-        words.merge(piece, &mut own.keys);
-        let numbers: Vec<u32> = own.words.into_list().iter().map(|word| all.words.number(word)).collect();
-        all.keys.append(&mut own.keys);
-        all.numbers.extend(own.numbers.iter().map(|&own| numbers.get(own as usize).copied().unwrap_or(u32::MAX)));
+    rows.fold(worker, each, |(mut local, piece)| {
+        words.merge(piece, &mut local.keys);
+        let numbers: Vec<u32> = local.words.into_list().iter().map(|word| all.words.number(word)).collect();
+        all.keys.append(&mut local.keys);
+        all.numbers.extend(local.numbers.iter().map(|&at| numbers.get(at as usize).copied().unwrap_or(u32::MAX)));
     })?;
     all.forget_gaps();
     if all.words.is_empty() {
@@ -137,7 +138,7 @@ impl Labels {
         let are_numbers = others.peek().is_some() && others.all(|word| number(word).is_some());
         let renumbered = |word: &String| if are_numbers && is_gap(word) { u32::MAX } else { self.words.number(word) };
         let numbers: Vec<u32> = words.iter().map(renumbered).collect();
-        self.numbers.iter_mut().for_each(|own| *own = numbers.get(*own as usize).copied().unwrap_or(u32::MAX));
+        self.numbers.iter_mut().for_each(|label| *label = numbers.get(*label as usize).copied().unwrap_or(u32::MAX));
     }
 
     /// Each labelled node with its state. Labels name the states, in order, unless another file has or they are their numbers.
@@ -145,8 +146,7 @@ impl Labels {
         let words = self.words.into_list();
         let mut sorted = words.clone();
         sorted.sort_by_cached_key(|word| in_order(word));
-        let is_index =
-            |word: &String, count: usize| whole(word).filter(|&own| own < count as u64).map(|own| own as usize);
+        let is_index = |word: &String, count: usize| whole(word).filter(|&id| id < count as u64).map(|id| id as usize);
         if let Some(pair) = lookalikes(sorted.iter().map(String::as_str)).filter(|_| states.names.is_none()) {
             return Err(content(path, format!("has the labels {pair}; spell them one way")));
         }
@@ -156,8 +156,12 @@ impl Labels {
                 let (found, some) = (sorted.len(), some_of(sorted.len(), |at| &sorted[at]));
                 return Err(content(
                     path,
-                    format!(
-                        "has {found} distinct labels ({some}) for {count} states; name the states in a header of the --coupling or --nodes file"
+                    message!(
+                        "has {found} distinct labels ({some}) for {count} states; name the states in a header of the ",
+                        option("coupling"),
+                        " or ",
+                        option("nodes"),
+                        " file"
                     ),
                 ));
             }
@@ -166,7 +170,7 @@ impl Labels {
         let state = |word: &String| {
             let named = states.names.as_ref().and_then(|names| {
                 if *names == sorted {
-                    sorted.binary_search_by_key(&in_order(word), |own| in_order(own)).ok()
+                    sorted.binary_search_by_key(&in_order(word), |other| in_order(other)).ok()
                 } else {
                     position_of(word, names.iter())
                 }
@@ -187,14 +191,14 @@ impl Labels {
             .keys
             .into_iter()
             .zip(self.numbers)
-            .filter_map(|(node, own)| Some((node, *found.get(own as usize)? as u32)))
+            .filter_map(|(node, label)| Some((node, *found.get(label as usize)? as u32)))
             .collect())
     }
 }
 
 /// A square matrix. A header or a first column may name the states.
 pub fn coupling(path: &Path, states: &mut States, worker: &Worker) -> Result<Vec<f64>> {
-    let input = Input::new(path)?.decompressed()?;
+    let input = Input::open_text(path)?;
     let mut rows = Rows::plain(&input)?;
     let is_titled = |cells: &[String]| cells[0].is_empty() || number(&cells[cells.len() - 1]).is_none();
     let titles = rows.sample.iter().take_while(|row| is_titled(&row.cells)).count();
@@ -204,33 +208,33 @@ pub fn coupling(path: &Path, states: &mut States, worker: &Worker) -> Result<Vec
     // One word among the first column's numbers is a slip, and not the name of a state.
     let named = usize::from(
         rows.sample.iter().all(|row| number(&row.cells[0]).is_none())
-            || header.as_ref().is_some_and(|own| own[0].is_empty() && own.len() == first.cells.len()),
+            || header.as_ref().is_some_and(|titles| titles[0].is_empty() && titles.len() == first.cells.len()),
     );
-    let (count, line, mut matrix, mut row_names) = (first.cells.len() - named, first.line, Vec::new(), Vec::new());
-    let each = |(values, names): &mut (Vec<f64>, Vec<String>), cells: &[&str]| {
-        if cells.len() != named + count {
-            return Err(format!("there are {} weights where the first row has {count}", cells.len() - named));
+    let (count, offset, mut matrix, mut row_names) = (first.cells.len() - named, first.offset, Vec::new(), Vec::new());
+    let each = |(values, names): &mut (Vec<f64>, Vec<String>), row: &Record| {
+        if row.width() != named + count {
+            return Err(format!("there are {} weights where the first row has {count}", row.width() - named));
         }
-        names.extend(cells[..named].iter().map(|&name| name.to_owned()));
-        cells[named..].iter().try_for_each(|cell| rows.weight(cell).map(|own| values.push(own)))
+        names.extend(row.cells().take(named).map(String::from));
+        row.cells().skip(named).try_for_each(|cell| rows.weight(cell).map(|value| values.push(value)))
     };
     rows.fold(worker, each, |(values, names)| (matrix.extend(values), row_names.extend(names)).0)?;
     if count == 0 || matrix.len() != count * count || states.count.is_some_and(|known| known != count) {
         let (found, needed) = (matrix.len() / count.max(1), states.count.unwrap_or(count));
-        return Err(at_line(path, line, format!("the matrix is {found}×{count} where {needed}×{needed} is needed")));
+        return Err(rows.fault(offset, format!("the matrix is {found}×{count} where {needed}×{needed} is needed")));
     }
     let column_names = header
-        .filter(|own| own.len() == count || own.len() == count + named)
-        .map(|own| own[own.len() - count..].to_vec());
+        .filter(|titles| titles.len() == count || titles.len() == count + named)
+        .map(|titles| titles[titles.len() - count..].to_vec());
     let row_names = Some(row_names).filter(|_| named == 1);
     states.count = Some(count);
     states.names = states.names.take().or(column_names.clone()).or(row_names.clone());
-    let order = |own: Option<Vec<String>>| match own.zip(states.names.as_ref()) {
+    let order = |listed: Option<Vec<String>>| match listed.zip(states.names.as_ref()) {
         None => Ok((0..count).collect::<Vec<usize>>()),
-        Some((own, names)) => {
+        Some((listed, names)) => {
             let missing =
                 |name: &String| content(path, format!("has no row and column for the state {}", quoted(name)));
-            names.iter().map(|name| position_of(name, own.iter()).ok_or_else(|| missing(name))).collect()
+            names.iter().map(|name| position_of(name, listed.iter()).ok_or_else(|| missing(name))).collect()
         }
     };
     let (down, across) = (order(row_names.clone().or(column_names.clone()))?, order(column_names.or(row_names))?);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use paceline_files::Input;
+use paceline_files::{Input, Record};
 use paceline_runtime::Worker;
 
 use super::rows::Rows;
@@ -11,13 +11,14 @@ use crate::{Evidence, Finding, Model, Result, VariableNames};
 
 /// Reads evidence about `model`.
 pub fn evidence(path: &Path, model: &Model, worker: &Worker) -> Result<Evidence> {
-    let input = Input::new(path)?.decompressed()?;
+    let input = Input::open_text(path)?;
     let text = text_of(&input)?.replace("\r\n", "\n").replace('\r', "\n");
     let lines = || {
         text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty() && !line.trim_start().starts_with(['#', '%']))
     };
-    let words = lines()
-        .flat_map(|(line, number)| line.split_whitespace().map(move |word| word.parse().ok().map(|own| (own, number))));
+    let words = lines().flat_map(|(line, number)| {
+        line.split_whitespace().map(move |word| word.parse().ok().map(|value| (value, number)))
+    });
     if let Some(numbers) = words.collect::<Option<Vec<(u32, u64)>>>() {
         let is_in_pairs = lines().all(|(line, _)| line.split_whitespace().count() == 2);
         if !is_in_pairs || numbers.is_empty() || extension(path) == "evid" {
@@ -41,15 +42,15 @@ pub fn evidence(path: &Path, model: &Model, worker: &Worker) -> Result<Evidence>
         rows.sample.remove(0);
     }
     let mut all = Vec::new();
-    let each = |own: &mut Evidence, cells: &[&str]| {
-        let variable = model.find_variable(cells[0])?;
-        if cells.len() > 2 && rows.header.is_some() {
+    let each = |local: &mut Evidence, row: &Record| {
+        let variable = model.find_variable(row.cell(0))?;
+        if row.width() > 2 && rows.header.is_some() {
             return Err("give a variable and its state, or without a header a weight for each of its states".into());
         }
-        own.push((variable, model.finding(variable, &cells[1..].join(";"))?));
+        local.push((variable, model.finding(variable, &row.cells().skip(1).collect::<Vec<_>>().join(";"))?));
         Ok(())
     };
-    rows.fold(worker, each, |own| all.extend(own))?;
+    rows.fold(worker, each, |local| all.extend(local))?;
     Ok(all)
 }
 

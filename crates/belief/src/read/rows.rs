@@ -1,21 +1,19 @@
-//! Lists with a line for each edge or node. Unlike a table, they may have no header, comments anywhere, and runs of spaces
-//! between their cells.
+//! Lists with a line for each edge or node. Unlike a table, they may have no header, so this finds out from the first
+//! lines what they hold.
 
-use std::io::{Read, Seek, SeekFrom};
-
-use paceline_files::{Decimal, Input, MAX_LINE_BYTES};
+use paceline_files::{Decimal, Input, Record, Records, Syntax};
 use paceline_runtime::Worker;
 use rayon::prelude::*;
 
-use super::{NOT_UTF8, at_line, checked_weight, content, number, under, unreadable};
-use crate::Result;
+use super::{checked_weight, content, number, under};
 use crate::error::quoted;
+use crate::{Error, Result};
 
 const SAMPLE_ROWS: usize = 100;
 /// The most lines of titles above the data.
 const MOST_TITLES: usize = 8;
 /// The bytes that one thread takes at a time.
-const PIECE: usize = 1 << 20;
+const PIECE: u64 = 1 << 20;
 
 /// What a header may call one of the leading columns, in lower case and with only its letters and digits.
 pub type Role = &'static [&'static str];
@@ -38,19 +36,7 @@ pub struct Rows<'a> {
 
 pub struct Sampled {
     pub offset: u64,
-    pub line: u64,
     pub cells: Vec<String>,
-}
-
-/// The lines of a text with their offsets, whichever way they end.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        let (start, rest) = (next, text.as_bytes().get(next..).filter(|rest| !rest.is_empty())?);
-        let length = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
-        next += length + 1 + usize::from(rest[length..].starts_with(b"\r\n"));
-        Some((start, &text[start..start + length]))
-    })
 }
 
 fn is_comment(line: &str) -> bool {
@@ -62,12 +48,14 @@ fn is_comment(line: &str) -> bool {
 pub fn whole(cell: &str) -> Option<u64> {
     let add = |value: u64, digit: u8| digit.is_ascii_digit().then(|| 10 * value + u64::from(digit - b'0'));
     let is_float = || cell.ends_with(".0") || cell.contains("e+") || cell.contains("E+");
-    let float = || cell.parse::<f64>().ok().filter(|own| is_float() && own.fract() == 0.0 && (0.0..1e15).contains(own));
+    let float = || {
+        cell.parse::<f64>().ok().filter(|number| is_float() && number.fract() == 0.0 && (0.0..1e15).contains(number))
+    };
     (1..=19)
         .contains(&cell.len())
         .then(|| cell.bytes().try_fold(0, add))
         .flatten()
-        .or_else(|| float().map(|own| own as u64))
+        .or_else(|| float().map(|number| number as u64))
 }
 
 fn separator_of(line: &str) -> u8 {
@@ -90,75 +78,31 @@ fn shown_mark(sample: &[Sampled]) -> Option<Decimal> {
     marks.next().filter(|&first| marks.all(|mark| mark == first))
 }
 
-/// Splits a line into cells without their quotes and spaces. Empty ones at the end are dropped.
-#[inline]
-fn split<'t>(line: &'t str, separator: u8, cells: &mut Vec<&'t str>) {
-    let bytes = line.as_bytes();
-    let is_numeric = || bytes.iter().all(|byte| b"0123456789 \t.,+-eE".contains(byte));
-    let by_spaces = separator == b' ' || (separator == b'\t' && bytes.contains(&b' ') && is_numeric());
-    let separator = if by_spaces { [b' ', b'\t'] } else { [separator; 2] };
-    let mut at = 0;
-    cells.clear();
-    while at < bytes.len() {
-        while at < bytes.len() && (bytes[at] == b' ' || (by_spaces && bytes[at] == b'\t')) {
-            at += 1;
-        }
-        let (start, mut is_quoted) = (at, bytes.get(at) == Some(&b'"'));
-        at += usize::from(is_quoted);
-        while at < bytes.len() && (is_quoted || (bytes[at] != separator[0] && bytes[at] != separator[1])) {
-            is_quoted ^= bytes[at] == b'"' && bytes[start] == b'"';
-            at += 1;
-        }
-        cells.push(match &bytes[start..at] {
-            [b'0'..=b'9'] | [b'0'..=b'9', .., b'0'..=b'9'] => &line[start..at],
-            _ => {
-                let cell = line[start..at].trim();
-                cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
-            }
-        });
-        at += 1;
-    }
-    while cells.last() == Some(&"") {
-        cells.pop();
-    }
-}
-
 impl<'a> Rows<'a> {
     /// Takes every line that is not a comment for data.
     pub fn plain(input: &'a Input) -> Result<Self> {
-        let mut head = input.head(PIECE)?;
-        if head.len() == PIECE {
-            head.truncate(
-                memchr::memrchr2(b'\n', b'\r', &head)
-                    .ok_or_else(|| content(input.path(), "starts with a line of over 1 MiB"))?,
-            );
+        let head = String::from_utf8_lossy(&input.head(PIECE as usize)?).into_owned();
+        if head.contains('\0') {
+            return Err(content(input.path(), "is not UTF-8 text; save the file as UTF-8"));
         }
-        let head = String::from_utf8(head)
-            .ok()
-            .filter(|text| !text.contains('\0'))
-            .ok_or_else(|| content(input.path(), NOT_UTF8))?;
-        let text = head.trim_start_matches('\u{feff}');
-        let is_filled = |line: &str| line.contains(|own: char| !own.is_whitespace() && !",;|\"".contains(own));
-        let filled = || lines(text).zip(1..).filter(|((_, line), _)| is_filled(line));
-        let data: Vec<_> = filled().filter(|((_, line), _)| !is_comment(line)).take(SAMPLE_ROWS).collect();
-        let separator = data
-            .iter()
-            .rev()
-            .map(|((_, line), _)| separator_of(line))
-            .take(data.len().div_ceil(2))
-            .find(|&own| own != b' ')
-            .unwrap_or(b' ');
-        let sampled = |((offset, text), line)| {
-            let mut cells = Vec::new();
-            split(text, separator, &mut cells);
-            Sampled { offset: offset as u64, line, cells: cells.into_iter().map(String::from).collect() }
-        };
-        let mut sample: Vec<Sampled> = data.into_iter().map(sampled).filter(|row| !row.cells.is_empty()).collect();
-        sample.iter_mut().for_each(|row| row.offset += (head.len() - text.len()) as u64);
-        let comments = filled()
-            .map(|((_, line), _)| line)
-            .take_while(|line| is_comment(line))
-            .map(|line| line.trim().to_lowercase());
+        let is_filled =
+            |line: &&str| line.contains(|letter: char| !letter.is_whitespace() && !",;|\"".contains(letter));
+        let lines = || head.split(['\n', '\r']).filter(is_filled);
+        let data: Vec<&str> = lines().filter(|line| !is_comment(line)).take(SAMPLE_ROWS).collect();
+        // The later half decides, since titles may have another separator or none.
+        let mut separators = data.iter().rev().take(data.len().div_ceil(2)).map(|line| separator_of(line));
+        let separator = separators.find(|&found| found != b' ').unwrap_or(b' ');
+        let (mut records, mut record, mut sample) =
+            (Records::new(input, Syntax::List(separator), 0)?, Record::default(), Vec::new());
+        while sample.len() < SAMPLE_ROWS
+            && (sample.is_empty() || records.offset() < PIECE)
+            && records.read(&mut record)?
+        {
+            if record.cells().any(|cell| is_filled(&cell)) {
+                sample.push(Sampled { offset: record.offset(), cells: record.cells().map(String::from).collect() });
+            }
+        }
+        let comments = lines().take_while(|line| is_comment(line)).map(|line| line.trim().to_lowercase());
         Ok(Self {
             input,
             separator,
@@ -175,7 +119,7 @@ impl<'a> Rows<'a> {
     pub fn headed(input: &'a Input, roles: &[Role], ids: usize) -> Result<Self> {
         let mut rows = Self::plain(input)?;
         let columns = |row: &Sampled| {
-            let plain = |cell: &String| cell.to_lowercase().replace(|own: char| !own.is_alphanumeric(), "");
+            let plain = |cell: &String| cell.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
             let found = roles.iter().map(|role| row.cells.iter().position(|cell| role.contains(&plain(cell).as_str())));
             found.collect::<Option<Vec<usize>>>().filter(|_| row.cells.len() > 1)
         };
@@ -197,13 +141,11 @@ impl<'a> Rows<'a> {
             .filter(|columns| !columns.iter().copied().eq(0..roles.len()))
             .unwrap_or_default();
         rows.has_index = !rows.leading.is_empty() && header.as_ref().is_some_and(|header| header[0].is_empty());
-        let (leading, has_index) = (&rows.leading, rows.has_index);
-        rows.sample.iter_mut().for_each(|row| arrange(&mut row.cells, leading, has_index));
-        rows.header = header.map(|mut header| {
-            arrange(&mut header, leading, has_index);
-            header
-        });
-        Ok(rows)
+        let arranged =
+            |cells: &[String]| rows.order(cells.len()).map(|at| cells.get(at).cloned().unwrap_or_default()).collect();
+        let sample =
+            rows.sample.iter().map(|row| Sampled { offset: row.offset, cells: arranged(&row.cells) }).collect();
+        Ok(Self { header: header.as_deref().map(arranged), sample, ..rows })
     }
 
     /// A cell's weight. `1,234` and `1.234` take their meaning from the first rows, and from nothing else.
@@ -233,92 +175,51 @@ impl<'a> Rows<'a> {
     pub fn fold<T: Default + Send>(
         &self,
         worker: &Worker,
-        each: impl Fn(&mut T, &[&str]) -> Result<(), String> + Sync,
+        each: impl Fn(&mut T, &Record) -> Result<(), String> + Sync,
         mut keep: impl FnMut(T),
     ) -> Result<()> {
-        let (path, Some(first)) = (self.input.path(), self.sample.first()) else { return Ok(()) };
-        let (mut file, mut line, mut block) = (self.input.open()?, first.line, Vec::new());
-        file.seek(SeekFrom::Start(first.offset)).map_err(unreadable(path))?;
-        let fold = |piece: &[u8]| -> Result<(T, u64), (u64, String)> {
-            let text = std::str::from_utf8(piece).map_err(|error| {
-                (
-                    memchr::memchr_iter(b'\n', &piece[..error.valid_up_to()]).count() as u64,
-                    format!("the line {NOT_UTF8}"),
-                )
-            })?;
-            let (mut own, mut cells, mut count) = (T::default(), Vec::new(), 0);
-            for (_, line) in lines(text) {
-                split(line, self.separator, &mut cells);
-                if !cells.is_empty() && !is_comment(line) {
-                    if cells[cells.len() - 1].starts_with('"') && line.matches('"').count() % 2 == 1 {
-                        return Err((count, "a quote is not closed on its line; keep each row on one".into()));
-                    }
-                    arrange(&mut cells, &self.leading, self.has_index);
-                    // Joining files repeats their header.
-                    if self.header.as_ref().is_none_or(|header| *header != cells) {
-                        each(&mut own, &cells).map_err(|problem| (count, problem))?;
-                    }
-                }
-                count += 1;
-            }
-            Ok((own, count))
+        let Some(first) = self.sample.first() else { return Ok(()) };
+        let fold = |&near: &u64| {
+            let mut folded = T::default();
+            self.for_each(near..near + PIECE, |record| each(&mut folded, record)).map(|()| folded)
         };
-        loop {
+        let starts: Vec<u64> = (first.offset..self.input.size()?).step_by(PIECE as usize).collect();
+        for wave in starts.chunks(4 * rayon::current_num_threads().min(16)) {
             worker.check_cancelled()?;
-            let wanted = 4 * PIECE * rayon::current_num_threads().min(16);
-            let is_last = (&mut file).take(wanted as u64).read_to_end(&mut block).map_err(unreadable(path))? < wanted;
-            let (mut pieces, mut rest) = (Vec::new(), &block[..]);
-            // A carriage return may be the first half of a line's end, so it counts only with a byte after it.
-            while let Some(end) =
-                rest.get(PIECE..rest.len().saturating_sub(1)).and_then(|after| memchr::memchr2(b'\n', b'\r', after))
-            {
-                let (piece, after) =
-                    rest.split_at(PIECE + end + 1 + usize::from(rest[PIECE + end..].starts_with(b"\r\n")));
-                pieces.push(piece);
-                rest = after;
-            }
-            pieces.extend(is_last.then_some(rest));
-            for folded in pieces.into_par_iter().map(fold).collect::<Vec<_>>() {
-                let (own, count) = folded.map_err(|(within, problem)| at_line(path, line + within, problem))?;
-                line += count;
-                keep(own);
-            }
-            if is_last {
-                return Ok(());
-            } else if rest.len() > PIECE + MAX_LINE_BYTES {
-                return Err(content(path, format!("has a line of over {} MiB", MAX_LINE_BYTES >> 20)));
-            }
-            block = rest.to_vec();
+            wave.par_iter().map(fold).collect::<Vec<_>>().into_iter().try_for_each(|piece| piece.map(&mut keep))?;
         }
+        Ok(())
     }
 
-    /// The rows that start in the 16 KiB after `offset`, and the bytes that they take.
-    pub fn around(&self, offset: u64) -> Result<(Vec<Vec<String>>, usize)> {
-        let (mut file, mut bytes) = (self.input.open()?, Vec::new());
-        file.seek(SeekFrom::Start(offset))
-            .and_then(|_| file.take(1 << 14).read_to_end(&mut bytes))
-            .map_err(unreadable(self.input.path()))?;
-        let (text, mut cells) = (String::from_utf8_lossy(&bytes), Vec::new());
-        let all: Vec<(usize, &str)> = lines(&text).skip(1).collect();
-        let Some((&(end, _), complete)) = all.split_last() else { return Ok((Vec::new(), 0)) };
-        let rows = complete.iter().map(|(_, line)| {
-            split(line, self.separator, &mut cells);
-            arrange(&mut cells, &self.leading, self.has_index);
-            cells.iter().map(|&cell| cell.to_owned()).collect()
-        });
-        Ok((rows.collect(), end - all[0].0))
+    /// Visits the rows that start within a range of bytes.
+    pub fn for_each(
+        &self,
+        bytes: std::ops::Range<u64>,
+        mut visit: impl FnMut(&Record) -> Result<(), String>,
+    ) -> Result<()> {
+        let start = self.input.line_start(bytes.start)?;
+        let mut records = Records::new(self.input, Syntax::List(self.separator), start)?.until(bytes.end);
+        let mut record = Record::default();
+        while records.read(&mut record)? {
+            if !self.leading.is_empty() {
+                record.select(self.order(record.width()));
+            }
+            // Joining files repeats their header.
+            if self.header.as_ref().is_none_or(|header| !record.cells().eq(header)) {
+                visit(&record).map_err(|problem| self.fault(record.offset(), problem))?;
+            }
+        }
+        Ok(())
     }
-}
 
-#[inline]
-fn arrange<T: Clone + Default>(cells: &mut Vec<T>, leading: &[usize], has_index: bool) {
-    if !leading.is_empty() {
-        let others = (usize::from(has_index)..cells.len()).filter(|column| !leading.contains(column));
-        *cells = leading
-            .iter()
-            .copied()
-            .chain(others)
-            .map(|column| cells.get(column).cloned().unwrap_or_default())
-            .collect();
+    /// An error that names the line of the row at `offset`.
+    pub fn fault(&self, offset: u64, problem: impl Into<String>) -> Error {
+        self.input.fault_at(offset, problem.into()).into()
+    }
+
+    /// The positions of a row's cells, with the leading ones first and without an index.
+    fn order(&self, width: usize) -> impl Iterator<Item = usize> {
+        let others = (usize::from(self.has_index)..width).filter(|column| !self.leading.contains(column));
+        self.leading.iter().copied().chain(others)
     }
 }

@@ -1,12 +1,11 @@
 //! Words between white space, streamed, for the formats in which lines mean nothing.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use paceline_files::Input;
+use paceline_files::{Input, Reader};
 
-use super::{at_line, unreadable, weight};
+use super::{at_line, weight};
 use crate::error::quoted;
 use crate::{Error, Result};
 
@@ -16,7 +15,7 @@ const LONGEST: usize = 2048;
 
 pub struct Tokens<'a> {
     path: &'a Path,
-    file: File,
+    file: Reader,
     buffer: Vec<u8>,
     at: usize,
     unread: u64,
@@ -27,18 +26,17 @@ pub struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(input: &'a Input) -> Result<Self> {
-        let (path, file, unread) = (input.path(), input.open()?, input.size()?);
-        let mut tokens = Self { path, file, buffer: Vec::new(), at: 0, unread, line: 1, word_line: 1 };
-        tokens.refill()?;
-        tokens.at = if tokens.buffer.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
-        Ok(tokens)
+        let (path, file, unread) = (input.path(), input.reader()?, input.size()?);
+        Ok(Self { path, file, buffer: Vec::new(), at: 0, unread, line: 1, word_line: 1 })
     }
 
     #[cold]
     fn refill(&mut self) -> Result<()> {
         self.buffer.drain(..std::mem::take(&mut self.at));
-        let count =
-            (&mut self.file).take(BUFFER as u64).read_to_end(&mut self.buffer).map_err(unreadable(self.path))?;
+        let count = (&mut self.file)
+            .take(BUFFER as u64)
+            .read_to_end(&mut self.buffer)
+            .map_err(paceline_files::Error::reading(self.path))?;
         self.unread = if count == 0 { 0 } else { self.unread.saturating_sub(count as u64) };
         Ok(())
     }
@@ -145,6 +143,6 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn fault(&self, problem: impl Into<String>) -> Error {
-        at_line(self.path, self.word_line, problem)
+        at_line(self.path, self.word_line, problem.into())
     }
 }

@@ -15,7 +15,7 @@ fn preamble(tokens: &mut Tokens) -> Result<(FactorGraph, Vec<u32>, Vec<usize>)> 
     }
     let variables = tokens.count("the number of variables")?;
     let states = (0..variables).map(|_| tokens.integer("a variable's number of states")).collect::<Result<Vec<_>>>()?;
-    if states.iter().fold(0usize, |sum, &own| sum.saturating_add(own)) > room {
+    if states.iter().fold(0usize, |sum, &count| sum.saturating_add(count)) > room {
         return Err(tokens.fault("the variables have more states than the file can hold tables for"));
     }
     let graph = FactorGraph::new(&states).map_err(|problem| tokens.fault(problem))?;

@@ -47,9 +47,13 @@ impl Builder {
                 let name = String::from_utf8_lossy(element.local_name().as_ref()).to_lowercase();
                 match name.as_str() {
                     "variable" => {
-                        let mut kinds =
-                            element.attributes().flatten().filter(|own| own.key.as_ref().eq_ignore_ascii_case(b"type"));
-                        if let Some(kind) = kinds.find(|own| [&b"decision"[..], b"utility"].contains(&&*own.value)) {
+                        let mut kinds = element
+                            .attributes()
+                            .flatten()
+                            .filter(|attribute| attribute.key.as_ref().eq_ignore_ascii_case(b"type"));
+                        if let Some(kind) =
+                            kinds.find(|attribute| [&b"decision"[..], b"utility"].contains(&&*attribute.value))
+                        {
                             return Err(format!(
                                 "a {} variable belongs to an influence diagram, which is not supported",
                                 quoted(String::from_utf8_lossy(&kind.value))
@@ -75,14 +79,14 @@ impl Builder {
                     (self.open.pop().unwrap_or_default(), std::mem::take(&mut self.text).trim().to_owned());
                 let last = (self.network.variables.last_mut(), self.network.conditionals.last_mut());
                 match (self.open.last().map_or("", String::as_str), name.as_str(), last) {
-                    ("variable", "name", (Some(own), _)) => own.name = text,
-                    ("variable", "outcome" | "value", (Some(own), _)) => own.states.push(text),
-                    ("definition" | "probability", "for", (_, Some(own))) => own.child = text,
-                    ("definition" | "probability", "given", (_, Some(own))) => own.parents.push(text),
-                    ("definition" | "probability", "table", (_, Some(own))) => {
-                        own.flat = Some(
+                    ("variable", "name", (Some(declared), _)) => declared.name = text,
+                    ("variable", "outcome" | "value", (Some(declared), _)) => declared.states.push(text),
+                    ("definition" | "probability", "for", (_, Some(conditional))) => conditional.child = text,
+                    ("definition" | "probability", "given", (_, Some(conditional))) => conditional.parents.push(text),
+                    ("definition" | "probability", "table", (_, Some(conditional))) => {
+                        conditional.flat = Some(
                             text.split_whitespace()
-                                .map(|own| weight(own.trim_end_matches(',')))
+                                .map(|word| weight(word.trim_end_matches(',')))
                                 .collect::<Result<_, _>>()?,
                         );
                     }

@@ -3,9 +3,9 @@
 use paceline_belief::{Evidence, FactorGraph, Finding, Graph};
 use paceline_runtime::random::Stream;
 
-pub struct Dice(Stream, u64);
+pub struct Random(Stream, u64);
 
-impl Dice {
+impl Random {
     pub fn new(seed: u64) -> Self {
         Self(Stream::new(seed, 0, "tests"), 0)
     }
@@ -46,38 +46,40 @@ pub enum Entries {
 impl Plain {
     /// A tree of factors, and `loops` more. With `pairwise` states, every variable has that many and every factor two variables.
     pub fn random(seed: u64, pairwise: Option<usize>, entries: Entries, loops: usize) -> Self {
-        let dice = &mut Dice::new(seed);
-        let count = if pairwise > Some(5) { 3 } else { 3 + dice.below(5) };
-        let states: Vec<usize> = (0..count).map(|_| pairwise.unwrap_or_else(|| 1 + dice.below(4))).collect();
-        let (mut scopes, mut joined): (Vec<Vec<u32>>, usize) = ((0..count as u32).map(|own| vec![own]).collect(), 1);
+        let random = &mut Random::new(seed);
+        let count = if pairwise > Some(5) { 3 } else { 3 + random.below(5) };
+        let states: Vec<usize> = (0..count).map(|_| pairwise.unwrap_or_else(|| 1 + random.below(4))).collect();
+        let (mut scopes, mut joined): (Vec<Vec<u32>>, usize) =
+            ((0..count as u32).map(|member| vec![member]).collect(), 1);
         while joined < count {
-            let end = count.min(joined + 1 + if pairwise.is_some() { 0 } else { dice.below(3) });
+            let end = count.min(joined + 1 + if pairwise.is_some() { 0 } else { random.below(3) });
             let mut scope: Vec<u32> = (joined as u32..end as u32).collect();
-            scope.insert(dice.below(scope.len() + 1), dice.below(joined) as u32);
+            scope.insert(random.below(scope.len() + 1), random.below(joined) as u32);
             scopes.push(scope);
             joined = end;
         }
         for _ in 0..loops {
-            let first = dice.below(count);
-            scopes.push(vec![first as u32, ((first + 1 + dice.below(count - 1)) % count) as u32]);
+            let first = random.below(count);
+            scopes.push(vec![first as u32, ((first + 1 + random.below(count - 1)) % count) as u32]);
         }
         let mut entry = || match entries {
-            Entries::Mild => 0.1 + 3.0 * dice.uniform().powi(2),
-            Entries::Tied => 1.0 + dice.below(2) as f64,
-            Entries::Harsh if dice.below(5) == 0 => 0.0,
-            Entries::Harsh => 1e-24f64.powf(dice.uniform().powi(3)),
+            Entries::Mild => 0.1 + 3.0 * random.uniform().powi(2),
+            Entries::Tied => 1.0 + random.below(2) as f64,
+            Entries::Harsh if random.below(5) == 0 => 0.0,
+            Entries::Harsh => 1e-24f64.powf(random.uniform().powi(3)),
         };
         let table = |scope: Vec<u32>| {
             let mut table: Vec<f64> =
-                (0..scope.iter().map(|&own| states[own as usize]).product()).map(|_| entry()).collect();
-            table[0] += f64::from(table.iter().all(|&own| own == 0.0));
+                (0..scope.iter().map(|&member| states[member as usize]).product()).map(|_| entry()).collect();
+            table[0] += f64::from(table.iter().all(|&value| value == 0.0));
             (scope, table)
         };
         let factors = scopes.into_iter().map(table).collect();
-        let (hard, soft) = (dice.below(count), dice.below(count));
-        let mut evidence = vec![(hard as u32, Finding::State(dice.below(states[hard]) as u32))];
-        evidence.push((soft as u32, Finding::Weights((0..states[soft]).map(|_| 0.5 + 4.0 * dice.uniform()).collect())));
-        evidence.truncate(dice.below(3));
+        let (hard, soft) = (random.below(count), random.below(count));
+        let mut evidence = vec![(hard as u32, Finding::State(random.below(states[hard]) as u32))];
+        evidence
+            .push((soft as u32, Finding::Weights((0..states[soft]).map(|_| 0.5 + 4.0 * random.uniform()).collect())));
+        evidence.truncate(random.below(3));
         Self { states, factors, evidence }
     }
 
@@ -89,7 +91,7 @@ impl Plain {
 
     pub fn weight(&self, assignment: &[u32]) -> f64 {
         let index = |scope: &[u32]| {
-            scope.iter().fold(0, |at, &own| at * self.states[own as usize] + assignment[own as usize] as usize)
+            scope.iter().fold(0, |at, &member| at * self.states[member as usize] + assignment[member as usize] as usize)
         };
         let findings = self.evidence.iter().map(|(variable, finding)| match finding {
             Finding::State(state) => f64::from(*state == assignment[*variable as usize]),
@@ -117,6 +119,6 @@ impl Plain {
 }
 
 pub fn distance(a: &[f64], b: &[f64]) -> f64 {
-    assert!(a.len() == b.len() && a.iter().chain(b).all(|own| own.is_finite()), "{a:?} and {b:?}");
+    assert!(a.len() == b.len() && a.iter().chain(b).all(|value| value.is_finite()), "{a:?} and {b:?}");
     a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
 }

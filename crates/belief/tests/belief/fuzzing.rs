@@ -5,22 +5,22 @@ use paceline_belief::schedule::{Limits, Schedule};
 use paceline_belief::{Error, Problem, Shape, read, traits};
 use paceline_runtime::{Worker, with_threads};
 
-use crate::brute::Dice;
+use crate::brute::Random;
 use crate::methods::exactly;
 use crate::reading::{EDGES, EVIDENCE, NODES, load, networks};
 
 const WORDS: &str = "0|1|2|7|-1|1e308|1e-320|inf|nan|4294967295|2147483648|18446744073709551615|\"|,|;|\t|\n|\r| |#|%|(|)|{|}|[|<|>|&|/*|=|:|é|\u{feff}|\0|\"\"|table|source,target\n";
 
-fn damaged(text: &str, dice: &mut Dice) -> Vec<u8> {
+fn damaged(text: &str, random: &mut Random) -> Vec<u8> {
     let (mut bytes, words) = (text.as_bytes().to_vec(), WORDS.split('|').collect::<Vec<_>>());
-    for _ in 0..=dice.below(3) {
-        let start = dice.below(bytes.len() + 1);
-        let end = bytes.len().min(start + [0, 1, 1, 3, 12, 999][dice.below(6)]);
-        let new = match dice.below(6) {
+    for _ in 0..=random.below(3) {
+        let start = random.below(bytes.len() + 1);
+        let end = bytes.len().min(start + [0, 1, 1, 3, 12, 999][random.below(6)]);
+        let new = match random.below(6) {
             0 => Vec::new(),
             1 => bytes[start..end].repeat(2),
-            2 => vec![dice.below(256) as u8],
-            _ => words[dice.below(words.len())].into(),
+            2 => vec![random.below(256) as u8],
+            _ => words[random.below(words.len())].into(),
         };
         bytes.splice(start..end, new);
     }
@@ -42,10 +42,10 @@ fn damage_is_refused_or_solved() {
     cases.extend(EVIDENCE.iter().map(|&text| vec![(networks[3].0, networks[3].1.as_str()), ("evidence", text)]));
     let mut solved = 0;
     let round = |seed: u64| {
-        let (dice, case) = (&mut Dice::new(seed), &cases[seed as usize % cases.len()]);
-        let victim = if case[case.len() - 1].0 == "evidence" { 1 } else { dice.below(case.len()) };
+        let (random, case) = (&mut Random::new(seed), &cases[seed as usize % cases.len()]);
+        let victim = if case[case.len() - 1].0 == "evidence" { 1 } else { random.below(case.len()) };
         let text = |(index, &(name, text)): (usize, &(_, &str))| {
-            (name, if index == victim { damaged(text, dice) } else { text.into() })
+            (name, if index == victim { damaged(text, random) } else { text.into() })
         };
         let texts: Vec<(&str, Vec<u8>)> = case.iter().enumerate().map(text).collect();
         let Ok(mut loaded) = load(folder.path(), &texts) else { return };
@@ -55,8 +55,9 @@ fn damage_is_refused_or_solved() {
         let graph = &loaded.model.graph;
         let problem =
             Problem { limits: Limits { iterations: 5, ..Limits::default() }, ..Problem::new(graph, &loaded.labels) };
-        assert!(traits(&problem).iter().all(|own| !own.is_nan()), "{seed}");
-        for found in [exactly(&problem), problem.propagate(Schedule::ALL[dice.below(5)], Some(&Cpu), &Worker::alone())]
+        assert!(traits(&problem).iter().all(|value| !value.is_nan()), "{seed}");
+        for found in
+            [exactly(&problem), problem.propagate(Schedule::ALL[random.below(5)], Some(&Cpu), &Worker::alone())]
         {
             let Ok(found) = found.inspect_err(|error| assert!(matches!(error, Error::Impossible(_)), "{seed}")) else {
                 continue;

@@ -43,7 +43,7 @@ fn every_schedule_is_exact_on_trees() {
             let plain = Plain::random(seed, None, [Entries::Mild, Entries::Tied, Entries::Harsh][seed as usize % 3], 0);
             check(&plain, 1e-9, "loopy", |problem| problem.best_of_schedules(worker));
             for (schedule, damping) in
-                Schedule::ALL.into_iter().flat_map(|own| [0.0, 0.3].map(|damping| (own, damping)))
+                Schedule::ALL.into_iter().flat_map(|method| [0.0, 0.3].map(|damping| (method, damping)))
             {
                 check(&plain, 1e-9, &format!("{schedule:?}, {damping}"), |problem| {
                     Problem { limits: Limits { damping: Some(damping), ..problem.limits }, ..problem }
@@ -120,9 +120,9 @@ fn a_hub_of_100000_neighbours_does_not_underflow() {
             let problem = Problem::new(&graph, &evidence);
             let log_z = 50_000.0 * 3f64.ln() + 4f64.ln();
             let kernels: [(Option<&dyn Backend>, f64); 2] = [(None, 1e-6), (Some(&Cpu), 5e-3)];
-            let loopy = Schedule::ALL
-                .into_iter()
-                .flat_map(|own| kernels.map(|(backend, within)| (problem.propagate(own, backend, worker), within)));
+            let loopy = Schedule::ALL.into_iter().flat_map(|method| {
+                kernels.map(|(backend, within)| (problem.propagate(method, backend, worker), within))
+            });
             for (found, within) in loopy.chain([(exactly(&problem), 1e-6)]) {
                 let found = found.unwrap();
                 assert!(

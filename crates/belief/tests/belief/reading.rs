@@ -47,7 +47,7 @@ pub fn networks() -> Vec<(&'static str, String)> {
 /// The first file is the model, and those called `nodes`, `labels` and `coupling` go with it.
 pub fn load(folder: &Path, texts: &[(&str, impl AsRef<[u8]>)]) -> Result<Loaded> {
     texts.iter().for_each(|(name, text)| std::fs::write(folder.join(name), text).unwrap());
-    let path = |name: &str| texts.iter().any(|(own, _)| *own == name).then(|| folder.join(name));
+    let path = |name: &str| texts.iter().any(|(given, _)| *given == name).then(|| folder.join(name));
     let files = Files {
         model: folder.join(texts[0].0),
         nodes: path("nodes"),
@@ -116,8 +116,8 @@ fn every_dialect_gives_the_same_graph() {
                 "{edges:?}, {nodes:?}"
             );
         }
-        let own = load(folder, &[("e.mtx", "3 3 2\n1 2 1 2 3 4\n3 2 5 6 7 9\n"), ("nodes", NODES[1])]).unwrap();
-        assert!(distance(&marginals(&own), &chain([1.0, 2.0, 3.0, 4.0], [5.0, 7.0, 6.0, 9.0])) < 1e-14);
+        let per_edge = load(folder, &[("e.mtx", "3 3 2\n1 2 1 2 3 4\n3 2 5 6 7 9\n"), ("nodes", NODES[1])]).unwrap();
+        assert!(distance(&marginals(&per_edge), &chain([1.0, 2.0, 3.0, 4.0], [5.0, 7.0, 6.0, 9.0])) < 1e-14);
         for coupling in ["1 2\n3 4\n", ",yes,no\nno,2,1\nyes,4,3\n", "Yes\tNo\n4\t3\n2\t1\n"] {
             let shared = load(folder, &[("e", "1 2\n3 2\n"), ("nodes", NODES[2]), ("coupling", coupling)]).unwrap();
             assert!(
@@ -131,7 +131,9 @@ fn every_dialect_gives_the_same_graph() {
 #[test]
 fn nodes_and_labels_may_be_words() {
     in_folder(|folder| {
-        assert!(load(folder, &[("e.csv", "from,to\n1,2\n2,NA\n3,4\n")]).unwrap().warnings[0].contains("`NA`"));
+        assert!(
+            load(folder, &[("e.csv", "from,to\n1,2\n2,NA\n3,4\n")]).unwrap().warnings[0].to_string().contains("`NA`")
+        );
         let edges = ("e.csv", "Source,Target\n\"Smith, J\",bo\nbo,99999999999\n7,bo\n");
         let Loaded { model, labels, .. } =
             load(folder, &[edges, ("labels", "label,node\ntv show,7\nnews,bo\n,al\n")]).unwrap();

@@ -20,7 +20,9 @@ fn run(
     let all = run_ranks(ranks, |collective| {
         let worker = Worker::new(collective, Cancel::default());
         let solution = with_threads(threads, || problem.propagate(schedule, backend, &worker)).unwrap();
-        solution.map(|own| (own, worker.trace().iter().find(|step| step.phase == "messages").unwrap().bytes_exchanged))
+        solution.map(|solved| {
+            (solved, worker.trace().iter().find(|step| step.phase == "messages").unwrap().bytes_exchanged)
+        })
     });
     all.unwrap().swap_remove(0)
 }
@@ -35,7 +37,7 @@ fn threads_and_ranks_give_the_same_bits() {
         let limits = Limits { damping: Some(damping), tolerance: 1e-4, iterations: 6 };
         let problem = Problem { limits, ..Problem::new(&graph, &evidence) };
         for (&schedule, backend) in
-            Schedule::ALL[..4].iter().flat_map(|own| [(own, None), (own, Some(&Cpu as &dyn Backend))])
+            Schedule::ALL[..4].iter().flat_map(|method| [(method, None), (method, Some(&Cpu as &dyn Backend))])
         {
             let [one, threaded, divided] =
                 [(1, 1), (1, 3), (3, 1)].map(|(ranks, threads)| run(&problem, schedule, backend, ranks, threads).0);

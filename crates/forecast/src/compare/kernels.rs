@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use paceline_message::{Message, message, option};
 use paceline_table::Sheet;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -78,7 +79,7 @@ struct Measured<'a> {
 pub fn kernels(
     tables: &[(String, Sheet, Peaks)],
     options: &KernelOptions,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Message>,
 ) -> Result<Vec<Kernel>> {
     let mut groups: Vec<Vec<Measured<'_>>> = Vec::new();
     for (name, sheet, peaks) in tables {
@@ -96,7 +97,11 @@ pub fn kernels(
         kernels.iter().zip(&groups).filter(|(kernel, group)| group.len() > 1 && kernel.portable.is_none())
     {
         let name = &kernel.cards[0].name;
-        warnings.push(format!("no setting of {name} ran on every card; --ignore any column that is not a parameter"));
+        warnings.push(message!(
+            "no setting of {name} ran on every card; ",
+            option("ignore"),
+            " any column that is not a parameter"
+        ));
     }
     Ok(kernels)
 }
@@ -106,13 +111,17 @@ fn measured<'a>(
     sheet: &Sheet,
     peaks: Peaks,
     options: &KernelOptions,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Message>,
 ) -> Result<Measured<'a>> {
     let label = sheet.label();
     let time = match &options.time {
         Some(name) => sheet.column(name)?,
         None => TIMES.iter().find_map(|name| sheet.find(name)).ok_or_else(|| {
-            Error::Usage(format!("give --time-column: {label} has {:.300}", sheet.names().join(", ")))
+            Error::Usage(message!(
+                "give ",
+                option("time-column"),
+                format!(": {label} has {:.300}", sheet.names().join(", "))
+            ))
         })?,
     };
     let mut left_out = options.ignore.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>, _>>()?;
@@ -145,10 +154,14 @@ fn measured<'a>(
     let seconds: BTreeMap<Setting, f64> = repeats.into_iter().map(|(setting, all)| (setting, median(all))).collect();
     let best = seconds.iter().min_by(|a, b| a.1.total_cmp(b.1)).map(|(setting, seconds)| (setting.clone(), *seconds));
     let best = best.ok_or_else(|| {
-        Error::Data(format!("{label} has no setting that ran: each lacks a time, or has a `status` other than `ok`"))
+        Error::data(format!("{label} has no setting that ran: each lacks a time, or has a `status` other than `ok`"))
     })?;
     if plain.is_empty() {
-        return Err(Error::Usage(format!("the setting of --untuned did not run in {label}; choose another")));
+        return Err(Error::Usage(message!(
+            "the setting of ",
+            option("untuned"),
+            " did not run in {label}; choose another"
+        )));
     }
     let parameters = columns.iter().map(|&column| sheet.names()[column].to_lowercase()).collect();
     Ok(Measured { name, peaks, parameters, seconds, failed, best, untuned: median(plain) })
@@ -178,8 +191,10 @@ fn compare(tables: &[Measured<'_>], options: &KernelOptions) -> Kernel {
     let fastest = |by: fn(&Measured<'_>) -> f64| {
         tables.iter().min_by(|a, b| by(a).total_cmp(&by(b))).map_or_else(String::new, |table| table.name.into())
     };
-    let everywhere =
-        tables[0].seconds.keys().filter_map(|own| Some((own, slowdowns(own).into_iter().collect::<Option<Vec<_>>>()?)));
+    let everywhere = tables[0]
+        .seconds
+        .keys()
+        .filter_map(|setting| Some((setting, slowdowns(setting).into_iter().collect::<Option<Vec<_>>>()?)));
     let worst = |slowdowns: &[f64]| slowdowns.iter().copied().fold(0.0, f64::max);
     let portable = everywhere.min_by(|a, b| worst(&a.1).total_cmp(&worst(&b.1))).filter(|_| tables.len() > 1);
     Kernel {

@@ -1,5 +1,6 @@
 //! Traces side by side.
 
+use paceline_message::Message;
 use serde::Serialize;
 
 use super::Roofline;
@@ -34,16 +35,17 @@ pub struct Phase {
 }
 
 /// Compares named traces with the first.
-pub fn runs(traces: &[(String, Trace)], warnings: &mut Vec<String>) -> Result<Vec<Side>> {
+pub fn runs(traces: &[(String, Trace)], warnings: &mut Vec<Message>) -> Result<Vec<Side>> {
     let mut sides = Vec::new();
     for (name, trace) in traces {
         let (first_name, first) = &traces[0];
         if trace.seconds <= 0.0 {
-            return Err(Error::Data(format!("{name} records no time; give its supersteps their `seconds`")));
+            return Err(Error::data(format!("{name} records no time; give its supersteps their `seconds`")));
         }
         let work = |trace: &Trace| format!("{} on {} rows of {} features", trace.job, trace.rows, trace.features);
         if work(trace) != work(first) {
-            warnings.push(format!("{name} is other work than {first_name}: {}, not {}", work(trace), work(first)));
+            warnings
+                .push(format!("{name} is other work than {first_name}: {}, not {}", work(trace), work(first)).into());
         }
         let totals = trace.totals();
         let phase = |total: &Step| {
@@ -57,13 +59,16 @@ pub fn runs(traces: &[(String, Trace)], warnings: &mut Vec<String>) -> Result<Ve
             }
         };
         let phases: Vec<Phase> = totals.iter().map(phase).collect();
-        let floors =
-            phases.iter().zip(&totals).filter_map(|(own, total)| Some(own.roofline?.share * total.seconds_computing()));
+        let floors = phases
+            .iter()
+            .zip(&totals)
+            .filter_map(|(phase, total)| Some(phase.roofline?.share * total.seconds_computing()));
         let roofline_share = floors.reduce(|a, b| a + b).map(|floor| floor / trace.seconds);
         if let Some(over) = phases.iter().find(|phase| phase.roofline.is_some_and(|roofline| roofline.share > 1.05)) {
             let phase = &over.phase;
-            warnings
-                .push(format!("{name}: `{phase}` beats the roofline, so its data was in cache or a peak is too low"));
+            warnings.push(
+                format!("{name}: `{phase}` beats the roofline, so its data was in cache or a peak is too low").into(),
+            );
         }
         let (exchanging, waiting) = trace.overhead();
         sides.push(Side {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use paceline_message::{message, option};
 use paceline_process::{Ending, Template};
 use paceline_runtime::random::Stream;
 use paceline_runtime::{Cancel, Progress};
@@ -51,7 +52,7 @@ impl Experiment {
                     Ending::Succeeded if round < self.warmup => {}
                     Ending::Succeeded => timings.runs.push(Timing { seconds: outcome.seconds, ..case.clone() }),
                     Ending::Failed(_) => {
-                        return Err(Error::Data(format!(
+                        return Err(Error::data(format!(
                             "the command `{line:.300}` failed: it {}",
                             outcome.complaint()
                         )));
@@ -61,7 +62,7 @@ impl Experiment {
                         timings.runs.retain(|run| {
                             (run.workers, run.size, &run.group) != (case.workers, case.size, &case.group)
                         });
-                        timings.warnings.push(format!("`{line:.300}` reached the time limit, and is left out"));
+                        timings.warnings.push(format!("`{line:.300}` reached the time limit, and is left out").into());
                         cases[index] = None;
                     }
                 }
@@ -74,26 +75,34 @@ impl Experiment {
     }
 
     fn cases(&self, template: &Template) -> Result<Vec<Option<(Timing, Template)>>> {
-        check_workers("--workers", &self.workers)?;
+        check_workers("workers", &self.workers)?;
         let workers: std::collections::BTreeSet<u64> = self.workers.iter().copied().collect();
+        let has_size = template.mentions("size");
         for (is_wrong, message) in [
-            (self.command.is_empty(), "give a command after `--`, or timings with --from"),
-            (workers.len() < 2, "too few points: --workers needs at least 2 different counts, such as 1,2,4"),
-            (self.repeats == 0, "--repeats must be at least 1"),
-            (!template.mentions("workers"), "the command has no {workers}, so every run would be the same; add it"),
-            (template.mentions("size") && self.sizes.is_empty(), "the command has {size}, so give --sizes"),
-            (!template.mentions("size") && !self.sizes.is_empty(), "--sizes needs {size} in the command"),
+            (self.command.is_empty(), message!("give a command after `--`, or timings with ", option("from"))),
+            (
+                workers.len() < 2,
+                message!("too few points: ", option("workers"), " needs at least 2 different counts, such as 1,2,4"),
+            ),
+            (self.repeats == 0, message!(option("repeats"), " must be at least 1")),
+            (
+                !template.mentions("workers"),
+                "the command has no {workers}, so every run would be the same; add it".into(),
+            ),
+            (has_size && self.sizes.is_empty(), message!("the command has {{size}}, so give ", option("sizes"))),
+            (!has_size && !self.sizes.is_empty(), message!(option("sizes"), " needs {{size}} in the command")),
         ] {
             if is_wrong {
-                return Err(Error::Usage(message.into()));
+                return Err(Error::Usage(message));
             }
         }
         let (mut cases, none) = (Vec::new(), [String::new()]);
         for text in if self.sizes.is_empty() { &none } else { &self.sizes[..] } {
             let size = text.parse().ok().filter(|size: &f64| *size > 0.0 && size.is_finite());
             if self.weak && size.is_none() && !text.is_empty() {
-                return Err(Error::Usage(format!(
-                    "--weak multiplies the sizes, but `{text}` is not a positive number"
+                return Err(Error::Usage(message!(
+                    option("weak"),
+                    " multiplies the sizes, but `{text}` is not a positive number"
                 )));
             }
             for &workers in &workers {

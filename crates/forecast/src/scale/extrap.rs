@@ -42,7 +42,7 @@ pub fn sheet(text: &str, label: &str) -> Result<Option<(Sheet, usize)>> {
     } else {
         return Ok(None);
     };
-    let Rows { mut parameters, rows } = found.map_err(|problem| Error::Data(format!("{label}: {problem:.300}")))?;
+    let Rows { mut parameters, rows } = found.map_err(|problem| Error::data(format!("{label}: {problem:.300}")))?;
     let count = parameters.len();
     parameters.extend([REGION, METRIC, VALUE].map(String::from));
     Ok(Some((Sheet::new(label, &parameters, rows), count)))

@@ -112,7 +112,7 @@ impl Law {
         let (count, freedom) = (points.len() as f64, points.len().checked_sub(terms.len())?);
         let misfit = (freedom > 0).then(|| ((fit.residual / freedom as f64).sqrt(), freedom));
         let spread = match (misfit, noise) {
-            (Some((misfit, own)), Some((noise, more))) => misfit.max(noise) * student(own + more.min(own)),
+            (Some((misfit, freedom)), Some((noise, more))) => misfit.max(noise) * student(freedom + more.min(freedom)),
             (Some((error, freedom)), None) | (None, Some((error, freedom))) => error * student(freedom),
             (None, None) => ASSUMED_NOISE * student(usize::MAX),
         };

@@ -9,6 +9,7 @@ pub(crate) mod readers;
 mod series;
 mod verdict;
 
+use paceline_message::{Message, message, option};
 use serde::Serialize;
 
 pub use self::experiment::Experiment;
@@ -58,12 +59,13 @@ pub struct Scaling {
     /// Where sizes and workers were measured in proportion, the weak scaling along the longest such line.
     pub weak: Option<Series>,
     /// What the user should know.
-    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub warnings: Vec<Message>,
 }
 
 /// Works out and fits every series.
 pub fn analyse(Timings { mut runs, mut warnings }: Timings, question: &Question) -> Result<Scaling> {
-    check_workers("--predict", &question.predict)?;
+    check_workers("predict", &question.predict)?;
     let weak = diagonal(&runs);
     // Each size on its own count of workers can only have been meant as weak scaling.
     let is_paired = weak.len() == runs.len() && !runs.is_empty();
@@ -77,14 +79,14 @@ pub fn analyse(Timings { mut runs, mut warnings }: Timings, question: &Question)
     runs.sort_by(|a, b| a.group.cmp(&b.group).then(a.size.unwrap_or(0.0).total_cmp(&b.size.unwrap_or(0.0))));
     let groups: Vec<&[Timing]> = runs.chunk_by(|a, b| a.group == b.group && a.size == b.size).collect();
     let mut series = Vec::new();
-    let mut remarks: Vec<(String, Vec<String>)> = Vec::new();
+    let mut remarks: Vec<(Message, Vec<String>)> = Vec::new();
     for runs in &groups {
-        let mut own = Vec::new();
-        match Series::of(runs, question, &mut own) {
+        let mut found_here = Vec::new();
+        match Series::of(runs, question, &mut found_here) {
             Some(found) => series.push(found),
-            None => own.push("only one count of workers was measured, so it is left out".into()),
+            None => found_here.push("only one count of workers was measured, so it is left out".into()),
         }
-        for remark in own {
+        for remark in found_here {
             let name = series::name(&runs[0]);
             match remarks.iter_mut().find(|(known, _)| *known == remark) {
                 Some((_, names)) => names.push(name),
@@ -93,20 +95,21 @@ pub fn analyse(Timings { mut runs, mut warnings }: Timings, question: &Question)
         }
     }
     if series.is_empty() {
-        let cause = warnings.first().map_or_else(String::new, |first| format!("; {first}"));
-        return Err(Error::Data(format!(
-            "too few points: scaling needs timings of one problem on at least 2 counts of workers, and 4 are better{cause}"
+        let cause = warnings.first().map_or_else(Message::default, |first| message!("; ", first.clone()));
+        return Err(Error::Data(message!(
+            "too few points: scaling needs timings of one problem on at least 2 counts of workers, and 4 are better",
+            cause
         )));
     }
     warnings.extend(remarks.into_iter().map(|(remark, names)| match names.len() {
         count if count == groups.len() => remark,
-        1 => format!("{}: {remark}", names[0]),
-        count => format!("{} and {} more: {remark}", names[0], count - 1),
+        1 => message!(names[0].as_str(), ": ", remark),
+        count => message!(format!("{} and {} more: ", names[0], count - 1), remark),
     }));
     let alike = series
         .iter()
-        .filter(|own| own.group == series[0].group && own.points[0].workers == series[0].points[0].workers);
-    let growth = Fit::line(alike.filter_map(|own| Some((own.size?.ln(), own.points[0].seconds.ln()))));
+        .filter(|other| other.group == series[0].group && other.points[0].workers == series[0].points[0].workers);
+    let growth = Fit::line(alike.filter_map(|other| Some((other.size?.ln(), other.points[0].seconds.ln()))));
     let along = Question { weak: true, ..question.clone() };
     let weak = Series::of(&weak, &along, &mut Vec::new()).filter(|_| !question.weak);
     Ok(Scaling { series, size_exponent: growth.map(|(_, slope)| slope), weak, warnings })
@@ -126,9 +129,9 @@ fn diagonal(runs: &[Timing]) -> Vec<Timing> {
     longest.iter().map(|run| Timing { size: None, ..run.clone() }).collect()
 }
 
-fn check_workers(flag: &str, counts: &[u64]) -> Result<()> {
+fn check_workers(name: &str, counts: &[u64]) -> Result<()> {
     match counts.iter().find(|count| !(1..=MOST_WORKERS).contains(count)) {
-        Some(count) => Err(Error::Usage(format!("{flag} takes counts from 1 to {MOST_WORKERS}, not {count}"))),
+        Some(count) => Err(Error::Usage(message!(option(name), " takes counts from 1 to {MOST_WORKERS}, not {count}"))),
         None => Ok(()),
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use paceline_files::Input;
+use paceline_message::{Message, message, option};
 use paceline_table::Sheet;
 
 use super::extrap::{self, METRIC, REGION, VALUE};
@@ -18,7 +19,7 @@ const TIMES: [&str; 9] = ["seconds", "time", "time_s", "time_ms", "wall", "wall_
 #[allow(missing_docs, reason = "the names say it all")]
 pub struct Timings {
     pub runs: Vec<Timing>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Message>,
 }
 
 /// Which columns of a table, or parameters of an experiment, mean what.
@@ -44,11 +45,12 @@ pub fn is_trace(input: &Input) -> Result<bool> {
     struct Header {
         format: String,
     }
-    let head = input.decompressed_within(paceline_files::MAX_READ_BYTES)?.head(256)?;
+    let head = input.as_text(paceline_files::MAX_READ_BYTES)?.head(256)?;
     let head = String::from_utf8_lossy(&head);
-    let says_so =
-        || Ok(serde_json::from_str::<Header>(&text_of(input)?).is_ok_and(|own| own.format.starts_with("paceline-")));
-    match head.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
+    let says_so = || {
+        Ok(serde_json::from_str::<Header>(&text_of(input)?).is_ok_and(|header| header.format.starts_with("paceline-")))
+    };
+    match head.trim_start().starts_with('{') {
         true if head.contains("\"paceline-") && head.contains("\"format\"") => Ok(true),
         true => says_so(),
         false => Ok(false),
@@ -62,7 +64,7 @@ pub fn of_traces(traces: &[(String, Trace)]) -> Result<Timings> {
     let (kinds_differ, sizes_differ) = (differ(&kind), differ(&|trace| trace.rows.to_string()));
     let run = |(name, trace): &(String, Trace)| {
         if trace.seconds <= 0.0 {
-            return Err(Error::Data(format!("{name} records no time; give its supersteps their `seconds`")));
+            return Err(Error::data(format!("{name} records no time; give its supersteps their `seconds`")));
         }
         // A card is the worker, however many threads feed it.
         let threads = if trace.device.starts_with("cpu") { trace.threads } else { 1 };
@@ -91,8 +93,8 @@ pub fn read(input: &Input, columns: &Columns) -> Result<Timings> {
         None => Sheet::from_input(input)?,
     };
     let named = |names: &[String]| names.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>, _>>();
-    let workers = choose(&sheet, &columns.workers, &WORKERS, "--workers-column")?;
-    let time = choose(&sheet, &columns.time, &TIMES, "--time-column")?;
+    let workers = choose(&sheet, &columns.workers, &WORKERS, "workers-column")?;
+    let time = choose(&sheet, &columns.time, &TIMES, "time-column")?;
     let size = columns.size.as_deref().map(|name| sheet.column(name)).transpose()?.or(sheet.find("size"));
     let (communication, mut by) = (named(&columns.communication)?, named(&columns.by)?);
     by.extend(sheet.find("series").filter(|_| columns.by.is_empty()));
@@ -126,7 +128,7 @@ pub fn read(input: &Input, columns: &Columns) -> Result<Timings> {
         });
     }
     if untimed > 0 {
-        warnings.push(format!("{}: rows without a time are left out, {untimed} in all", sheet.label()));
+        warnings.push(format!("{}: rows without a time are left out, {untimed} in all", sheet.label()).into());
     }
     warnings.extend(mixture(&sheet, &rows, &runs, time));
     Ok(Timings { runs, warnings })
@@ -134,11 +136,17 @@ pub fn read(input: &Input, columns: &Columns) -> Result<Timings> {
 
 impl Columns {
     /// Fills in what an experiment's own structure implies: every parameter has a part, and regions are never mixed.
-    fn complete(&mut self, sheet: &Sheet, parameters: usize, warnings: &mut Vec<String>) -> Result<()> {
+    fn complete(&mut self, sheet: &Sheet, parameters: usize, warnings: &mut Vec<Message>) -> Result<()> {
         let names = &sheet.names()[..parameters];
         let usual = names.iter().find(|name| WORKERS.contains(&name.to_lowercase().as_str()));
         if self.workers.is_none() && usual.is_none() && parameters > 1 {
-            warnings.push(format!("`{}` is taken for the workers; --workers-column names another", names[0]));
+            warnings.push(message!(
+                "`",
+                names[0].as_str(),
+                "` is taken for the workers; ",
+                option("workers-column"),
+                " names another"
+            ));
         }
         self.workers = self.workers.take().or(usual.or(names.first()).cloned());
         let metric = self.time.replace(VALUE.into()).filter(|name| sheet.find(name).is_none());
@@ -154,8 +162,8 @@ impl Columns {
             if values.len() > 1 && !self.has_part(sheet, column) {
                 let first = sheet.text(rows[0], column).into_owned();
                 let count = values.len();
-                warnings
-                    .push(format!("of {count} {name}s, `{first}` is read; use --select {name}=NAME, or --by {name}"));
+                let (select, by) = (option("select").with(format!("{name}=NAME")), option("by").with(name));
+                warnings.push(message!("of {count} {name}s, `{first}` is read; use ", select, ", or ", by));
                 self.select.push((name.into(), first));
             }
         }
@@ -185,7 +193,11 @@ fn choose(sheet: &Sheet, given: &Option<String>, usual: &[&str], flag: &str) -> 
     match (given, &usual.iter().filter_map(|name| sheet.find(name)).collect::<Vec<_>>()[..]) {
         (Some(name), _) => Ok(sheet.column(name)?),
         (None, [only]) => Ok(*only),
-        (None, _) => Err(Error::Usage(format!("give {flag}: {} has {:.300}", sheet.label(), sheet.names().join(", ")))),
+        (None, _) => Err(Error::Usage(message!(
+            "give ",
+            option(flag),
+            format!(": {} has {:.300}", sheet.label(), sheet.names().join(", "))
+        ))),
     }
 }
 
@@ -197,7 +209,7 @@ fn selected(sheet: &Sheet, select: &[(String, String)]) -> Result<Vec<usize>> {
         rows.retain(|&row| sheet.holds(row, column, value));
         if rows.is_empty() {
             let (label, known) = (sheet.label(), known.join(", "));
-            return Err(Error::Usage(format!("{label} has no `{name}` of `{value}`; it has {known:.300}")));
+            return Err(Error::usage(format!("{label} has no `{name}` of `{value}`; it has {known:.300}")));
         }
     }
     Ok(rows)
@@ -205,27 +217,29 @@ fn selected(sheet: &Sheet, select: &[(String, String)]) -> Result<Vec<usize>> {
 
 /// A warning if what is read as repeats looks like different experiments: another column's values recur at every
 /// count of workers, and go with different times.
-fn mixture(sheet: &Sheet, rows: &[usize], runs: &[Timing], time: usize) -> Option<String> {
+fn mixture(sheet: &Sheet, rows: &[usize], runs: &[Timing], time: usize) -> Option<Message> {
     let mut repeats: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (index, run) in runs.iter().enumerate() {
         repeats.entry((&run.group, run.size.map(f64::to_bits), run.workers)).or_default().push(index);
     }
-    let seconds = |own: &[usize]| own.iter().map(|&index| runs[index].seconds).collect::<Vec<_>>();
-    let is_spread = |own: &&Vec<usize>| {
-        seconds(own).into_iter().fold(0.0, f64::max) > 1.25 * seconds(own).into_iter().fold(f64::MAX, f64::min)
+    let seconds = |members: &[usize]| members.iter().map(|&index| runs[index].seconds).collect::<Vec<_>>();
+    let is_spread = |members: &&Vec<usize>| {
+        seconds(members).into_iter().fold(0.0, f64::max) > 1.25 * seconds(members).into_iter().fold(f64::MAX, f64::min)
     };
     let spread: Vec<&Vec<usize>> = repeats.values().filter(is_spread).collect();
     let varies = |&column: &usize| {
-        let values =
-            |own: &[usize]| own.iter().map(|&index| sheet.text(rows[index], column)).collect::<BTreeSet<_>>().len();
+        let values = |members: &[usize]| {
+            members.iter().map(|&index| sheet.text(rows[index], column)).collect::<BTreeSet<_>>().len()
+        };
         let all: Vec<usize> = (0..rows.len()).collect();
-        column != time && 2 * values(&all) <= rows.len() && spread.iter().any(|own| values(own) > 1)
+        column != time && 2 * values(&all) <= rows.len() && spread.iter().any(|members| values(members) > 1)
     };
     let names: Vec<&str> =
         (0..sheet.names().len()).filter(varies).map(|column| sheet.names()[column].as_str()).collect();
     (2 * spread.len() > repeats.len() && !names.is_empty()).then(|| {
         let names = names.join(",");
-        format!("rows that differ in {names:.200} are read as repeats, yet their times disagree; use --by or --select")
+        let problem = format!("rows that differ in {names:.200} are read as repeats, yet their times disagree");
+        message!(problem, "; use ", option("by"), " or ", option("select"))
     })
 }
 

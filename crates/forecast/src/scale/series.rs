@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use paceline_message::Message;
 use serde::Serialize;
 
 use super::law::{AMDAHL, Law, Observed, Term};
@@ -107,7 +108,7 @@ pub(super) fn name(run: &Timing) -> String {
 
 impl Series {
     /// `None` for fewer than two counts of workers.
-    pub(super) fn of(runs: &[Timing], question: &Question, warnings: &mut Vec<String>) -> Option<Self> {
+    pub(super) fn of(runs: &[Timing], question: &Question, warnings: &mut Vec<Message>) -> Option<Self> {
         let mut counts: BTreeMap<u64, Vec<&Timing>> = BTreeMap::new();
         runs.iter().for_each(|run| counts.entry(run.workers).or_default().push(run));
         if counts.len() < 2 {
@@ -208,9 +209,9 @@ fn measure(counts: &BTreeMap<u64, Vec<&Timing>>, is_weak: bool) -> (Vec<Point>, 
     let seconds = |runs: &[&Timing]| median(runs.iter().map(|run| run.seconds));
     let (&fewest, baseline) = counts.first_key_value().expect("there are two counts");
     let point = |(&workers, runs): (&u64, &Vec<&Timing>)| {
-        let (ratio, own) = (workers as f64 / fewest as f64, seconds(runs));
+        let (ratio, measured) = (workers as f64 / fewest as f64, seconds(runs));
         let ideal = seconds(baseline) / if is_weak { 1.0 } else { ratio };
-        let speedup = ratio * ideal / own;
+        let speedup = ratio * ideal / measured;
         let width = variance(runs).map(|variance| (student(runs.len() - 1) * variance.sqrt()).exp());
         let both = variance(runs).zip(variance(baseline)).filter(|_| workers > fewest);
         let both = both.map(|(a, b)| (student(runs.len() + baseline.len() - 2) * (a + b).sqrt()).exp());
@@ -219,15 +220,15 @@ fn measure(counts: &BTreeMap<u64, Vec<&Timing>>, is_weak: bool) -> (Vec<Point>, 
         Point {
             workers,
             runs: runs.len(),
-            seconds: own,
-            low: width.map(|width| own / width),
-            high: width.map(|width| own * width),
+            seconds: measured,
+            low: width.map(|width| measured / width),
+            high: width.map(|width| measured * width),
             speedup,
             speedup_low: both.map(|width| speedup / width),
             speedup_high: both.map(|width| speedup * width),
             efficiency: speedup / ratio,
             karp_flatt: (workers > fewest).then(|| (1.0 / speedup - 1.0 / ratio) / (1.0 - 1.0 / ratio)),
-            overhead_seconds: own - ideal,
+            overhead_seconds: measured - ideal,
             communication: share(|run| run.exchanging),
             waiting: share(|run| run.waiting),
         }

@@ -1,5 +1,7 @@
 //! A series in plain words.
 
+use paceline_message::{Message, message, option};
+
 use super::law::{Law, Term};
 use super::{Model, Point, Series};
 
@@ -77,13 +79,13 @@ pub(super) fn of(points: &[Point], model: &Model, law: &Law, cores: Option<u64>)
 }
 
 /// What weakens the series' conclusions.
-pub(super) fn warnings(series: &Series, noise: Option<f64>, cores: Option<u64>) -> Vec<String> {
+pub(super) fn warnings(series: &Series, noise: Option<f64>, cores: Option<u64>) -> Vec<Message> {
     let (points, model, mut warnings) = (&series.points, &series.model, Vec::new());
     let (fewest, most) = (points[0].workers, points[points.len() - 1].workers);
     if fewest > 1 {
         warnings.push(format!(
             "there is no one-worker baseline, so speed-ups and fractions are relative to the smallest count, {fewest} workers"
-        ));
+        ).into());
     }
     if points.len() == 2 {
         warnings.push("too few points to check the fit: 2 counts of workers were measured, and 4 are better".into());
@@ -91,30 +93,32 @@ pub(super) fn warnings(series: &Series, noise: Option<f64>, cores: Option<u64>) 
     if let Some(cores) = cores.filter(|&cores| most > cores) {
         warnings.push(format!(
             "{most} workers are more than the {cores} cores of this machine; unless they ran elsewhere, they took turns"
-        ));
+        ).into());
     }
     if model.superlinear {
         let from = model.fitted_from;
         warnings.push(format!(
             "the speed-up is superlinear, which Amdahl's law cannot describe; predictions use only the timings from {from} workers on, and may be too hopeful"
-        ));
+        ).into());
     }
     if !model.weak && points.len() > 2 && points.windows(2).all(|pair| pair[1].seconds > pair[0].seconds) {
-        warnings.push("the time rises with the workers; if the work grew with them too, add --weak".into());
+        warnings
+            .push(message!("the time rises with the workers; if the work grew with them too, add ", option("weak")));
     }
     if let Some(noise) = noise.filter(|noise| *noise > 0.1) {
-        warnings.push(format!(
-            "the timings are noisy, to about {}; repeat them more, or on a quieter machine",
-            percent(noise)
-        ));
+        warnings.push(
+            format!("the timings are noisy, to about {}; repeat them more, or on a quieter machine", percent(noise))
+                .into(),
+        );
     } else if model.error > 0.1 {
-        warnings.push(format!("no law fits well: the best misses the timings by about {}", percent(model.error)));
+        warnings
+            .push(format!("no law fits well: the best misses the timings by about {}", percent(model.error)).into());
     }
     for far in series.predictions.iter().filter(|prediction| prediction.far) {
         warnings.push(format!(
             "{} workers is a far extrapolation from {fewest} to {most}; limits that have not shown yet are not in it",
             far.workers
-        ));
+        ).into());
     }
     warnings
 }

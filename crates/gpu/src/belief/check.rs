@@ -21,7 +21,7 @@ fn agrees(
     let run = |backend: &dyn Backend| {
         problem
             .propagate(schedule, Some(backend), &Worker::alone())
-            .map(|own| (own.course.iterations, own.marginals, own.assignment))
+            .map(|found| (found.course.iterations, found.marginals, found.assignment))
     };
     Ok(run(gpu)? == run(&Cpu)?)
 }
@@ -43,11 +43,13 @@ pub fn check(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
         ("beliefs by node, queued", Schedule::NodeQueue, (3, true, 0.3, Task::Map)),
         ("beliefs by edge, queued", Schedule::EdgeQueue, (4, false, 0.3, Task::Marginals)),
     ];
-    let each = schedules.into_iter().map(|(name, schedule, own)| {
-        let cases = [own, (2, false, 0.0, Task::Marginals), (2, true, 0.3, Task::Map)];
+    let each = schedules.into_iter().map(|(name, schedule, usual)| {
+        let cases = [usual, (2, false, 0.0, Task::Marginals), (2, true, 0.3, Task::Map)];
         Ok((
             name,
-            cases.into_iter().try_fold(true, |so_far, case| agrees(gpu, schedule, case).map(|own| own && so_far))?,
+            cases
+                .into_iter()
+                .try_fold(true, |so_far, case| agrees(gpu, schedule, case).map(|agreed| agreed && so_far))?,
         ))
     });
     each.collect()

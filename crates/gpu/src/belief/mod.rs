@@ -100,7 +100,7 @@ impl<'a> OnCard<'a> {
         let borders = layout
             .borders
             .iter()
-            .map(|ranks| Ok([joined(ranks, |own| &own.sent)?, joined(ranks, |own| &own.received)?]));
+            .map(|ranks| Ok([joined(ranks, |link| &link.sent)?, joined(ranks, |link| &link.received)?]));
         let borders: Vec<[Buffer<u32>; 2]> = borders.collect::<Result<_>>()?;
         let module = gpu.module(&sources::BELIEF)?;
         Ok(Self {
@@ -164,7 +164,7 @@ impl Stages for OnCard<'_> {
         let [_, received] = &self.borders[stage];
         if !received.is_empty() {
             let values: Vec<f32> =
-                messages.iter().flat_map(|bytes| bytes.as_chunks().0).map(|&own| f32::from_ne_bytes(own)).collect();
+                messages.iter().flat_map(|bytes| bytes.as_chunks().0).map(|&float| f32::from_ne_bytes(float)).collect();
             self.parcel.upload(0, &values)?;
             self.run(
                 &self.import,

@@ -6,6 +6,7 @@ use std::ptr::{null, null_mut};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute, CUresult};
 
 use super::{Address, Driver, Handle, Transfer, describe, text_of};
+use crate::error::or_use_cpu;
 use crate::{Backend, Card, Compiler, Error, KernelCache, KernelSource, Launch, Properties, Result, libraries};
 
 /// Every function that this file calls, all of them in CUDA 12 and 13. `cudarc` panics on one that is absent, so they
@@ -16,7 +17,7 @@ const FUNCTIONS: &str = "cuCtxSetCurrent cuDeviceGet cuDeviceGetAttribute cuDevi
     cuMemHostAlloc cuMemcpyDtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 cuMemsetD32Async cuMemsetD8Async \
     cuModuleGetFunction cuModuleLoadData cuModuleUnload cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize";
 
-const UPDATE: &str = "install NVIDIA driver 525 or later (CUDA 12), or use --device cpu";
+const UPDATE: &str = "install NVIDIA driver 525 or later (CUDA 12)";
 
 /// Calls a driver function, and names it if it fails.
 macro_rules! call {
@@ -50,7 +51,10 @@ impl Installation {
         // function is called before it is known to exist, and each call writes one integer.
         unsafe {
             if !sys::is_culib_present() {
-                return Err(Error::unusable("no NVIDIA driver is installed (libcuda was not found)", UPDATE));
+                return Err(Error::unusable(
+                    "no NVIDIA driver is installed (libcuda was not found)",
+                    or_use_cpu(UPDATE),
+                ));
             }
             for name in FUNCTIONS.split_whitespace() {
                 libraries::function::<unsafe extern "C" fn()>(sys::culib(), name, UPDATE)?;
@@ -59,7 +63,7 @@ impl Installation {
             call!(cuDriverGetVersion(&mut version))?;
             if version < 12_000 {
                 let problem = format!("the NVIDIA driver is too old: it supports {}", version_name(version));
-                return Err(Error::unusable(problem, UPDATE));
+                return Err(Error::unusable(problem, or_use_cpu(UPDATE)));
             }
             let remedy = "check that nvidia-smi lists a card and that CUDA_VISIBLE_DEVICES does not hide it";
             match call!(cuInit(0)).and_then(|()| call!(cuDeviceGetCount(&mut cards))) {

@@ -6,13 +6,14 @@ use std::ptr::null_mut;
 use libloading::Library;
 
 use super::{Address, Driver, Handle, Transfer, describe, text_of};
+use crate::error::or_use_cpu;
 use crate::{Backend, Card, Compiler, Error, KernelCache, KernelSource, Launch, Properties, Result, libraries};
 
 type Pointer = *mut c_void;
 
 const OUT_OF_MEMORY: c_int = 2;
 const STREAM_NON_BLOCKING: c_uint = 1;
-const INSTALL: &str = "install ROCm 6 or later and set ROCM_PATH if it is not in /opt/rocm, or use --device cpu";
+const INSTALL: &str = "install ROCm 6 or later and set ROCM_PATH if it is not in /opt/rocm";
 
 /// `hipDeviceProp_tR0600`, with the fields that are not needed left as bytes. HIP froze this layout under that name,
 /// whereas it has renumbered the attributes of `hipDeviceGetAttribute`.
@@ -103,7 +104,7 @@ struct Installation {
 impl Installation {
     fn find() -> Result<Self> {
         let library = libraries::hip().iter().find_map(|path| libraries::open(path));
-        let absent = || Error::unusable("ROCm is not installed (libamdhip64 was not found)", INSTALL);
+        let absent = || Error::unusable("ROCm is not installed (libamdhip64 was not found)", or_use_cpu(INSTALL));
         let api = Api::bind(library.ok_or_else(absent)?)?;
         let (mut version, mut cards) = (0, 0);
         let remedy = "check that rocminfo lists a card, and that this user may open /dev/kfd (the group `render`)";

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use paceline_learn::linear::{Loss, Matrix, Resident, Sums, TILE};
+use paceline_learn::linear::{LoadedMatrix, Loss, Matrix, Sums, TILE};
 
 use crate::{Arg, Buffer, Error, Gpu, Kernel, Launch, Pinned, Result, sources};
 
@@ -123,7 +123,7 @@ impl Slabs {
     }
 }
 
-impl Resident for Slabs {
+impl LoadedMatrix for Slabs {
     fn pass(&mut self, range: Range<usize>, loss: Loss, coefficients: &[f64]) -> paceline_learn::Result<Sums> {
         assert!(range.end as u64 <= self.rows.end && coefficients.len() == self.coefficients.len());
         let (start, end, logistic) = (range.start as u64, range.end as u64, u32::from(loss == Loss::Logistic));

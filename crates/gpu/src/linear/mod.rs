@@ -9,7 +9,7 @@ mod timing;
 use std::sync::Mutex;
 
 use bytemuck::Pod;
-use paceline_learn::linear::{LinearDevice, LinearModel, Matrix, Resident, RowBlock};
+use paceline_learn::linear::{LinearDevice, LinearModel, LoadedMatrix, Matrix, RowBlock};
 
 pub use self::check::{Check, check};
 pub use self::timing::{StepTime, copy_bandwidth, time_descent_step};
@@ -65,7 +65,7 @@ impl LinearDevice for GpuLinear {
         Ok(gram::add(self, block, gram)?)
     }
 
-    fn hold<'a>(&'a self, matrix: &'a Matrix) -> paceline_learn::Result<Box<dyn Resident + 'a>> {
+    fn hold<'a>(&'a self, matrix: &'a Matrix) -> paceline_learn::Result<Box<dyn LoadedMatrix + 'a>> {
         Ok(Box::new(descent::Slabs::upload(&self.gpu, matrix)?))
     }
 

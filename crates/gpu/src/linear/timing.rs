@@ -19,11 +19,11 @@ pub struct StepTime {
 /// Times steps of plain gradient descent on seeded rows of 64-bit floats. Call it on a job's threads.
 pub fn time_descent_step(device: &dyn LinearDevice, rows: usize, dimensions: usize, loss: Loss) -> Result<StepTime> {
     let matrix = Matrix::random(rows, dimensions, 0, 0);
-    let (mut resident, mut coefficients) = (device.hold(&matrix)?, vec![0.01; 1 + dimensions]);
+    let (mut loaded, mut coefficients) = (device.hold(&matrix)?, vec![0.01; 1 + dimensions]);
     // Short enough not to diverge when the columns outnumber the rows.
     let step = 0.1 / (rows + dimensions) as f64;
     let seconds = median_seconds(|| {
-        let sums = resident.pass(0..rows, loss, &coefficients)?;
+        let sums = loaded.pass(0..rows, loss, &coefficients)?;
         coefficients.iter_mut().zip(sums.gradient()).for_each(|(coefficient, slope)| *coefficient -= step * slope);
         Ok(())
     })?;

@@ -1,8 +1,8 @@
-//! A rank's bins on a card: by column for routing, and as records of fused columns for histograms.
+//! A rank's bins on a card: by column for partitioning, and as records of feature bundles for histograms.
 
 use bytemuck::{Pod, Zeroable};
 use paceline_learn::binning::{Binned, Column};
-use paceline_learn::trees::layout::{Fused, ROW_BYTES, plan};
+use paceline_learn::trees::layout::{FeatureBundle, ROW_BYTES, plan};
 
 use crate::{Arg, Buffer, Gpu, Module, Result};
 
@@ -15,7 +15,7 @@ const WINDOW_CELLS: usize = ROW_BYTES * BYTE_CELLS;
 /// These three are described in `histograms.cu`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Digit {
+struct BundleMember {
     column: u32,
     first: u32,
     stride: u32,
@@ -47,7 +47,7 @@ pub struct Share {
 pub struct Bins {
     /// Every feature's column, one after another.
     pub by_column: Buffer<u8>,
-    /// Where each begins, as `routing.cu` has it.
+    /// Where each begins, as `partition.cu` has it.
     pub columns: Vec<u32>,
     /// Panel after panel, a record for each row.
     pub records: Buffer<[u64; 2]>,
@@ -60,7 +60,7 @@ pub struct Bins {
 }
 
 /// The panels, before any memory is taken for them.
-pub struct Plan(Vec<Vec<Fused>>);
+pub struct Plan(Vec<Vec<FeatureBundle>>);
 
 fn bytes_of(column: &Column) -> &[u8] {
     match column {
@@ -91,31 +91,31 @@ impl Plan {
         let (count, offsets) = (rows.rows(), rows.bin_offsets());
         let (records, interleave) = (gpu.alloc(self.0.len() * count)?, module.kernel("interleave")?);
         let (mut windows, mut shares) = (Vec::new(), Vec::new());
-        for (panel, fused) in self.0.iter().enumerate() {
-            let wide = fused[0].is_wide(rows);
-            let (mut digits, mut own_shares, mut bases, mut cells) = (Vec::new(), Vec::new(), 0u128, 0);
-            for (place, column) in fused.iter().enumerate() {
+        for (panel, bundles) in self.0.iter().enumerate() {
+            let wide = bundles[0].is_wide(rows);
+            let (mut members, mut panel_shares, mut bases, mut cells) = (Vec::new(), Vec::new(), 0u128, 0);
+            for (place, column) in bundles.iter().enumerate() {
                 let shift = place as u32 * if wide { 16 } else { 8 };
                 bases |= if wide { (cells as u128) << shift } else { 0 };
-                for digit in &column.digits {
-                    digits.push(Digit {
-                        column: columns[digit.feature],
-                        first: digit.first as u32,
-                        stride: digit.stride as u32,
+                for member in &column.members {
+                    members.push(BundleMember {
+                        column: columns[member.feature],
+                        first: member.first as u32,
+                        stride: member.stride as u32,
                         shift,
                     });
-                    own_shares.extend((0..digit.radix).map(|value| Share {
-                        bin: (offsets[digit.feature] + digit.first + value) as u32,
-                        cell: (cells + value * digit.stride) as u32,
-                        run: digit.stride as u16,
-                        runs: (column.codes / (digit.stride * digit.radix)) as u16,
-                        pitch: (digit.stride * digit.radix) as u32,
+                    panel_shares.extend((0..member.radix).map(|value| Share {
+                        bin: (offsets[member.feature] + member.first + value) as u32,
+                        cell: (cells + value * member.stride) as u32,
+                        run: member.stride as u16,
+                        runs: (column.codes / (member.stride * member.radix)) as u16,
+                        pitch: (member.stride * member.radix) as u32,
                     }));
                 }
                 cells += if wide { column.codes } else { BYTE_CELLS };
             }
             let (table, sizes) =
-                (gpu.upload(&digits)?, (count as u64, digits.len() as u32, bases as u64, (bases >> 64) as u64));
+                (gpu.upload(&members)?, (count as u64, members.len() as u32, bases as u64, (bases >> 64) as u64));
             let (length, low, high) = (Arg::value(&sizes.1), Arg::value(&sizes.2), Arg::value(&sizes.3));
             let arguments =
                 [Arg::value(&sizes.0), by_column.arg(), table.arg(), length, low, high, records.at(panel * count)];
@@ -124,9 +124,9 @@ impl Plan {
             // Only a single wide column can need several windows, and each of its shares is one cell.
             for first in (0..cells as u32).step_by(WINDOW_CELLS) {
                 let (cells, first_share) = ((cells as u32 - first).min(WINDOW_CELLS as u32), shares.len() as u32);
-                let within = own_shares.iter().filter(|share| (first..first + cells).contains(&share.cell));
+                let within = panel_shares.iter().filter(|share| (first..first + cells).contains(&share.cell));
                 shares.extend(within.map(|share| Share { cell: share.cell - first, ..*share }));
-                let (panel, columns, shares) = (panel as u32, fused.len() as u32, shares.len() as u32 - first_share);
+                let (panel, columns, shares) = (panel as u32, bundles.len() as u32, shares.len() as u32 - first_share);
                 windows.push(Window {
                     panel,
                     columns,

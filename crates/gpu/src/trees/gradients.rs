@@ -34,7 +34,7 @@ pub struct Gradients<'a> {
     sampled: Option<Buffer<u32>>,
     /// The runs of the rows' numbers.
     runs: Buffer<[u64; 2]>,
-    watched: Buffer<u32>,
+    evaluation: Buffer<u32>,
     picked: Mirror<f64>,
     magnitudes: Mirror<Magnitudes>,
     derive: Kernel,
@@ -53,7 +53,7 @@ impl<'a> Gradients<'a> {
     pub fn bytes(problem: Problem<'_>) -> usize {
         let of_output = if problem.hessians == Hessians::Unit { 12 } else { 16 };
         let of_row = 9 + if problem.rows.weights.is_some() { 8 } else { 0 } + of_output * problem.outputs;
-        of_row * problem.rows.rows() + (4 + 8 * problem.outputs) * problem.roles.watched.len()
+        of_row * problem.rows.rows() + (4 + 8 * problem.outputs) * problem.roles.evaluation.len()
     }
 
     pub fn upload(gpu: &'a Gpu, module: &Module, problem: Problem<'a>) -> Result<Self> {
@@ -72,8 +72,8 @@ impl<'a> Gradients<'a> {
             trains: (!all_train).then(|| gpu.upload(bytemuck::cast_slice(&roles.trains))).transpose()?,
             sampled: None,
             runs: gpu.upload(rows.numbers.runs())?,
-            watched: gpu.upload(&roles.watched)?,
-            picked: Mirror::new(gpu, outputs * roles.watched.len())?,
+            evaluation: gpu.upload(&roles.evaluation)?,
+            picked: Mirror::new(gpu, outputs * roles.evaluation.len())?,
             magnitudes: Mirror::new(gpu, outputs)?,
             derive: module.kernel("derive")?,
             measure: module.kernel("measure")?,
@@ -108,7 +108,7 @@ impl<'a> Gradients<'a> {
             Objective::Mean { centre, bootstrap: Some(stream) } => self.derive((10, centre), stream.key())?,
             Objective::Given { gradients, hessians } => {
                 self.gradients.upload(0, &self.weighted(gradients))?;
-                self.hessians.iter().try_for_each(|own| own.upload(0, &self.weighted(hessians)))?;
+                self.hessians.iter().try_for_each(|buffer| buffer.upload(0, &self.weighted(hessians)))?;
             }
         }
         self.magnitudes.clear(outputs)?;
@@ -154,16 +154,16 @@ impl<'a> Gradients<'a> {
             return Ok(by_output(&self.scores.to_vec()?));
         }
         let (sizes, shape) =
-            ([self.watched.len() as u64, self.targets.len() as u64], self.gpu.elementwise(self.watched.len()));
+            ([self.evaluation.len() as u64, self.targets.len() as u64], self.gpu.elementwise(self.evaluation.len()));
         let arguments = [
             Arg::value(&sizes[0]),
             Arg::value(&sizes[1]),
-            self.watched.arg(),
+            self.evaluation.arg(),
             self.scores.arg(),
             self.picked.card.arg(),
         ];
         self.pick_scores.launch(Launch { grid: (shape.grid.0, outputs as u32), ..shape }, &arguments)?;
-        Ok(by_output(self.picked.fetch(0..outputs * self.watched.len())?))
+        Ok(by_output(self.picked.fetch(0..outputs * self.evaluation.len())?))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The tree kernels for a card. Rows stay on it; only the growing tree goes there, and histograms come back.
 //!
-//! A level takes one copy each way and two launches: `collect` routes the rows and lists those of the wanted nodes, and
-//! `histograms` sums them. Routing is lazy, so a tree's last level is routed only as its scores are added.
+//! A level takes one copy each way and two launches: `collect` partitions the rows and lists those of the wanted nodes, and
+//! `histograms` sums them. Partitioning is lazy, so a tree's last level is partitioned only as its scores are added.
 
 mod bins;
 mod gradients;
@@ -13,7 +13,7 @@ use paceline_learn::Result;
 use paceline_learn::trees::device::{
     GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Subset, TreeBackend, TreeDevice,
 };
-use paceline_learn::trees::fixed::{Magnitudes, PACKED_ROWS, Packing, Scale, Totals};
+use paceline_learn::trees::fixed::{GradientSums, Magnitudes, PACKED_ROWS, Packing, Scale};
 use paceline_learn::trees::tree::{NONE, NodeId, ROOT, Step, Tree};
 use paceline_runtime::grain;
 use rayon::prelude::*;
@@ -23,7 +23,7 @@ use self::gradients::{Gradients, optional};
 use crate::transfer::{Mirror, Packed, Parcel};
 use crate::{Arg, Buffer, Gpu, Kernel, Launch, sources};
 
-/// The rows that a routing thread carries, as in `routing.cu`.
+/// The rows that a partitioning thread carries, as in `partition.cu`.
 const CARRIED: usize = 8;
 
 /// The most nodes listed in one pass over the rows.
@@ -117,7 +117,7 @@ impl Device<'_> {
     fn listings(&self, tree: &Tree, nodes: &[NodeId]) -> Vec<Listing> {
         let mut listings: Vec<Listing> = Vec::new();
         for (index, &node) in nodes.iter().enumerate() {
-            let most = (tree.site(node).totals.rows as usize).min(self.rows);
+            let most = (tree.stats(node).sums.rows as usize).min(self.rows);
             let has_room = |open: &&mut Listing| open.nodes.len() < MOST_SLOTS && open.end() + most <= self.rows;
             match listings.last_mut().filter(has_room) {
                 Some(open) => {
@@ -148,12 +148,12 @@ impl Device<'_> {
         })
     }
 
-    fn routing_shape(&self) -> Launch {
+    fn partition_shape(&self) -> Launch {
         let threads = self.gpu.shapes().routing_threads;
         Launch::new(self.rows.div_ceil(CARRIED * threads as usize) as u32, threads)
     }
 
-    /// Routes the rows and fills the lists. Returns where their starts and their lengths are.
+    /// Partitions the rows and fills the lists. Returns where their starts and their lengths are.
     fn collect(&mut self, tree: &Tree, nodes: &[NodeId], listing: &Listing) -> Result<[Packed; 2]> {
         let mut slot_of = vec![NONE; tree.steps.len()];
         (0..).zip(&nodes[listing.nodes.clone()]).for_each(|(slot, &node)| slot_of[node as usize] = slot);
@@ -163,7 +163,7 @@ impl Device<'_> {
         let (paths, table) = (self.send_tree(tree)?, |packed| self.parcel.arg(packed));
         let arguments =
             [Arg::value(&paths), table(slot_of), Arg::value(&slots), table(starts), table(counts), self.lists.arg()];
-        self.collect.launch(self.routing_shape().shared(4 * slots as usize), &arguments)?;
+        self.collect.launch(self.partition_shape().shared(4 * slots as usize), &arguments)?;
         self.fresh = false;
         Ok([starts, counts])
     }
@@ -188,7 +188,7 @@ impl Device<'_> {
         tree: &Tree,
         nodes: &[NodeId],
         listing: Option<&Listing>,
-        into: &mut [Vec<Totals>],
+        into: &mut [Vec<GradientSums>],
     ) -> Result<()> {
         let lanes = match self.scale.packing {
             Packing::Single => 1,
@@ -209,7 +209,7 @@ impl Device<'_> {
             lanes,
             bins: self.bins.len as u32,
         };
-        let (rows, own) = (self.rows as u64, self.output * self.rows);
+        let (rows, output_start) = (self.rows as u64, self.output * self.rows);
         let [starts, counts, lists] =
             lists.map_or([Arg::NULL; 3], |[a, b]| [self.parcel.arg(a), self.parcel.arg(b), self.lists.arg()]);
         let arguments = [
@@ -223,8 +223,8 @@ impl Device<'_> {
             counts,
             lists,
             self.gradients.sampled().map_or(Arg::NULL, Buffer::arg),
-            self.gradients.gradients.at(own),
-            optional(&self.gradients.hessians, own),
+            self.gradients.gradients.at(output_start),
+            optional(&self.gradients.hessians, output_start),
             self.sums.card.arg(),
         ];
         let shape = Launch {
@@ -265,11 +265,11 @@ impl TreeDevice for Device<'_> {
     }
 
     /// Every kernel that needs a row's node walks it down from where it was last seen.
-    fn route(&mut self, _: &Tree, _: &[NodeId]) -> Result<()> {
+    fn partition(&mut self, _: &Tree, _: &[NodeId]) -> Result<()> {
         Ok(())
     }
 
-    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()> {
+    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<GradientSums>]) -> Result<()> {
         if nodes == [ROOT] {
             return self.sum_listing(tree, nodes, None, into);
         }
@@ -279,7 +279,7 @@ impl TreeDevice for Device<'_> {
     }
 
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
-        let (features, own) = (self.bins.columns.len() as u32, self.output * self.rows);
+        let (features, output_start) = (self.bins.columns.len() as u32, self.output * self.rows);
         let (width, mut gathered) = (GATHERED_HEAD + features as usize, Vec::new());
         for listing in self.listings(tree, nodes) {
             let columns = self.parcel.pack(self.bins.columns.iter().copied());
@@ -289,8 +289,8 @@ impl TreeDevice for Device<'_> {
                 self.bins.by_column.arg(),
                 self.parcel.arg(columns),
                 Arg::value(&features),
-                self.gradients.gradients.at(own),
-                optional(&self.gradients.hessians, own),
+                self.gradients.gradients.at(output_start),
+                optional(&self.gradients.hessians, output_start),
                 self.parcel.arg(starts),
                 self.parcel.arg(counts),
                 self.lists.arg(),
@@ -324,7 +324,7 @@ impl TreeDevice for Device<'_> {
             optional(&self.gradients.weights, 0),
             self.sums.card.arg(),
         ];
-        self.count_residuals.launch(self.routing_shape(), &arguments)?;
+        self.count_residuals.launch(self.partition_shape(), &arguments)?;
         Ok(self.sums.fetch(0..len)?.to_vec())
     }
 
@@ -334,7 +334,7 @@ impl TreeDevice for Device<'_> {
         let (paths, only_unsampled) = (self.send_tree(tree)?, u32::from(scored == Scored::Unsampled));
         let scores = self.gradients.scores.at(self.output * self.rows);
         Ok(self.add_scores.launch(
-            self.routing_shape(),
+            self.partition_shape(),
             &[Arg::value(&paths), self.parcel.arg(values), Arg::value(&only_unsampled), scores],
         )?)
     }

@@ -24,7 +24,7 @@ fn ranks_on_cards_give_the_cpus_bits() {
                     let worker = Worker::new(collective, Cancel::default());
                     with_threads(1, || problem.propagate(schedule, Some(backend), &worker)).unwrap()
                 });
-                all.map(|mut all| all.swap_remove(0)).map(|own| (own.course.iterations, own.marginals)).unwrap()
+                all.map(|mut all| all.swap_remove(0)).map(|found| (found.course.iterations, found.marginals)).unwrap()
             };
             assert_eq!(run(&gpu, 3), run(&Cpu, 1), "{schedule:?}");
         }

@@ -1,6 +1,6 @@
 //! What every driver must do.
 
-use paceline_gpu::{Arg, Backend, Emulation, Error, Gpu, KernelSource, Launch, survey};
+use paceline_gpu::{Arg, Backend, Emulation, Error, Gpu, KernelSource, Launch, find_cards};
 use paceline_runtime::random::Stream;
 use paceline_runtime::with_threads;
 
@@ -135,8 +135,8 @@ fn mistakes_are_errors() {
 }
 
 #[test]
-fn the_survey_and_opening_agree() {
-    for found in survey() {
+fn finding_cards_and_opening_agree() {
+    for found in find_cards() {
         let refusal = Gpu::open(found.backend, 999).unwrap_err();
         match found.cards {
             Ok(cards) => assert!(matches!(refusal, Error::NoSuchCard { count, .. } if count == cards.len())),

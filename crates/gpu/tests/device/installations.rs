@@ -1,4 +1,4 @@
-//! What a user is told when the installation is wrong, shown with stand-ins for NVIDIA's driver.
+//! What a user is told when the installation is wrong, shown with mocks for NVIDIA's driver.
 #![cfg(target_os = "linux")]
 
 use std::process::Command;
@@ -8,7 +8,7 @@ use paceline_gpu::{Backend, Compiler, Emulation, Gpu};
 
 use crate::{emulated, or_skip};
 
-/// Prints why a card cannot be opened. A library is loaded once in a process, so each stand-in needs its own.
+/// Prints why a card cannot be opened. A library is loaded once in a process, so each mock needs its own.
 #[test]
 #[ignore = "run by the test below"]
 fn open_a_card() {
@@ -41,7 +41,7 @@ fn opening(version: u32, major: u32, without: &str, variables: &[(&str, &str)]) 
 
 #[test]
 fn each_fault_is_named_with_its_remedy() {
-    // The stand-ins need the emulator's compiler.
+    // The mocks need the emulator's compiler.
     let Some(_) = emulated(Emulation::default()) else { return };
     let says = |printed: String, words: &str| assert!(printed.contains(words), "{printed}");
     says(opening(11_080, 9, "", &[]), "too old: it supports CUDA 11.8; install NVIDIA driver 525");

@@ -1,11 +1,11 @@
 //! Features as small integers. Bin 0 of every feature holds its missing values.
 
 mod cuts;
-mod survey;
+mod sample;
 mod table;
 
 pub use cuts::Bins;
-pub use survey::survey;
+pub use sample::{BinParams, choose_bins, sample_rows};
 pub use table::{Binned, Column, Starts};
 
 /// The most bins that a feature can have, the one for missing values included.

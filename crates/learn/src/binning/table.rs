@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use paceline_runtime::{Cost, Worker, grain};
+use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
 
 use super::Bins;
 use crate::rows::{Batch, RowNumbers, RowSource};
-use crate::{Error, Result};
+use crate::{Error, Result, cost};
 
 /// One feature's bins, padded with zeros to a multiple of 64 rows so that vector loads need no tail.
 #[derive(Debug, Clone)]
@@ -85,7 +85,9 @@ impl Binned {
         let lengths: Vec<usize> = parts.iter().map(|(_, _, (_, rows))| (rows.end - rows.start) as usize).collect();
         let rows: usize = lengths.iter().sum();
         if rows > MOST_ROWS {
-            return Err(Error::Data(format!("one worker holds at most {MOST_ROWS} rows, not {rows}; use more ranks")));
+            return Err(Error::Data(
+                format!("one worker holds at most {MOST_ROWS} rows, not {rows}; use more ranks").into(),
+            ));
         }
         let padded = rows.next_multiple_of(64);
         let column = |bins: &Bins| match bins.count() {
@@ -102,13 +104,15 @@ impl Binned {
         let mut windows: Vec<Window> = parts.iter().map(|_| Window { has_help, ..Window::default() }).collect();
         for (feature, column) in columns.iter_mut().enumerate() {
             match column {
-                Column::Narrow(all) => deal(all, &lengths, |part, own| windows[part].narrow.push((feature, own))),
-                Column::Wide(all) => deal(all, &lengths, |part, own| windows[part].wide.push((feature, own))),
+                Column::Narrow(all) => {
+                    deal(all, &lengths, |part, stretch| windows[part].narrow.push((feature, stretch)))
+                }
+                Column::Wide(all) => deal(all, &lengths, |part, stretch| windows[part].wide.push((feature, stretch))),
             }
         }
-        floats.iter_mut().for_each(|all| deal(all, &lengths, |part, own| windows[part].floats.push(own)));
+        floats.iter_mut().for_each(|all| deal(all, &lengths, |part, stretch| windows[part].floats.push(stretch)));
 
-        worker.superstep("bin", Cost::of(rows as u64, bins.len(), 9 * bins.len() + 16), || {
+        worker.superstep("bin", cost::bin(rows as u64, bins.len()), || {
             parts.par_iter().zip(windows).try_for_each(|((source, validating, (part, _)), mut window)| {
                 let (mut filled, room) = (0, window.floats[0].len());
                 source.read(*part, &mut |batch| {
@@ -181,8 +185,8 @@ impl Window<'_> {
 /// Hands out consecutive stretches of `all`, one of each length.
 fn deal<'a, T>(mut all: &'a mut [T], lengths: &[usize], mut take: impl FnMut(usize, &'a mut [T])) {
     for (part, &length) in lengths.iter().enumerate() {
-        let own;
-        (own, all) = all.split_at_mut(length);
-        take(part, own);
+        let stretch;
+        (stretch, all) = all.split_at_mut(length);
+        take(part, stretch);
     }
 }

@@ -1,8 +1,8 @@
 //! Finished trees, which ask about raw values: what a model keeps, predicts with and explains.
 
+mod bit_vector;
 pub mod predict;
 pub mod shap;
-mod sieve;
 
 /// A sum of trees for each output.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -35,7 +35,7 @@ pub enum Kind {
     /// Adds this to the score.
     Leaf(f64),
     /// Sends the row on.
-    Fork {
+    Split {
         /// The feature that it asks about.
         feature: u32,
         /// Which values go left.
@@ -79,7 +79,7 @@ impl Tree {
         loop {
             match &self.nodes[node].kind {
                 Kind::Leaf(value) => return *value,
-                Kind::Fork { feature, test, left, .. } => {
+                Kind::Split { feature, test, left, .. } => {
                     node = *left as usize + usize::from(!test.holds(row(*feature as usize)))
                 }
             }
@@ -90,7 +90,7 @@ impl Tree {
     pub fn depth(&self) -> u32 {
         let mut depths = vec![0; self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate() {
-            if let Kind::Fork { left, .. } = node.kind {
+            if let Kind::Split { left, .. } = node.kind {
                 let below = depths[index] + 1;
                 depths[left as usize..][..2].fill(below);
             }
@@ -123,7 +123,7 @@ impl Ensemble {
     pub fn gains(&self, features: usize) -> Vec<f64> {
         let mut gains = vec![0.0; features];
         for node in self.trees.iter().flat_map(|tree| &tree.nodes) {
-            if let Kind::Fork { feature, gain, .. } = node.kind {
+            if let Kind::Split { feature, gain, .. } = node.kind {
                 gains[feature as usize] += f64::from(gain);
             }
         }
@@ -133,7 +133,7 @@ impl Ensemble {
     /// Gives every category the code that `recode` makes of its feature and its present code. It must keep their order.
     pub fn recode(&mut self, recode: impl Fn(usize, u32) -> u32) {
         for node in self.trees.iter_mut().flat_map(|tree| &mut tree.nodes) {
-            if let Kind::Fork { feature, test: Test::Among(codes), .. } = &mut node.kind {
+            if let Kind::Split { feature, test: Test::Among(codes), .. } = &mut node.kind {
                 codes.iter_mut().for_each(|code| *code = recode(*feature as usize, *code));
             }
         }

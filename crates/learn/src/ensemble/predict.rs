@@ -1,15 +1,15 @@
 //! Prediction with no branch to mispredict.
 //!
 //! Values become integer keys once for each row. A step down a tree is then a comparison and an add, leaves step to
-//! themselves, and eight rows walk together so that their loads overlap. Many rows go through small trees sooner by way of
-//! a [`Sieve`], to the same bits.
+//! themselves, and eight rows walk together so that their loads overlap. Many rows go through small trees sooner as
+//! [`BitVectorTrees`], to the same bits.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::sieve::{self, Sieve};
+use super::bit_vector::{self, BitVectorTrees};
 use super::{Ensemble, Kind, Test};
 use crate::Result;
 
@@ -33,7 +33,7 @@ pub enum Keying {
 /// A node as kernels read it.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Probe {
+pub struct FlatNode {
     /// Greater keys go right. For a set: its first word in [`Flat::sets`], and from bit 32 its last bit, which is clear.
     pub key: i64,
     /// The index in [`Flat::slots`] of the keys that it reads, plus [`SET`] for a set.
@@ -42,18 +42,18 @@ pub struct Probe {
     pub left: u32,
 }
 
-/// Marks the slot of a [`Probe`] that tests a set.
+/// Marks the slot of a [`FlatNode`] that tests a set.
 pub const SET: u32 = 1 << 31;
 
 /// One tree of a [`Flat`].
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Trunk {
-    /// Its first probe.
+pub struct FlatTree {
+    /// Its first node.
     pub root: u32,
     /// The most steps to a leaf.
     pub depth: u32,
-    /// 1 if any of its probes tests a set.
+    /// 1 if any of its nodes tests a set.
     pub has_sets: u32,
 }
 
@@ -61,25 +61,25 @@ pub struct Trunk {
 #[derive(Debug, Clone, Default)]
 pub struct Flat {
     /// The trees, round after round.
-    trunks: Vec<Trunk>,
-    probes: Vec<Probe>,
-    /// For each probe that is a leaf, its value.
+    trees: Vec<FlatTree>,
+    nodes: Vec<FlatNode>,
+    /// For each node that is a leaf, its value.
     values: Vec<f64>,
     sets: Vec<u32>,
     /// The feature and keying of each column of keys.
     slots: Vec<(usize, Keying)>,
     /// Rough cycles for one row's walk.
     cycles: usize,
-    sieve: Option<Sieve>,
+    bit_vectors: Option<BitVectorTrees>,
 }
 
 /// The arrays of a [`Flat`], for a device to copy.
 pub struct Arrays<'a> {
     /// The trees, round after round.
-    pub trunks: &'a [Trunk],
+    pub trees: &'a [FlatTree],
     /// Every tree's nodes.
-    pub probes: &'a [Probe],
-    /// For each probe that is a leaf, its value.
+    pub nodes: &'a [FlatNode],
+    /// For each node that is a leaf, its value.
     pub values: &'a [f64],
     /// The sets' bits.
     pub sets: &'a [u32],
@@ -113,11 +113,11 @@ impl Flat {
         let mut flat = Self { sets: vec![0], ..Self::default() };
         let mut slots = HashMap::new();
         for tree in &ensemble.trees {
-            let root = flat.probes.len() as u32;
-            assert!(!tree.nodes.is_empty() && flat.probes.len() + tree.nodes.len() < SET as usize);
+            let root = flat.nodes.len() as u32;
+            assert!(!tree.nodes.is_empty() && flat.nodes.len() + tree.nodes.len() < SET as usize);
             for (index, node) in tree.nodes.iter().enumerate() {
-                let Kind::Fork { feature, test, left, .. } = &node.kind else {
-                    flat.probes.push(Probe { key: i64::MAX, slot: 0, left: root + index as u32 });
+                let Kind::Split { feature, test, left, .. } = &node.kind else {
+                    flat.nodes.push(FlatNode { key: i64::MAX, slot: 0, left: root + index as u32 });
                     continue;
                 };
                 assert!(index < *left as usize && (*left as usize) < tree.nodes.len() - 1, "a child outside its tree");
@@ -132,26 +132,21 @@ impl Flat {
                     flat.slots.push((*feature as usize, keying));
                     flat.slots.len() as u32 - 1
                 });
-                flat.probes.push(Probe { key, slot: slot | flag, left: root + left });
+                flat.nodes.push(FlatNode { key, slot: slot | flag, left: root + left });
             }
             flat.values
                 .extend(tree.nodes.iter().map(|node| if let Kind::Leaf(value) = node.kind { value } else { 0.0 }));
-            let has_sets = flat.probes[root as usize..].iter().any(|probe| probe.slot >= SET);
-            flat.trunks.push(Trunk { root, depth: tree.depth(), has_sets: has_sets.into() });
+            let has_sets = flat.nodes[root as usize..].iter().any(|flat_node| flat_node.slot >= SET);
+            flat.trees.push(FlatTree { root, depth: tree.depth(), has_sets: has_sets.into() });
         }
-        let steps = flat.trunks.iter().map(|trunk| (trunk.depth as usize + 1) * (2 + 2 * trunk.has_sets as usize));
-        Self { cycles: steps.sum::<usize>() + 2 * flat.slots.len(), sieve: Sieve::new(ensemble), ..flat }
+        let steps =
+            flat.trees.iter().map(|flat_tree| (flat_tree.depth as usize + 1) * (2 + 2 * flat_tree.has_sets as usize));
+        Self { cycles: steps.sum::<usize>() + 2 * flat.slots.len(), bit_vectors: BitVectorTrees::new(ensemble), ..flat }
     }
 
     /// Its arrays.
     pub fn arrays(&self) -> Arrays<'_> {
-        Arrays {
-            trunks: &self.trunks,
-            probes: &self.probes,
-            values: &self.values,
-            sets: &self.sets,
-            slots: &self.slots,
-        }
+        Arrays { trees: &self.trees, nodes: &self.nodes, values: &self.values, sets: &self.sets, slots: &self.slots }
     }
 
     fn add_set(&mut self, codes: &[u32]) -> i64 {
@@ -163,29 +158,29 @@ impl Flat {
 
     /// The leaves of `N` rows, whose first key in each slot is at `keys[stride * slot]`.
     #[inline(always)]
-    fn walk<const N: usize, const SETS: bool>(&self, trunk: &Trunk, keys: &[i64], stride: usize) -> [u32; N] {
+    fn walk<const N: usize, const SETS: bool>(&self, flat_tree: &FlatTree, keys: &[i64], stride: usize) -> [u32; N] {
         assert!(keys.len() >= stride * self.slots.len().saturating_sub(1) + N);
         let step = |at: u32, lane: usize| {
-            // SAFETY: `new` keeps every root and child among the probes, and a leaf's key is never exceeded. It keeps
-            // every slot among the slots, or 0, for which the assertion above vouches; `SETS` is `trunk.has_sets`.
-            let (probe, key) = unsafe {
-                let probe = self.probes.get_unchecked(at as usize);
-                let slot = if SETS { probe.slot & !SET } else { probe.slot };
-                (probe, *keys.get_unchecked(stride * slot as usize + lane))
+            // SAFETY: `new` keeps every root and child among the nodes, and a leaf's key is never exceeded. It keeps
+            // every slot among the slots, or 0, for which the assertion above vouches; `SETS` is `flat_tree.has_sets`.
+            let (flat_node, key) = unsafe {
+                let flat_node = self.nodes.get_unchecked(at as usize);
+                let slot = if SETS { flat_node.slot & !SET } else { flat_node.slot };
+                (flat_node, *keys.get_unchecked(stride * slot as usize + lane))
             };
-            let mut right = key > probe.key;
+            let mut right = key > flat_node.key;
             if SETS {
-                let is_set = probe.slot >= SET;
-                let place = 32 * i64::from(probe.key as u32) + key.min(probe.key >> 32).max(0);
+                let is_set = flat_node.slot >= SET;
+                let place = 32 * i64::from(flat_node.key as u32) + key.min(flat_node.key >> 32).max(0);
                 let place = std::hint::select_unpredictable(is_set, place, 0) as usize;
                 right = std::hint::select_unpredictable(is_set, self.sets[place / 32] >> (place % 32) & 1 == 0, right);
             }
-            probe.left + u32::from(right)
+            flat_node.left + u32::from(right)
         };
-        let mut at = [trunk.root; N];
-        for level in 0..trunk.depth {
+        let mut at = [flat_tree.root; N];
+        for level in 0..flat_tree.depth {
             // Few rows reach the bottom of a deep tree.
-            if level >= 8 && level % 2 == 0 && at.iter().all(|&node| self.probes[node as usize].left == node) {
+            if level >= 8 && level % 2 == 0 && at.iter().all(|&node| self.nodes[node as usize].left == node) {
                 break;
             }
             for (lane, at) in at.iter_mut().enumerate() {
@@ -196,11 +191,11 @@ impl Flat {
     }
 
     #[inline(always)]
-    fn add_tree<const N: usize>(&self, trunk: &Trunk, keys: &[i64], stride: usize, scores: &mut [f64]) {
-        let leaves: [u32; N] = if trunk.has_sets == 1 {
-            self.walk::<N, true>(trunk, keys, stride)
+    fn add_tree<const N: usize>(&self, flat_tree: &FlatTree, keys: &[i64], stride: usize, scores: &mut [f64]) {
+        let leaves: [u32; N] = if flat_tree.has_sets == 1 {
+            self.walk::<N, true>(flat_tree, keys, stride)
         } else {
-            self.walk::<N, false>(trunk, keys, stride)
+            self.walk::<N, false>(flat_tree, keys, stride)
         };
         scores.iter_mut().zip(leaves).for_each(|(score, leaf)| *score += self.values[leaf as usize]);
     }
@@ -208,23 +203,25 @@ impl Flat {
     fn add_by_walking(&self, features: &[Vec<f64>], all: Range<usize>, scores: &mut [Vec<f64>]) {
         let (rows, outputs) = (all.len(), scores.len());
         // A tree too large for the cache is fetched once for many rows.
-        let stride = rows.min(if self.probes.len() > 2048 * self.trunks.len() { 16 * ROWS } else { ROWS }).max(1);
+        let stride = rows.min(if self.nodes.len() > 2048 * self.trees.len() { 16 * ROWS } else { ROWS }).max(1);
         let mut keys = vec![0; stride * self.slots.len().max(1)];
         for start in all.clone().step_by(stride) {
-            let own = start..all.end.min(start + stride);
+            let block = start..all.end.min(start + stride);
             for (keys, &(feature, keying)) in keys.chunks_exact_mut(stride).zip(&self.slots) {
-                keys.iter_mut().zip(&features[feature][own.clone()]).for_each(|(key, &value)| *key = keying.key(value));
+                keys.iter_mut()
+                    .zip(&features[feature][block.clone()])
+                    .for_each(|(key, &value)| *key = keying.key(value));
             }
-            for (index, trunk) in self.trunks.iter().enumerate() {
-                let (groups, rest) = scores[index % outputs][own.clone()].as_chunks_mut::<LANES>();
+            for (index, flat_tree) in self.trees.iter().enumerate() {
+                let (groups, rest) = scores[index % outputs][block.clone()].as_chunks_mut::<LANES>();
                 for (group, scores) in groups.iter_mut().enumerate() {
                     match stride {
-                        ROWS => self.add_tree::<LANES>(trunk, &keys[LANES * group..], ROWS, scores),
-                        _ => self.add_tree::<LANES>(trunk, &keys[LANES * group..], stride, scores),
+                        ROWS => self.add_tree::<LANES>(flat_tree, &keys[LANES * group..], ROWS, scores),
+                        _ => self.add_tree::<LANES>(flat_tree, &keys[LANES * group..], stride, scores),
                     }
                 }
                 for (row, score) in (LANES * groups.len()..).zip(rest) {
-                    self.add_tree::<1>(trunk, &keys[row..], stride, std::slice::from_mut(score));
+                    self.add_tree::<1>(flat_tree, &keys[row..], stride, std::slice::from_mut(score));
                 }
             }
         }
@@ -234,11 +231,11 @@ impl Flat {
 impl Predictor for Flat {
     fn add_scores(&self, features: &[Vec<f64>], scores: &mut [Vec<f64>]) -> Result<()> {
         let (mut rest, mut masks) = (0..scores[0].len(), None);
-        while let (Some(sieve), rows) = (&self.sieve, rest.len().min(sieve::ROWS))
-            && sieve.cycles(rows) < rows * self.cycles
+        while let (Some(bit_vectors), rows) = (&self.bit_vectors, rest.len().min(bit_vector::ROWS))
+            && bit_vectors.cycles(rows) < rows * self.cycles
         {
-            let masks = masks.get_or_insert_with(|| sieve.masks());
-            sieve.add_scores(features, rest.start..rest.start + rows, scores, masks);
+            let masks = masks.get_or_insert_with(|| bit_vectors.masks());
+            bit_vectors.add_scores(features, rest.start..rest.start + rows, scores, masks);
             rest.start += rows;
         }
         self.add_by_walking(features, rest, scores);

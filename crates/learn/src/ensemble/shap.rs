@@ -63,7 +63,7 @@ impl<'a> Explainer<'a> {
             for (index, node) in tree.nodes.iter().enumerate().rev() {
                 means[index] = match node.kind {
                     Kind::Leaf(value) => value,
-                    Kind::Fork { left, .. } => {
+                    Kind::Split { left, .. } => {
                         (0..2).map(|side| share(tree, left, side) * means[(left + side) as usize]).sum()
                     }
                 };
@@ -114,9 +114,9 @@ impl Walk {
         points.clear();
         points.resize(rule.len(), (1.0, 0.0));
         while let Some(frame) = path.last_mut() {
-            let own = points.len() - rule.len();
+            let top = points.len() - rule.len();
             match &tree.nodes[frame.node].kind {
-                Kind::Fork { feature, test, left, .. } if frame.children_done < 2 => {
+                Kind::Split { feature, test, left, .. } if frame.children_done < 2 => {
                     let (feature, side) = (*feature as usize, frame.children_done);
                     let (before, share) = (passages[feature], share(tree, *left, side));
                     let after = Passage {
@@ -125,30 +125,30 @@ impl Walk {
                     };
                     for (index, &(t, _)) in rule.iter().enumerate() {
                         let change = if before.row { after.factor(t) / before.factor(t) } else { share };
-                        points.push((points[own + index].0 * change, 0.0));
+                        points.push((points[top + index].0 * change, 0.0));
                     }
                     (frame.before, frame.children_done, passages[feature]) = (before, side + 1, after);
                     path.push(Frame { node: (left + side) as usize, children_done: 0, before: unused });
                     continue;
                 }
-                Kind::Fork { .. } => {}
-                Kind::Leaf(value) => points[own..].iter_mut().for_each(|(product, sum)| *sum = *product * value),
+                Kind::Split { .. } => {}
+                Kind::Leaf(value) => points[top..].iter_mut().for_each(|(product, sum)| *sum = *product * value),
             }
             path.pop();
             let Some(Frame { node, before, .. }) = path.last() else { break };
-            if let Kind::Fork { feature, .. } = tree.nodes[*node].kind {
+            if let Kind::Split { feature, .. } = tree.nodes[*node].kind {
                 // A later test of the same feature replaces an earlier one's credit for the leaves beneath it.
                 let after = std::mem::replace(&mut passages[feature as usize], *before);
                 if before.row {
                     let parts = rule
                         .iter()
-                        .zip(&points[own..])
+                        .zip(&points[top..])
                         .map(|(&(t, w), (_, sum))| w * sum * (after.slope(t) - before.slope(t)));
                     credit(feature as usize, parts.sum());
                 }
             }
-            (own..points.len()).for_each(|index| points[index - rule.len()].1 += points[index].1);
-            points.truncate(own);
+            (top..points.len()).for_each(|index| points[index - rule.len()].1 += points[index].1);
+            points.truncate(top);
         }
     }
 }

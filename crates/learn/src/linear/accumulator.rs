@@ -29,8 +29,7 @@ pub(super) struct Columns<'a> {
 
 /// What summing `rows` rows costs.
 pub(super) fn cost(layout: &Layout, rows: u64) -> Cost {
-    let columns = layout.numbers.len() + layout.categories.len() + 2;
-    Cost::of(rows, columns * (columns + 1) / 2, 8 * columns)
+    crate::cost::gram(rows, layout.numbers.len() + layout.categories.len())
 }
 
 /// The sums of each of `folds` folds over all ranks. `fill` adds one of this rank's `shares` to an accumulator.

@@ -2,6 +2,7 @@
 //!
 //! It descends on standardised columns, where a step size means the same whatever the data's units.
 
+use paceline_message::{message, option};
 use paceline_runtime::random::Stream;
 use paceline_runtime::{Progress, Reduce, Worker};
 
@@ -188,9 +189,11 @@ impl<'a> Descent<'a> {
         }
         let (step, loss) = (self.step_size(), self.settings.loss);
         let (name, from, to) = (loss.metric_name(), loss.metric(self.first), loss.metric(self.here.value));
-        Err(crate::Error::Diverged(format!(
+        Err(crate::Error::Diverged(message!(
             "gradient descent diverged with a step size of {step}: the {name} rose from {from:.3e} to {to:.3e}; \
-             lower --learning-rate, or leave it out to have it found"
+             lower ",
+            option("learning-rate"),
+            ", or leave it out to have it found"
         ))
         .into())
     }

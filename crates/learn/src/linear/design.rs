@@ -11,7 +11,7 @@ use super::error::ensure;
 use super::layout::Layout;
 use super::matrix::Groups;
 use super::scaling::{Scaling, check_totals};
-use super::{LinearDevice, Loss, Matrix, Resident, Result, Sums, TILE};
+use super::{LinearDevice, LoadedMatrix, Loss, Matrix, Result, Sums, TILE};
 use crate::rows::RowSource;
 
 /// This rank's rows, with the numbers centred and their gaps filled.
@@ -32,13 +32,14 @@ impl Design {
     pub fn load(worker: &Worker, source: &dyn RowSource, layout: &Layout, loss: Loss, groups: Groups) -> Result<Self> {
         let columns = source.kinds().len() + 1;
         worker.report(Progress { stage: "loading", done: 0, total: 1, metric: None });
-        let (mut matrix, groups) = worker.superstep("load", Cost::of(source.rows(), columns, 16 * columns), || {
-            Matrix::read(worker, source, layout, (loss, groups))
-        })?;
-        let design = worker.superstep("standardise", Cost::of(source.rows(), 4 * columns, 32 * columns), || {
+        let (mut matrix, groups) =
+            worker.superstep("load", crate::cost::load_matrix(source.rows(), columns), || {
+                Matrix::read(worker, source, layout, (loss, groups))
+            })?;
+        let design = worker.superstep("standardise", crate::cost::standardise(source.rows(), columns), || {
             // The second turn measures around the first one's means, which makes the variances accurate.
-            let rough = Totals::measure(worker, &matrix, &vec![0.0; matrix.numbers + 1])?.means();
-            let totals = Totals::measure(worker, &matrix, &rough)?;
+            let rough = ColumnSums::measure(worker, &matrix, &vec![0.0; matrix.numbers + 1])?.means();
+            let totals = ColumnSums::measure(worker, &matrix, &rough)?;
             let (mut means, variances) = (rough, totals.variances());
             add_scaled(&mut means, 1.0, &totals.means());
             check_totals(totals.weight(), variances[matrix.numbers])?;
@@ -58,18 +59,18 @@ impl Design {
     fn cost(&self, rows: usize) -> Cost {
         let Matrix { numbers, categories, weights, offsets, .. } = &self.matrix;
         let extras = 1 + usize::from(weights.is_some()) + usize::from(offsets.is_some());
-        Cost::of(rows as u64, 2 * (numbers + categories + 1), 8 * (numbers + extras) + 4 * categories)
+        crate::cost::linear_gradient(rows as u64, *numbers, *categories, extras)
     }
 }
 
 /// Weighted sums of the numbers and then the target, less some centres, over all ranks.
-struct Totals {
+struct ColumnSums {
     /// For each column: the weight of the rows that have a value, the values' sum, and their squares' sum.
     columns: Vec<[f64; 3]>,
     level_weights: Vec<f64>,
 }
 
-impl Totals {
+impl ColumnSums {
     fn measure(worker: &Worker, matrix: &Matrix, centres: &[f64]) -> Result<Self> {
         let (tiles, dense) = (matrix.targets.len(), 3 * centres.len());
         let each = tiles.div_ceil(256).max(16);
@@ -137,13 +138,13 @@ fn centre(matrix: &mut Matrix, means: &[f64], target_centre: f64) {
 pub(super) struct Objective<'a> {
     pub worker: &'a Worker<'a>,
     pub design: &'a Design,
-    resident: Box<dyn Resident + 'a>,
+    loaded: Box<dyn LoadedMatrix + 'a>,
 }
 
 impl<'a> Objective<'a> {
     pub fn new(worker: &'a Worker<'a>, device: &'a dyn LinearDevice, design: &'a Design) -> Result<Self> {
         let cost = Cost { operations: 0, ..design.cost(design.matrix.rows) };
-        Ok(Self { worker, design, resident: worker.superstep("upload", cost, || device.hold(&design.matrix))? })
+        Ok(Self { worker, design, loaded: worker.superstep("upload", cost, || device.hold(&design.matrix))? })
     }
 
     /// The sums over every rank's `ranges` of rows, each divided by `weight`.
@@ -153,7 +154,7 @@ impl<'a> Objective<'a> {
         self.worker.superstep("gradient", cost, || {
             let (stored, mut sums) = (scaling.stored(coefficients), Sums::zero(coefficients.len()));
             for rows in ranges.iter().filter(|rows| !rows.is_empty()) {
-                sums.add(&self.resident.pass(rows.clone(), *loss, &stored)?);
+                sums.add(&self.loaded.pass(rows.clone(), *loss, &stored)?);
             }
             self.worker.all_reduce_floats(&mut sums.0)?;
             sums.0.iter_mut().for_each(|sum| *sum /= weight);

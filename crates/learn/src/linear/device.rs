@@ -43,14 +43,14 @@ pub trait LinearDevice: Sync {
     fn add_gram(&self, block: &RowBlock, gram: &mut [f64]) -> Result<()>;
 
     /// Takes in the rows, for many passes over them.
-    fn hold<'a>(&'a self, matrix: &'a Matrix) -> Result<Box<dyn Resident + 'a>>;
+    fn hold<'a>(&'a self, matrix: &'a Matrix) -> Result<Box<dyn LoadedMatrix + 'a>>;
 
     /// Writes each row's score: the intercept, with the terms added in order.
     fn score(&self, model: &LinearModel, columns: &[Vec<f64>], scores: &mut [f64]) -> Result<()>;
 }
 
 /// A [`Matrix`] on a device.
-pub trait Resident {
+pub trait LoadedMatrix {
     /// Scores `rows` and sums their losses and gradients, reading each row once.
     ///
     /// `coefficients` holds the intercept, then one value for each number, then one for each indicator.

@@ -1,5 +1,7 @@
 //! Why a linear model could not be fitted or applied.
 
+use paceline_message::Message;
+
 /// A failure, with the feature's index where one is to blame, so that the caller can name its column.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -23,7 +25,15 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn data(message: impl Into<String>) -> Self {
+    /// Its text, with options' names as data.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Learn(error) => error.message(),
+            other => other.to_string().into(),
+        }
+    }
+
+    pub(super) fn data(message: impl Into<Message>) -> Self {
         Self::Learn(crate::Error::Data(message.into()))
     }
 }
@@ -38,7 +48,7 @@ impl From<Error> for crate::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::Learn(error) => error,
-            other => Self::Data(other.to_string()),
+            other => Self::Data(other.message()),
         }
     }
 }
@@ -47,6 +57,6 @@ impl From<Error> for crate::Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Fails with `message` unless a setting or the data is `valid`.
-pub(super) fn ensure(valid: bool, message: &str) -> Result<()> {
+pub(super) fn ensure(valid: bool, message: impl Into<Message>) -> Result<()> {
     if valid { Ok(()) } else { Err(Error::data(message)) }
 }

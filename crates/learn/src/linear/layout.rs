@@ -74,13 +74,13 @@ impl Layout {
     }
 
     fn push_category(&mut self, feature: usize, kept: &[bool]) {
-        let own = kept.iter().filter(|&&kept| kept).count();
+        let unpooled = kept.iter().filter(|&&kept| kept).count();
         let (first, mut next) = (self.indicators, self.indicators..);
-        let of_level = kept.iter().map(|&kept| kept.then(|| next.next()).flatten().unwrap_or(first + own) as u32);
-        if own < kept.len() {
-            self.pooled.push(Pooled { feature, levels: kept.len() - own });
+        let of_level = kept.iter().map(|&kept| kept.then(|| next.next()).flatten().unwrap_or(first + unpooled) as u32);
+        if unpooled < kept.len() {
+            self.pooled.push(Pooled { feature, levels: kept.len() - unpooled });
         }
-        self.indicators += own + usize::from(own < kept.len()) + 1;
+        self.indicators += unpooled + usize::from(unpooled < kept.len()) + 1;
         self.categories.push(Category { feature, indicators: first..self.indicators, of_level: of_level.collect() });
     }
 
@@ -153,7 +153,7 @@ pub(super) fn read(
     let mut failure = None;
     let outcome = source.read(part, &mut |batch| {
         worker.check_cancelled()?;
-        sink(batch).map_err(|error| crate::Error::Data(failure.insert(error).to_string()))
+        sink(batch).map_err(|error| crate::Error::Data(failure.insert(error).message()))
     });
     failure.map_or(outcome.map_err(Error::from), Err)
 }

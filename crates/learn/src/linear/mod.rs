@@ -20,7 +20,7 @@ mod moments;
 mod scaling;
 
 pub use cpu::Cpu;
-pub use device::{LinearDevice, Loss, PANEL, Resident, RowBlock, Sums};
+pub use device::{LinearDevice, LoadedMatrix, Loss, PANEL, RowBlock, Sums};
 pub use error::{Error, Result};
 pub use layout::{MAX_LEVELS, Pooled};
 pub use matrix::{Matrix, TILE};

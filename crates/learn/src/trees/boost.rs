@@ -1,10 +1,11 @@
 //! Gradient boosting.
 
+use paceline_message::{message, option};
 use paceline_runtime::random::Stream;
 use paceline_runtime::{Cost, Worker};
 use rayon::prelude::*;
 
-use super::Growth;
+use super::TreeParams;
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::{Hessians, Packing, Scale};
 use super::grow::Grower;
@@ -28,7 +29,7 @@ pub struct Settings<'a> {
     /// Stands in for the loss's derivatives. The loss still gives the start and the link.
     pub custom: Option<CustomLoss<'a>>,
     /// How each tree grows.
-    pub growth: Growth,
+    pub params: TreeParams,
     /// What each tree's values are multiplied by.
     pub learning_rate: f64,
     /// The share of the rows that each tree draws.
@@ -56,7 +57,7 @@ impl<'a> Booster<'a> {
         let unit = settings.loss.has_unit_hessian() && settings.custom.is_none() && rows.weights.is_none();
         let hessians = if unit { Hessians::Unit } else { Hessians::Varying };
         let problem = Problem { rows, roles, outputs: settings.loss.outputs(), hessians };
-        let grower = Grower::new(backend, problem, &settings.growth, worker)?;
+        let grower = Grower::new(backend, problem, &settings.params, worker)?;
         let mut booster = Self { quantiles: Quantiles::new(&grower), grower, settings };
         if state.ensemble.base.is_empty() {
             state.ensemble.base = booster.start(worker)?;
@@ -89,7 +90,7 @@ impl<'a> Booster<'a> {
         let [gradients, hessians] = custom(self.grower.device.scores(Subset::All)?)?;
         if [&gradients, &hessians]
             .iter()
-            .any(|all| all.len() != outputs || all.iter().any(|own| own.len() != rows.rows()))
+            .any(|all| all.len() != outputs || all.iter().any(|column| column.len() != rows.rows()))
         {
             return Err(Error::Data("a custom loss must give a gradient and a hessian for each score".into()));
         }
@@ -103,7 +104,7 @@ impl Learner for Booster<'_> {
     }
 
     fn round(&mut self, round: u64, worker: &Worker) -> Result<Vec<ensemble::Tree>> {
-        let Settings { loss, growth, learning_rate, row_sample, seed, custom } = self.settings;
+        let Settings { loss, params, learning_rate, row_sample, seed, custom } = self.settings;
         let rows = self.grower.problem.rows;
         let mut trees = Vec::new();
         for (output, scale) in self.scales(worker)?.into_iter().enumerate() {
@@ -116,13 +117,18 @@ impl Learner for Booster<'_> {
             let mut tree = self.grower.grow(output, scale, stream("nodes"), worker)?;
             if let (Some(level), None) = (loss.leaf_quantile(), custom) {
                 self.quantiles.refit(&mut self.grower, &mut tree, level, worker)?;
-                restore_monotony(&mut tree, growth);
+                restore_monotony(&mut tree, params);
             }
             tree.values.iter_mut().for_each(|value| *value *= learning_rate);
             if tree.values.iter().any(|value| !value.is_finite()) {
-                return Err(Error::Diverged("a leaf is no longer finite: lower --learning-rate or raise --l2".into()));
+                return Err(Error::Diverged(message!(
+                    "a leaf is no longer finite: lower ",
+                    option("learning-rate"),
+                    " or raise ",
+                    option("l2")
+                )));
             }
-            worker.superstep("scores", Cost::of(rows.rows() as u64, 1, 16), || {
+            worker.superstep("scores", crate::cost::scores(rows.rows() as u64), || {
                 self.grower.device.add_scores(&tree, Scored::All)
             })?;
             trees.push(tree.by_values(&rows.bins, scale));
@@ -130,9 +136,9 @@ impl Learner for Booster<'_> {
         Ok(trees)
     }
 
-    fn watched(&mut self) -> Result<Predicted> {
-        let (rows, link) = (Some(self.grower.problem.roles.watched.clone()), self.settings.loss.link());
-        Ok(Predicted { rows, scores: self.grower.device.scores(Subset::Watched)?, link })
+    fn evaluation(&mut self) -> Result<Predicted> {
+        let (rows, link) = (Some(self.grower.problem.roles.evaluation.clone()), self.settings.loss.link());
+        Ok(Predicted { rows, scores: self.grower.device.scores(Subset::Evaluation)?, link })
     }
 
     fn trained(&mut self) -> Result<Predicted> {
@@ -183,8 +189,9 @@ pub fn cross_validate(
     while !stopping.is_reached(&curve) {
         let round = curve.len() as u64;
         worker.begin_round(round);
-        let advance =
-            |booster: &mut Booster<'_>, worker: &Worker| booster.round(round, worker).and_then(|_| booster.watched());
+        let advance = |booster: &mut Booster<'_>, worker: &Worker| {
+            booster.round(round, worker).and_then(|_| booster.evaluation())
+        };
         // A small table's trees cannot keep threads busy, but its folds can. Ranks must exchange in one order.
         let predicted: Vec<Predicted> = if worker.ranks() == 1 {
             let cost = Cost::of(rows.rows() as u64 * (folds.count - 1), rows.bins.len(), rows.bins.len());

@@ -4,7 +4,7 @@ use paceline_runtime::Worker;
 use paceline_runtime::random::{Stream, threshold};
 use rayon::prelude::*;
 
-use super::fixed::{Hessians, Magnitudes, Scale, Totals};
+use super::fixed::{GradientSums, Hessians, Magnitudes, Scale};
 use super::tree::{NodeId, Tree};
 use crate::Result;
 use crate::binning::Binned;
@@ -34,11 +34,12 @@ pub struct Problem<'a> {
     pub hessians: Hessians,
 }
 
-/// A rank's rows on a device, with their scores and gradients. How it tracks which node each row is in is its own
-/// affair. Every result is an integer or a fixed sequence of float operations, so all devices agree to the bit.
+/// A rank's rows on a device, with their scores and gradients. How it tracks each row's node is private to
+/// it. Every result is an integer or a fixed sequence of float operations, so all devices agree to the bit.
 ///
-/// A tree takes `begin_tree`, any number of `route`, `histograms` and `gather`, and then, settled, `count_residuals`
-/// and `add_scores`. A settled tree may have splits that were never routed.
+/// For each tree the caller makes one `begin_tree`, then any number of `partition`, `histograms` and `gather`, and once
+/// the leaves are fixed `count_residuals` and `add_scores`. The finished tree may have splits whose rows were never
+/// partitioned.
 pub trait TreeDevice: Send {
     /// The depth from which small nodes are better gathered and finished on the host.
     fn finishing_depth(&self) -> u32;
@@ -52,13 +53,13 @@ pub trait TreeDevice: Send {
     /// Puts every row in the root of a new tree for this output.
     fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()>;
 
-    /// Moves the rows of these newly divided nodes to their children.
-    fn route(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()>;
+    /// Moves the rows of these newly split nodes to their children.
+    fn partition(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()>;
 
-    /// Overwrites each histogram with the totals, bin by bin, of its undivided node's sampled rows.
-    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()>;
+    /// Overwrites each histogram with the gradient sums, bin by bin, of its unsplit node's sampled rows.
+    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<GradientSums>]) -> Result<()>;
 
-    /// Each undivided node's sampled rows, in any order, field after field: the low and the high halves of their `f32`
+    /// Each unsplit node's sampled rows, in any order, field after field: the low and the high halves of their `f32`
     /// gradients, those of their hessians, and then each feature's bins.
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>>;
 
@@ -72,6 +73,9 @@ pub trait TreeDevice: Send {
     fn scores(&mut self, rows: Subset) -> Result<Vec<Vec<f64>>>;
 }
 
+/// Where no row is held out, about this many of those that train are evaluated after each round.
+pub(crate) const EVALUATION_SAMPLE: f64 = 4096.0;
+
 /// The fields that precede gathered rows' bins.
 pub const GATHERED_HEAD: usize = 4;
 
@@ -80,12 +84,12 @@ pub const GATHERED_HEAD: usize = 4;
 pub struct Roles {
     /// A bit for each row that trains: one of the training source that has weight and is not held out.
     pub trains: Vec<u64>,
-    /// The rows that are measured, ascending: the held-out ones, or else a sample of those that train.
-    pub watched: Vec<u32>,
+    /// The evaluation set, ascending: the held-out ones, or else a sample of those that train.
+    pub evaluation: Vec<u32>,
 }
 
 impl Roles {
-    /// Holds out, and watches, the validation source's rows and the training source's whose number is `held`.
+    /// Holds out, and evaluates, the validation source's rows and the training source's whose number is `held`.
     pub fn new(rows: &Binned, held: impl Fn(u64) -> bool + Sync) -> Self {
         let is_held = |row: usize| row >= rows.training || held(rows.numbers.at(row));
         let word = |word: usize| {
@@ -95,16 +99,16 @@ impl Roles {
         };
         Self {
             trains: (0..rows.rows().div_ceil(64)).into_par_iter().map(word).collect(),
-            watched: (0..rows.rows() as u32).into_par_iter().filter(|&row| is_held(row as usize)).collect(),
+            evaluation: (0..rows.rows() as u32).into_par_iter().filter(|&row| is_held(row as usize)).collect(),
         }
     }
 
-    /// Holds out no row, and watches a few thousand of all ranks' `total`.
+    /// Holds out no row, and evaluates a few thousand of all ranks' `total`.
     pub fn all_training(rows: &Binned, total: u64) -> Self {
-        let sampling = Sampling::fraction(Stream::new(0, 0, "watch"), 4096.0 / total as f64);
-        let watched =
+        let sampling = Sampling::fraction(Stream::new(0, 0, "watch"), EVALUATION_SAMPLE / total as f64);
+        let evaluation =
             (0..rows.training as u32).into_par_iter().filter(|&row| sampling.takes(rows.numbers.at(row as usize)));
-        Self { watched: watched.collect(), ..Self::new(rows, |_| false) }
+        Self { evaluation: evaluation.collect(), ..Self::new(rows, |_| false) }
     }
 
     /// Whether this row trains.
@@ -230,6 +234,6 @@ pub enum Scored {
 pub enum Subset {
     /// All of them.
     All,
-    /// Those of [`Roles::watched`].
-    Watched,
+    /// Those of [`Roles::evaluation`].
+    Evaluation,
 }

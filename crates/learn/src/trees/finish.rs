@@ -1,15 +1,15 @@
 //! Small nodes, finished from their rows. Deep trees are mostly tiny nodes, for which clearing and scanning every bin
 //! would cost far more than the rows do. Each is sent whole to one thread of one rank, which grows its subtree alone.
 
-use paceline_runtime::{Cost, Worker, grain};
+use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
 
 use super::device::{GATHERED_HEAD, TreeDevice};
-use super::fixed::Totals;
+use super::fixed::GradientSums;
 use super::split::Search;
-use super::subtree::{Fork, Subtrees};
-use super::tree::{NodeId, Rule, Site, Split, Tree};
-use crate::Result;
+use super::subtree::{SubtreeSplit, Subtrees};
+use super::tree::{NodeId, NodeStats, Rule, Split, Tree};
+use crate::{Result, cost};
 
 /// The most rows in a small node. They should stay in a core's cache.
 pub const MOST_ROWS: usize = 1 << 14;
@@ -31,23 +31,23 @@ pub fn subtrees(
     while !rest.is_empty() {
         let (mut count, mut rows) = (0, 0);
         while count < rest.len() && rows * row_bytes < GATHERED_BYTES {
-            rows += tree.site(rest[count]).totals.rows as usize;
+            rows += tree.stats(rest[count]).sums.rows as usize;
             count += 1;
         }
         let batch;
         (batch, rest) = rest.split_at(count);
-        worker.superstep("subtrees", Cost::of((rows / worker.ranks()) as u64, features, 2 * row_bytes), || {
-            let own = to_owners(device.gather(tree, batch)?, GATHERED_HEAD + features, worker)?;
-            let sites: Vec<Site> =
-                batch.iter().skip(worker.rank()).step_by(worker.ranks()).map(|&n| *tree.site(n)).collect();
-            let jobs = own.into_par_iter().zip(sites).with_min_len(grain(8 * rows * features));
-            let grown = jobs.map_init(Subtrees::default, |finisher, (rows, site)| finisher.grow(search, site, &rows));
-            for (&root, forks) in batch.iter().zip(from_owners(grown.collect(), worker)?) {
-                let before = tree.sites.len() as NodeId - 1;
-                for Fork { node, split, left } in forks {
+        worker.superstep("subtrees", cost::subtrees((rows / worker.ranks()) as u64, features), || {
+            let local = to_owners(device.gather(tree, batch)?, GATHERED_HEAD + features, worker)?;
+            let stats: Vec<NodeStats> =
+                batch.iter().skip(worker.rank()).step_by(worker.ranks()).map(|&n| *tree.stats(n)).collect();
+            let jobs = local.into_par_iter().zip(stats).with_min_len(grain(8 * rows * features));
+            let grown = jobs.map_init(Subtrees::default, |finisher, (rows, stats)| finisher.grow(search, stats, &rows));
+            for (&root, splits) in batch.iter().zip(from_owners(grown.collect(), worker)?) {
+                let before = tree.stats.len() as NodeId - 1;
+                for SubtreeSplit { node, split, left } in splits {
                     let node = if node == 0 { root } else { before + node };
-                    let children = search.children(tree.site(node), &split, left);
-                    tree.fork(node, split, children);
+                    let children = search.children(tree.stats(node), &split, left);
+                    tree.split(node, split, children);
                 }
             }
             Ok::<_, crate::Error>(())
@@ -68,7 +68,7 @@ fn to_owners(gathered: Vec<Vec<u16>>, fields: usize, worker: &Worker) -> Result<
     }
     let messages = worker.all_to_all(messages)?;
     let mut rests: Vec<&[u16]> = messages.iter().map(Vec::as_slice).collect();
-    let own = gathered.iter().skip(worker.rank()).step_by(ranks).map(|_| {
+    let local = gathered.iter().skip(worker.rank()).step_by(ranks).map(|_| {
         let pieces: Vec<&[u16]> = rests
             .iter_mut()
             .map(|rest| {
@@ -82,18 +82,18 @@ fn to_owners(gathered: Vec<Vec<u16>>, fields: usize, worker: &Worker) -> Result<
         };
         (0..fields).flat_map(of_field).copied().collect()
     });
-    Ok(own.collect())
+    Ok(local.collect())
 }
 
 /// Every rank's subtrees, back in the order in which they were dealt.
-fn from_owners(own: Vec<Vec<Fork>>, worker: &Worker) -> Result<Vec<Vec<Fork>>> {
+fn from_owners(local: Vec<Vec<SubtreeSplit>>, worker: &Worker) -> Result<Vec<Vec<SubtreeSplit>>> {
     if worker.ranks() == 1 {
-        return Ok(own);
+        return Ok(local);
     }
     let mut message: Vec<i64> = Vec::new();
-    for forks in own {
-        message.push(forks.len() as i64);
-        for Fork { node, split, left } in forks {
+    for splits in local {
+        message.push(splits.len() as i64);
+        for SubtreeSplit { node, split, left } in splits {
             message.extend([node.into(), split.feature.into(), split.gain.to_bits() as i64]);
             message.extend([left.gradient, left.hessian, left.rows]);
             match split.rule {
@@ -110,16 +110,16 @@ fn from_owners(own: Vec<Vec<Fork>>, worker: &Worker) -> Result<Vec<Vec<Fork>>> {
         && let Some(count) = message.next()
     {
         let mut next = || message.next().unwrap_or_default();
-        let forks = (0..count).map(|_| {
+        let splits = (0..count).map(|_| {
             let (node, feature, gain) = (next() as u32, next() as u32, f64::from_bits(next() as u64));
-            let left = Totals { gradient: next(), hessian: next(), rows: next() };
+            let left = GradientSums { gradient: next(), hessian: next(), rows: next() };
             let rule = match next() {
                 0 => Rule::Range { first: next() as u16, last: next() as u16 },
                 words => Rule::Set((0..words).map(|_| next() as u32).collect()),
             };
-            Fork { node, split: Split { feature, rule, gain }, left }
+            SubtreeSplit { node, split: Split { feature, rule, gain }, left }
         });
-        all.push(forks.collect());
+        all.push(splits.collect());
     }
     Ok(all)
 }

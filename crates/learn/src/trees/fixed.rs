@@ -7,6 +7,7 @@
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 use bytemuck::{Pod, Zeroable};
+use paceline_message::{message, option};
 use paceline_runtime::math::{ROUNDER, exp2i};
 
 use crate::{Error, Result};
@@ -27,7 +28,7 @@ const LEAST_TYPICAL_BITS: i64 = 10;
 /// The sums over some rows: a bin's, or a node's.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Totals {
+pub struct GradientSums {
     /// The sum of their gradients, scaled.
     pub gradient: i64,
     /// The sum of their hessians, scaled.
@@ -36,7 +37,7 @@ pub struct Totals {
     pub rows: i64,
 }
 
-impl Add for Totals {
+impl Add for GradientSums {
     type Output = Self;
 
     #[inline(always)]
@@ -49,7 +50,7 @@ impl Add for Totals {
     }
 }
 
-impl Sub for Totals {
+impl Sub for GradientSums {
     type Output = Self;
 
     #[inline(always)]
@@ -62,21 +63,21 @@ impl Sub for Totals {
     }
 }
 
-impl AddAssign for Totals {
+impl AddAssign for GradientSums {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
     }
 }
 
-impl SubAssign for Totals {
+impl SubAssign for GradientSums {
     #[inline(always)]
     fn sub_assign(&mut self, other: Self) {
         *self = *self - other;
     }
 }
 
-impl std::iter::Sum for Totals {
+impl std::iter::Sum for GradientSums {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), Add::add)
     }
@@ -159,10 +160,11 @@ impl Scale {
     /// The finest scale at which `rows` rows of these magnitudes cannot overflow.
     pub fn new(magnitudes: Magnitudes, hessians: Hessians, rows: u64) -> Result<Self> {
         if magnitudes.largest_gradient.max(magnitudes.largest_hessian) >= f32::INFINITY.to_bits() {
-            return Err(Error::Diverged(
-                "the gradients are no longer finite: lower --learning-rate, or rescale a target or weight above 1e30"
-                    .into(),
-            ));
+            return Err(Error::Diverged(message!(
+                "the gradients are no longer finite: lower ",
+                option("learning-rate"),
+                ", or rescale a target or weight above 1e30"
+            )));
         }
         let room = WIDE_BITS.min(62 - rows.next_power_of_two().ilog2() as i32);
         let largest = i64::from(magnitudes.largest_gradient >> 23);
@@ -180,10 +182,10 @@ impl Scale {
 
     /// One row's integers. Its hessian never rounds to zero.
     #[inline(always)]
-    pub fn totals(&self, gradient: f32, hessian: f32) -> Totals {
+    pub fn quantise(&self, gradient: f32, hessian: f32) -> GradientSums {
         let round = |x: f64| (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64;
         let hessian = f64::from(hessian) * self.hessian;
-        Totals {
+        GradientSums {
             gradient: round(f64::from(gradient) * self.gradient),
             hessian: round(if hessian > 1.0 { hessian } else { 1.0 }),
             rows: 1,
@@ -202,7 +204,7 @@ mod tests {
             for others in [[1.0; 99], [1e-12; 99]] {
                 let magnitudes = Magnitudes::of(&largest, &largest).merge(Magnitudes::of(&others, &[]));
                 let scale = Scale::new(magnitudes, Hessians::Varying, rows).unwrap();
-                let one = scale.totals(-largest[0], largest[0]);
+                let one = scale.quantise(-largest[0], largest[0]);
                 assert!(one.gradient.checked_mul(rows as i64).and(one.hessian.checked_mul(rows as i64)).is_some());
                 let packed = one.gradient.checked_mul((PACKED_ROWS as i64) << COUNT_BITS);
                 assert!(scale.packing == Packing::Wide || packed.is_some());
@@ -215,13 +217,13 @@ mod tests {
         let gradients = [[0.37; 999].as_slice(), &[1e9]].concat();
         let scale = Scale::new(Magnitudes::of(&gradients, &[]), Hessians::Unit, 1000).unwrap();
         assert_eq!(scale.packing, Packing::Wide);
-        assert!((scale.totals(0.37, 1.0).gradient as f64 / scale.gradient - 0.37).abs() < 1e-5);
+        assert!((scale.quantise(0.37, 1.0).gradient as f64 / scale.gradient - 0.37).abs() < 1e-5);
     }
 
     #[test]
     fn a_tiny_hessian_stays_positive_and_a_nan_is_an_error() {
         let scale = Scale::new(Magnitudes::of(&[1.0], &[1e6]), Hessians::Varying, 10).unwrap();
-        assert_eq!(scale.totals(0.0, 1e-30).hessian, 1);
+        assert_eq!(scale.quantise(0.0, 1e-30).hessian, 1);
         assert!(Scale::new(Magnitudes::of(&[f32::NAN], &[]), Hessians::Unit, 10).is_err());
     }
 }

@@ -6,7 +6,7 @@ use paceline_runtime::random::Stream;
 use paceline_runtime::{Cost, Worker};
 use rayon::prelude::*;
 
-use super::Growth;
+use super::TreeParams;
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::Hessians;
 use super::grow::Grower;
@@ -24,7 +24,7 @@ pub struct Settings {
     /// The number of classes, if the target is one.
     pub classes: Option<usize>,
     /// How each tree grows.
-    pub growth: Growth,
+    pub params: TreeParams,
     /// The share of the rows that each tree draws without replacement; a bootstrap if absent.
     pub row_sample: Option<f64>,
     /// Where every random choice comes from.
@@ -53,7 +53,10 @@ impl Settings {
         for (round, trees) in (0..).zip(grown.trees.chunks(self.outputs())) {
             let sampling = self.sampling(round);
             for row in (0..batch.rows()).filter(|&row| !(trains(row) && sampling.takes(batch.first_row + row as u64))) {
-                scores.iter_mut().zip(trees).for_each(|(own, tree)| own[row] += tree.value(|f| batch.features[f][row]));
+                scores
+                    .iter_mut()
+                    .zip(trees)
+                    .for_each(|(column, tree)| column[row] += tree.value(|f| batch.features[f][row]));
             }
         }
         scores
@@ -73,7 +76,7 @@ pub struct Forester<'a> {
     /// What the trees' values are relative to, which keeps a target far from zero from taking the gradients' bits.
     centre: f64,
     rounds: u64,
-    /// For each watched row, the rounds counted so far and how many of them did not draw it.
+    /// For each evaluation row, the rounds counted so far and how many of them did not draw it.
     unseen: (u64, Vec<u32>),
 }
 
@@ -87,7 +90,7 @@ impl<'a> Forester<'a> {
         worker: &Worker,
     ) -> Result<Self> {
         let problem = Problem { rows, roles, outputs: settings.outputs(), hessians: Hessians::Varying };
-        let grower = Grower::new(backend, problem, &settings.growth, worker)?;
+        let grower = Grower::new(backend, problem, &settings.params, worker)?;
         let centre = if settings.classes.is_some() { 0.0 } else { means(problem, |target, _| [target], worker)?[0] };
         state.ensemble.base = vec![centre; settings.outputs()];
         Ok(Self {
@@ -95,7 +98,7 @@ impl<'a> Forester<'a> {
             settings,
             centre,
             rounds: state.curve.len() as u64,
-            unseen: (0, vec![0; roles.watched.len()]),
+            unseen: (0, vec![0; roles.evaluation.len()]),
         })
     }
 
@@ -133,7 +136,7 @@ impl Learner for Forester<'_> {
         for (output, scale) in scales.into_iter().enumerate() {
             let stream = Stream::new(self.settings.seed, round, "nodes").branch(output as u64);
             let tree = self.grower.grow(output, scale, stream, worker)?;
-            worker.superstep("scores", Cost::of(rows.rows() as u64, 1, 16), || {
+            worker.superstep("scores", crate::cost::scores(rows.rows() as u64), || {
                 self.grower.device.add_scores(&tree, Scored::Unsampled)
             })?;
             trees.push(tree.by_values(&rows.bins, scale));
@@ -142,8 +145,8 @@ impl Learner for Forester<'_> {
         Ok(trees)
     }
 
-    fn watched(&mut self) -> Result<Predicted> {
-        let (rows, sums) = (&self.grower.problem.roles.watched, self.grower.device.scores(Subset::Watched)?);
+    fn evaluation(&mut self) -> Result<Predicted> {
+        let (rows, sums) = (&self.grower.problem.roles.evaluation, self.grower.device.scores(Subset::Evaluation)?);
         let (counted, mut counts) = std::mem::take(&mut self.unseen);
         self.count_unseen(counted..self.rounds, rows, &mut counts);
         let predicted = self.predicted(rows, &counts, &sums, |place| place);

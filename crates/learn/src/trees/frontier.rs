@@ -1,19 +1,19 @@
-//! The nodes that wait to be divided. Depth-wise and best-first growth differ only in which of them go next.
+//! The nodes that wait to be split. Depth-wise and best-first growth differ only in which of them go next.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::fixed::Totals;
+use super::fixed::GradientSums;
 use super::tree::{NodeId, ROOT, Split, Tree};
 
-/// An undivided node, with its best split.
+/// An unsplit node, with its best split.
 pub struct Candidate {
     pub node: NodeId,
     pub split: Split,
-    /// The totals of the rows that would go left.
-    pub left: Totals,
+    /// The gradient sums of the rows that would go left.
+    pub left: GradientSums,
     /// Kept, while memory allows, so that one child's histogram can be found by subtraction.
-    pub histogram: Option<Vec<Totals>>,
+    pub histogram: Option<Vec<GradientSums>>,
 }
 
 pub struct Frontier {
@@ -35,7 +35,7 @@ impl Frontier {
         self.waiting.extend(candidates);
     }
 
-    /// The nodes to divide next; none once the tree is grown.
+    /// The nodes to split next; none once the tree is grown.
     pub fn next_batch(&mut self, tree: &Tree) -> Vec<Candidate> {
         let Some(leaves) = self.leaves else {
             // Taking the newest first bounds the histograms in memory by the depth times the batch.
@@ -51,28 +51,28 @@ impl Frontier {
         batch
     }
 
-    /// Whether this divided node's split belongs in the grown tree.
+    /// Whether this split node's split belongs in the grown tree.
     pub fn keeps(&self, node: NodeId) -> bool {
         self.leaves.is_none() || self.chosen[node as usize]
     }
 
-    /// The histograms of the nodes that were never divided.
-    pub fn into_histograms(self) -> impl Iterator<Item = Vec<Totals>> {
+    /// The histograms of the nodes that were never split.
+    pub fn into_histograms(self) -> impl Iterator<Item = Vec<GradientSums>> {
         self.waiting.into_iter().filter_map(|candidate| candidate.histogram)
     }
 
-    /// Replays strict best-first growth over the gains known so far, and returns undivided nodes that it reaches.
+    /// Replays strict best-first growth over the gains known so far, and returns unsplit nodes that it reaches.
     ///
-    /// Strict growth divides one node at a time, which leaves threads, cards and networks idle. So several are divided
-    /// at once, on the bet that their turn will come. If the children of one then outbid another, that one's split is
-    /// dropped. Growth ends when a replay meets only divided nodes, so the tree is exactly the strict one.
+    /// Strict growth splits one node at a time, which leaves threads, cards and networks idle. So several are split
+    /// at once, speculatively. If the children of one turn out to gain more than another does, that other split is
+    /// dropped. Growth ends when a replay meets only split nodes, so the tree is exactly the strict one.
     fn choose(&mut self, tree: &Tree, splits: usize) -> Vec<NodeId> {
         let mut gains: Vec<Option<f64>> = tree.splits.iter().map(|split| split.as_ref().map(|s| s.gain)).collect();
         self.waiting.iter().for_each(|candidate| gains[candidate.node as usize] = Some(candidate.split.gain));
         // Gains are positive, so their bits sort as they do. Ties go by the node's path, not by its number.
         let entry = |node: NodeId| {
-            let site = tree.site(node);
-            gains[node as usize].map(|gain| (gain.to_bits(), Reverse(site.depth), site.stream.key(), node))
+            let stats = tree.stats(node);
+            gains[node as usize].map(|gain| (gain.to_bits(), Reverse(stats.depth), stats.stream.key(), node))
         };
         let mut queue: BinaryHeap<_> = entry(ROOT).into_iter().collect();
         let (mut wanted, mut turn, mut horizon) = (Vec::new(), 0, splits);
@@ -84,7 +84,7 @@ impl Frontier {
             self.chosen[node as usize] = true;
             match tree.steps[node as usize].left {
                 0 => {
-                    // Bets reach a third of the way through the turns that are still open.
+                    // Speculate only a third of the way through the remaining splits: later ones are often dropped.
                     horizon = horizon.min(turn + 2 + (splits - turn) / 3);
                     wanted.push(node);
                 }

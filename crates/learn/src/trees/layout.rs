@@ -1,6 +1,6 @@
 //! The row-major copy of the bins that histogram kernels read, on any device.
 //!
-//! A histogram costs one update for each row and column, so features with few bins share a column: a flag of 2 bins
+//! A histogram costs one update for each row and column, so features with few bins are bundled in one: a flag of 2 bins
 //! and a weekday of 7 make one code of 14. Each feature's own histogram is recovered exactly by adding up the codes'
 //! cells. So the layout cannot change a model, and each rank fits its own to the bins that it holds.
 
@@ -14,7 +14,7 @@ pub const ROW_BYTES: usize = 16;
 
 /// One feature's part in a code: `(bin - first) * stride`.
 #[derive(Debug, Clone)]
-pub struct Digit {
+pub struct BundleMember {
     /// The feature.
     pub feature: usize,
     /// Its lowest bin among these rows.
@@ -25,18 +25,18 @@ pub struct Digit {
     pub stride: usize,
 }
 
-impl Digit {
+impl BundleMember {
     /// The feature's bin in a row with this code.
     pub fn bin(&self, code: usize) -> usize {
         self.first + code / self.stride % self.radix
     }
 }
 
-/// One column of a panel.
+/// Features that share one column of a panel.
 #[derive(Debug, Clone)]
-pub struct Fused {
+pub struct FeatureBundle {
     /// The features that share it.
-    pub digits: Vec<Digit>,
+    pub members: Vec<BundleMember>,
     /// The number of its codes.
     pub codes: usize,
 }
@@ -45,27 +45,28 @@ pub struct Fused {
 #[derive(Debug, Clone)]
 pub struct Panel {
     /// Its columns.
-    pub columns: Vec<Fused>,
+    pub columns: Vec<FeatureBundle>,
     /// A code for each row and column.
     pub codes: Column,
 }
 
 /// The columns of each panel, which has at most `most_cells` codes in all, or one column.
-pub fn plan(rows: &Binned, most_cells: usize) -> Vec<Vec<Fused>> {
-    let (wide, narrow): (Vec<Fused>, Vec<Fused>) = fuse(rows).into_iter().partition(|fused| fused.is_wide(rows));
+pub fn plan(rows: &Binned, most_cells: usize) -> Vec<Vec<FeatureBundle>> {
+    let (wide, narrow): (Vec<FeatureBundle>, Vec<FeatureBundle>) =
+        make_bundles(rows).into_iter().partition(|bundle| bundle.is_wide(rows));
     [group(narrow, ROW_BYTES, most_cells), group(wide, ROW_BYTES / 2, most_cells)].concat()
 }
 
-impl Fused {
+impl FeatureBundle {
     /// Whether its codes take two bytes.
     pub fn is_wide(&self, rows: &Binned) -> bool {
-        matches!(rows.columns[self.digits[0].feature], Column::Wide(_))
+        matches!(rows.columns[self.members[0].feature], Column::Wide(_))
     }
 }
 
 impl Panel {
     /// Lays out one panel of the plan on the host.
-    pub fn new(rows: &Binned, columns: Vec<Fused>) -> Self {
+    pub fn new(rows: &Binned, columns: Vec<FeatureBundle>) -> Self {
         let codes = match columns[0].is_wide(rows) {
             true => Column::Wide(interleave(rows, &columns, |code| code)),
             false => Column::Narrow(interleave(rows, &columns, |code| code as u8)),
@@ -75,28 +76,29 @@ impl Panel {
 }
 
 /// Packs the features into bytes, each time adding the widest that still fits.
-fn fuse(rows: &Binned) -> Vec<Fused> {
+fn make_bundles(rows: &Binned) -> Vec<FeatureBundle> {
     let used = rows.columns.par_iter().enumerate().map(|(feature, column)| {
         let (first, last) = match column {
             Column::Narrow(bins) => span(&bins[..rows.rows()]),
             Column::Wide(bins) => span(&bins[..rows.rows()]),
         };
-        Digit { feature, first, radix: last - first + 1, stride: 1 }
+        BundleMember { feature, first, radix: last - first + 1, stride: 1 }
     });
-    let mut digits: Vec<Digit> = used.collect();
-    digits.sort_by_key(|digit| std::cmp::Reverse(digit.radix));
-    let is_narrow = |digit: &Digit| matches!(rows.columns[digit.feature], Column::Narrow(_));
-    let (mut full, mut open): (Vec<Fused>, Vec<Fused>) = Default::default();
-    for digit in digits {
-        let shared = is_narrow(&digit) && digit.radix <= 128;
-        match open.iter().position(|fused| shared && fused.codes * digit.radix <= 256) {
+    let mut members: Vec<BundleMember> = used.collect();
+    members.sort_by_key(|member| std::cmp::Reverse(member.radix));
+    let is_narrow = |member: &BundleMember| matches!(rows.columns[member.feature], Column::Narrow(_));
+    let (mut full, mut open): (Vec<FeatureBundle>, Vec<FeatureBundle>) = Default::default();
+    for member in members {
+        let shared = is_narrow(&member) && member.radix <= 128;
+        match open.iter().position(|bundle| shared && bundle.codes * member.radix <= 256) {
             Some(index) => {
                 let stride = open[index].codes;
-                open[index].codes *= digit.radix;
-                open[index].digits.push(Digit { stride, ..digit });
+                open[index].codes *= member.radix;
+                open[index].members.push(BundleMember { stride, ..member });
                 full.extend((open[index].codes > 128).then(|| open.remove(index)));
             }
-            None => if shared { &mut open } else { &mut full }.push(Fused { codes: digit.radix, digits: vec![digit] }),
+            None => if shared { &mut open } else { &mut full }
+                .push(FeatureBundle { codes: member.radix, members: vec![member] }),
         }
     }
     full.extend(open);
@@ -113,35 +115,39 @@ fn span<B: Copy + Ord + Default + Into<usize>>(bins: &[B]) -> (usize, usize) {
 }
 
 /// Divides the columns into as few panels as fit, of like widths.
-fn group(columns: Vec<Fused>, widest: usize, most_cells: usize) -> Vec<Vec<Fused>> {
-    let cells: usize = columns.iter().map(|fused| fused.codes).sum();
+fn group(columns: Vec<FeatureBundle>, widest: usize, most_cells: usize) -> Vec<Vec<FeatureBundle>> {
+    let cells: usize = columns.iter().map(|bundle| bundle.codes).sum();
     let count = cells.div_ceil(most_cells).max(columns.len().div_ceil(widest));
     let width = columns.len().div_ceil(count.max(1));
-    let mut panels: Vec<Vec<Fused>> = Vec::new();
-    for fused in columns {
-        let fits = |panel: &[Fused]| panel.iter().map(|f| f.codes).sum::<usize>() + fused.codes <= most_cells;
+    let mut panels: Vec<Vec<FeatureBundle>> = Vec::new();
+    for bundle in columns {
+        let fits = |panel: &[FeatureBundle]| panel.iter().map(|f| f.codes).sum::<usize>() + bundle.codes <= most_cells;
         match panels.last_mut() {
-            Some(panel) if panel.len() < width && fits(panel) => panel.push(fused),
-            _ => panels.push(vec![fused]),
+            Some(panel) if panel.len() < width && fits(panel) => panel.push(bundle),
+            _ => panels.push(vec![bundle]),
         }
     }
     panels
 }
 
-fn interleave<C: Copy + Default + Send>(rows: &Binned, columns: &[Fused], narrow: impl Fn(u16) -> C + Sync) -> Vec<C> {
+fn interleave<C: Copy + Default + Send>(
+    rows: &Binned,
+    columns: &[FeatureBundle],
+    narrow: impl Fn(u16) -> C + Sync,
+) -> Vec<C> {
     const ROWS: usize = 1024;
     let mut all = vec![C::default(); rows.rows() * columns.len()];
     all.par_chunks_mut(ROWS * columns.len()).enumerate().for_each(|(chunk, out)| {
-        let own = chunk * ROWS..chunk * ROWS + out.len() / columns.len();
-        for (place, fused) in columns.iter().enumerate() {
+        let span = chunk * ROWS..chunk * ROWS + out.len() / columns.len();
+        for (place, bundle) in columns.iter().enumerate() {
             let mut codes = [0u16; ROWS];
-            for digit in &fused.digits {
-                let add = |code: &mut u16, bin: u16| *code += (bin - digit.first as u16) * digit.stride as u16;
-                match &rows.columns[digit.feature] {
+            for member in &bundle.members {
+                let add = |code: &mut u16, bin: u16| *code += (bin - member.first as u16) * member.stride as u16;
+                match &rows.columns[member.feature] {
                     Column::Narrow(bins) => {
-                        codes.iter_mut().zip(&bins[own.clone()]).for_each(|(c, &b)| add(c, b.into()))
+                        codes.iter_mut().zip(&bins[span.clone()]).for_each(|(c, &b)| add(c, b.into()))
                     }
-                    Column::Wide(bins) => codes.iter_mut().zip(&bins[own.clone()]).for_each(|(c, &b)| add(c, b)),
+                    Column::Wide(bins) => codes.iter_mut().zip(&bins[span.clone()]).for_each(|(c, &b)| add(c, b)),
                 }
             }
             out.chunks_exact_mut(columns.len()).zip(codes).for_each(|(row, code)| row[place] = narrow(code));

@@ -1,10 +1,8 @@
 //! Boosted trees and forests: one growth loop and one split search, over the kernels of a [`device::TreeDevice`].
 
-mod awake;
 pub mod boost;
 pub mod cpu;
 pub mod device;
-mod family;
 mod finish;
 pub mod fixed;
 pub mod forest;
@@ -14,6 +12,8 @@ mod histograms;
 pub mod layout;
 mod quantile;
 pub mod rounds;
+mod siblings;
+mod spin;
 mod split;
 mod start;
 mod subtree;
@@ -21,10 +21,10 @@ pub mod tree;
 
 /// The limits and penalties under which a tree grows.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Growth {
+pub struct TreeParams {
     /// The most splits above a leaf.
     pub depth: u32,
-    /// With a limit on leaves, growth is best-first. Without, every node is divided that can be.
+    /// With a limit on leaves, growth is best-first. Without, every node is split that can be.
     pub leaves: Option<usize>,
     /// The fewest sampled rows in a leaf, whatever their weights.
     pub min_leaf_rows: u64,
@@ -44,7 +44,7 @@ pub struct Growth {
     pub monotone: Vec<Option<Direction>>,
 }
 
-impl Default for Growth {
+impl Default for TreeParams {
     /// No limit and no penalty.
     fn default() -> Self {
         Self {
@@ -62,7 +62,7 @@ impl Default for Growth {
     }
 }
 
-impl Growth {
+impl TreeParams {
     fn direction(&self, feature: u32) -> Option<Direction> {
         self.monotone.get(feature as usize).copied().flatten()
     }
@@ -93,7 +93,7 @@ impl Direction {
     }
 
     /// The bounds of a node's left and right children, which meet at `middle`.
-    fn divide(self, (least, greatest): (f64, f64), middle: f64) -> [(f64, f64); 2] {
+    fn child_bounds(self, (least, greatest): (f64, f64), middle: f64) -> [(f64, f64); 2] {
         let (low, high) = ((least, middle), (middle, greatest));
         if self == Self::Rising { [low, high] } else { [high, low] }
     }

@@ -3,7 +3,7 @@
 use paceline_runtime::math::exp2i;
 use paceline_runtime::{Cost, Reduce, Worker};
 
-use super::Growth;
+use super::TreeParams;
 use super::device::ResidualQuery;
 use super::grow::Grower;
 use super::tree::{NONE, Tree};
@@ -52,12 +52,12 @@ impl Quantiles {
 
 /// Clamps refitted leaves so that the constraints hold again. Each constrained split gets a new meeting point, between
 /// the mean values of its two sides.
-pub fn restore_monotony(tree: &mut Tree, growth: &Growth) {
-    let nodes = tree.sites.len();
+pub fn restore_monotony(tree: &mut Tree, params: &TreeParams) {
+    let nodes = tree.stats.len();
     let mut means = vec![0.0; nodes];
     for node in (0..nodes).rev() {
         let left = tree.steps[node].left as usize;
-        let share = |child: usize| tree.sites[child].totals.hessian as f64 / tree.sites[node].totals.hessian as f64;
+        let share = |child: usize| tree.stats[child].sums.hessian as f64 / tree.stats[node].sums.hessian as f64;
         means[node] = match tree.leaf_of[node] {
             NONE => share(left) * means[left] + share(left + 1) * means[left + 1],
             leaf => tree.values[leaf as usize],
@@ -65,10 +65,10 @@ pub fn restore_monotony(tree: &mut Tree, growth: &Growth) {
     }
     let mut bounds = vec![(f64::NEG_INFINITY, f64::INFINITY); nodes];
     for node in (0..nodes).filter(|&node| tree.leaf_of[node] == NONE) {
-        let (left, own) = (tree.steps[node].left as usize, bounds[node]);
-        let middle = ((means[left] + means[left + 1]) / 2.0).clamp(own.0, own.1);
+        let (left, limits) = (tree.steps[node].left as usize, bounds[node]);
+        let middle = ((means[left] + means[left + 1]) / 2.0).clamp(limits.0, limits.1);
         [bounds[left], bounds[left + 1]] =
-            growth.direction(tree.steps[node].feature).map_or([own; 2], |d| d.divide(own, middle));
+            params.direction(tree.steps[node].feature).map_or([limits; 2], |d| d.child_bounds(limits, middle));
     }
     for (value, &node) in tree.values.iter_mut().zip(&tree.leaves) {
         *value = value.clamp(bounds[node as usize].0, bounds[node as usize].1);

@@ -3,7 +3,7 @@
 use paceline_runtime::{Cost, Progress, Worker};
 use rayon::prelude::*;
 
-use super::awake::awake;
+use super::spin::with_spinning_threads;
 use crate::Result;
 use crate::binning::Binned;
 use crate::ensemble::{Ensemble, Tree};
@@ -15,7 +15,7 @@ use crate::metric::{Metric, Tally};
 pub struct State {
     /// Every round so far, after those of the model that is being continued. It has no base before the first.
     pub ensemble: Ensemble,
-    /// The metric on the watched rows after each new round.
+    /// The metric on the evaluation rows after each new round.
     pub curve: Vec<f64>,
 }
 
@@ -90,12 +90,12 @@ pub fn measure(
     const CHUNK: usize = 16_384;
     let chunks = sets.iter().flat_map(|set| (0..set.scores[0].len()).step_by(CHUNK).map(move |start| (set, start)));
     let tally = |&(set, start): &(&Predicted, usize)| {
-        let own = start..set.scores[0].len().min(start + CHUNK);
+        let chunk = start..set.scores[0].len().min(start + CHUNK);
         let pick = |all: &Vec<f64>| match &set.rows {
-            Some(rows) => rows[own.clone()].iter().map(|&row| all[row as usize]).collect(),
-            None => all[own.clone()].to_vec(),
+            Some(rows) => rows[chunk.clone()].iter().map(|&row| all[row as usize]).collect(),
+            None => all[chunk.clone()].to_vec(),
         };
-        let predictions = set.link.apply(set.scores.iter().map(|column| column[own.clone()].to_vec()).collect());
+        let predictions = set.link.apply(set.scores.iter().map(|column| column[chunk.clone()].to_vec()).collect());
         let mut tally = Tally::new(metrics, centre);
         tally.add(&predictions, &pick(&binned.targets), binned.weights.as_ref().map(pick).as_deref());
         tally
@@ -114,8 +114,8 @@ pub trait Learner: Send {
     /// Grows this round's trees, one for each output.
     fn round(&mut self, round: u64, worker: &Worker) -> Result<Vec<Tree>>;
 
-    /// The watched rows' predictions from the trees that have not seen them, or from all for boosting.
-    fn watched(&mut self) -> Result<Predicted>;
+    /// The evaluation rows' predictions from the trees that have not seen them, or from all for boosting.
+    fn evaluation(&mut self) -> Result<Predicted>;
 
     /// The same for the rows that train.
     fn trained(&mut self) -> Result<Predicted>;
@@ -135,11 +135,11 @@ pub fn run(
     while !stopping.is_reached(&state.curve) {
         let round = state.ensemble.rounds() as u64;
         worker.begin_round(round);
-        let trees = awake(binned.rows(), || learner.round(round, worker))?;
+        let trees = with_spinning_threads(binned.rows(), || learner.round(round, worker))?;
         let measured = worker.superstep("metric", Cost::default(), || {
-            let watched = learner.watched()?;
-            worker.charge(Cost::of(watched.scores[0].len() as u64, trees.len(), 8 * (trees.len() + 1)));
-            measure(&[watched], binned, &[stopping.metric], centre, worker)
+            let evaluation = learner.evaluation()?;
+            worker.charge(crate::cost::metric(evaluation.scores[0].len() as u64, trees.len()));
+            measure(&[evaluation], binned, &[stopping.metric], centre, worker)
         })?;
         state.ensemble.trees.extend(trees);
         state.curve.push(measured[0].1);

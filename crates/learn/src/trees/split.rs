@@ -1,10 +1,10 @@
-//! The one split search. It sees a feature as its bins' totals, however those were gathered.
+//! The one split search. It sees a feature as its bins' gradient sums, however those were gathered.
 
 use paceline_runtime::vectorised;
 
-use super::fixed::{Scale, Totals};
-use super::tree::{Rule, Site, Split};
-use super::{Direction, Growth};
+use super::fixed::{GradientSums, Scale};
+use super::tree::{NodeStats, Rule, Split};
+use super::{Direction, TreeParams};
 use crate::binning::Bins;
 
 /// A gain below this share of its node's score is rounding, not signal.
@@ -16,7 +16,7 @@ const LEVEL_SMOOTHING: f64 = 10.0;
 /// The split search for one tree.
 pub struct Search<'a> {
     /// The limits and penalties.
-    pub growth: &'a Growth,
+    pub params: &'a TreeParams,
     /// How each feature is binned.
     pub bins: &'a [Bins],
     /// What the integers mean.
@@ -25,7 +25,7 @@ pub struct Search<'a> {
 
 /// Sums in the loss's own units.
 #[derive(Clone, Copy, Default)]
-struct Sums {
+struct RealSums {
     gradient: f64,
     hessian: f64,
     rows: f64,
@@ -40,46 +40,46 @@ pub struct Scan {
     hessians: Vec<f64>,
     rows: Vec<f64>,
     scores: Vec<f64>,
-    levels: Vec<(u16, Totals)>,
+    levels: Vec<(u16, GradientSums)>,
     order: Vec<u64>,
 }
 
 impl Search<'_> {
     /// Whether a node's depth and size allow a split.
-    pub fn may_split(&self, site: &Site) -> bool {
-        site.depth < self.growth.depth && site.totals.rows >= 2 * self.growth.min_leaf_rows as i64
+    pub fn may_split(&self, stats: &NodeStats) -> bool {
+        stats.depth < self.params.depth && stats.sums.rows >= 2 * self.params.min_leaf_rows as i64
     }
 
     /// The value that minimises a node's penalised second-order loss.
-    pub fn value(&self, site: &Site) -> f64 {
-        self.step(self.sums(site.totals), site.bounds)
+    pub fn value(&self, stats: &NodeStats) -> f64 {
+        self.step(self.real(stats.sums), stats.bounds)
     }
 
-    /// The children of a node, given the totals of the rows that go left.
-    pub fn children(&self, site: &Site, split: &Split, left: Totals) -> [Site; 2] {
-        let child = |side, totals| Site {
-            totals,
-            bounds: site.bounds,
-            stream: site.stream.branch(side),
-            depth: site.depth + 1,
+    /// The children of a node, given the gradient sums of the rows that go left.
+    pub fn children(&self, stats: &NodeStats, split: &Split, left: GradientSums) -> [NodeStats; 2] {
+        let child = |side, sums| NodeStats {
+            sums,
+            bounds: stats.bounds,
+            stream: stats.stream.branch(side),
+            depth: stats.depth + 1,
         };
-        let mut children = [child(u64::MAX, left), child(u64::MAX - 1, site.totals - left)];
-        if let Some(direction) = self.growth.direction(split.feature) {
+        let mut children = [child(u64::MAX, left), child(u64::MAX - 1, stats.sums - left)];
+        if let Some(direction) = self.params.direction(split.feature) {
             let middle = (self.value(&children[0]) + self.value(&children[1])) / 2.0;
-            [children[0].bounds, children[1].bounds] = direction.divide(site.bounds, middle);
+            [children[0].bounds, children[1].bounds] = direction.child_bounds(stats.bounds, middle);
         }
         children
     }
 
     /// Fills `order` with the features in the order that this node tries them, and returns how many it must try. It
     /// goes on to the others only while it has found no split.
-    pub fn features(&self, site: &Site, order: &mut Vec<u32>) -> usize {
-        let (all, drawn) = (self.bins.len(), self.growth.features_per_node(self.bins.len()));
+    pub fn features(&self, stats: &NodeStats, order: &mut Vec<u32>) -> usize {
+        let (all, drawn) = (self.bins.len(), self.params.features_per_node(self.bins.len()));
         order.clear();
         order.extend(0..all as u32);
         if drawn < all {
             for place in 0..all - 1 {
-                order.swap(place, place + site.stream.below(place as u64, (all - place) as u64) as usize);
+                order.swap(place, place + stats.stream.below(place as u64, (all - place) as u64) as usize);
             }
         }
         drawn
@@ -91,9 +91,9 @@ impl Search<'_> {
     pub fn improve(
         &self,
         best: &mut Option<Split>,
-        (site, feature): (&Site, u32),
-        missing: Totals,
-        occupied: impl Iterator<Item = (u16, Totals)>,
+        (stats, feature): (&NodeStats, u32),
+        missing: GradientSums,
+        occupied: impl Iterator<Item = (u16, GradientSums)>,
         scan: &mut Scan,
     ) {
         let bins = &self.bins[feature as usize];
@@ -101,25 +101,26 @@ impl Search<'_> {
         match bins {
             Bins::Number(_) => {
                 self.accumulate(occupied, scan);
-                self.improve_by_range(best, (site, feature), self.sums(missing), scan);
+                self.improve_by_range(best, (stats, feature), self.real(missing), scan);
             }
             Bins::Category(_) => {
                 scan.levels.clear();
                 scan.levels.push((0, missing));
-                scan.levels.extend(occupied.filter(|(_, totals)| totals.rows > 0));
-                self.improve_by_set(best, (site, feature), scan);
+                scan.levels.extend(occupied.filter(|(_, sums)| sums.rows > 0));
+                self.improve_by_set(best, (stats, feature), scan);
             }
         }
     }
 
-    fn improve_by_range(&self, best: &mut Option<Split>, at: (&Site, u32), missing: Sums, scan: &mut Scan) {
-        let (site, feature) = at;
-        let sides: &[Sums] = if missing.rows > 0.0 { &[Sums::default(), missing] } else { &[Sums::default()] };
+    fn improve_by_range(&self, best: &mut Option<Split>, at: (&NodeStats, u32), missing: RealSums, scan: &mut Scan) {
+        let (stats, feature) = at;
+        let sides: &[RealSums] =
+            if missing.rows > 0.0 { &[RealSums::default(), missing] } else { &[RealSums::default()] };
         for extra in sides {
             let Some((index, gain)) = self.best_prefix(best, at, *extra, scan) else { continue };
             // Where the node has no missing value, later ones follow the majority.
             let missing_left =
-                if missing.rows > 0.0 { extra.rows > 0.0 } else { 2.0 * scan.rows[index] >= site.totals.rows as f64 };
+                if missing.rows > 0.0 { extra.rows > 0.0 } else { 2.0 * scan.rows[index] >= stats.sums.rows as f64 };
             // Bins that are empty here are shared out between the sides.
             let last = match scan.bins[..scan.len].get(index + 1) {
                 Some(next) => scan.bins[index] + (next - 1 - scan.bins[index]) / 2,
@@ -131,27 +132,27 @@ impl Search<'_> {
 
     /// Sorted by their means, the best set of levels is a prefix (Fisher, 1958). Levels too rare to have a mean of their
     /// own stay with the missing values.
-    fn improve_by_set(&self, best: &mut Option<Split>, at: (&Site, u32), scan: &mut Scan) {
-        let (site, feature) = at;
+    fn improve_by_set(&self, best: &mut Option<Split>, at: (&NodeStats, u32), scan: &mut Scan) {
+        let (stats, feature) = at;
         let (mut levels, mut order) = (std::mem::take(&mut scan.levels), std::mem::take(&mut scan.order));
-        let node = self.sums(site.totals);
+        let node = self.real(stats.sums);
         let (mean, prior) = (node.gradient / node.hessian, LEVEL_SMOOTHING * node.hessian / node.rows);
-        let fewest = self.growth.min_level_rows.get(feature as usize).map_or(1, |&rows| rows as i64);
+        let fewest = self.params.min_level_rows.get(feature as usize).map_or(1, |&rows| rows as i64);
         order.clear();
         for index in (0..levels.len()).rev() {
-            let totals = levels[index].1;
-            if index > 0 && totals.rows < fewest {
-                levels[0].1 += totals;
-            } else if totals.rows > 0 {
-                let sums = self.sums(totals);
-                let bits = ((sums.gradient - mean * sums.hessian) / (sums.hessian + prior)).to_bits();
+            let sums = levels[index].1;
+            if index > 0 && sums.rows < fewest {
+                levels[0].1 += sums;
+            } else if sums.rows > 0 {
+                let real = self.real(sums);
+                let bits = ((real.gradient - mean * real.hessian) / (real.hessian + prior)).to_bits();
                 let ascending = if bits >> 63 == 1 { !bits } else { bits | 1 << 63 };
                 order.push(ascending & !0xffff | index as u64);
             }
         }
         order.sort_unstable();
         self.accumulate(order.iter().map(|&key| levels[usize::from(key as u16)]), scan);
-        if let Some((index, gain)) = self.best_prefix(best, at, Sums::default(), scan) {
+        if let Some((index, gain)) = self.best_prefix(best, at, RealSums::default(), scan) {
             let (prefix, suffix) = scan.bins[..scan.len].split_at(index + 1);
             let prefix_is_default =
                 if levels[0].1.rows > 0 { prefix.contains(&0) } else { 2.0 * scan.rows[index] >= node.rows };
@@ -166,16 +167,16 @@ impl Search<'_> {
 
     /// An empty bin is written too and then overwritten, which is cheaper than a branch.
     #[inline(always)]
-    fn accumulate(&self, bins: impl Iterator<Item = (u16, Totals)>, scan: &mut Scan) {
-        let (mut running, mut len, room) = (Totals::default(), 0, scan.bins.len());
+    fn accumulate(&self, bins: impl Iterator<Item = (u16, GradientSums)>, scan: &mut Scan) {
+        let (mut running, mut len, room) = (GradientSums::default(), 0, scan.bins.len());
         let (ids, gradients) = (&mut scan.bins[..room], &mut scan.gradients[..room]);
         let (hessians, rows) = (&mut scan.hessians[..room], &mut scan.rows[..room]);
-        for (bin, totals) in bins {
-            running += totals;
+        for (bin, sums) in bins {
+            running += sums;
             ids[len] = bin;
             (gradients[len], hessians[len]) = (running.gradient as f64, running.hessian as f64);
             rows[len] = running.rows as f64;
-            len += usize::from(totals.rows != 0);
+            len += usize::from(sums.rows != 0);
         }
         scan.len = len;
     }
@@ -184,15 +185,15 @@ impl Search<'_> {
     fn best_prefix(
         &self,
         best: &Option<Split>,
-        at: (&Site, u32),
-        extra: Sums,
+        at: (&NodeStats, u32),
+        extra: RealSums,
         scan: &mut Scan,
     ) -> Option<(usize, f64)> {
-        let (site, feature) = at;
-        let (node, bounds) = (self.sums(site.totals), site.bounds);
-        let direction = self.growth.direction(feature);
-        let highest = if direction.is_none() && self.growth.l1 == 0.0 && bounds == (f64::NEG_INFINITY, f64::INFINITY) {
-            let l2 = self.growth.l2;
+        let (stats, feature) = at;
+        let (node, bounds) = (self.real(stats.sums), stats.bounds);
+        let direction = self.params.direction(feature);
+        let highest = if direction.is_none() && self.params.l1 == 0.0 && bounds == (f64::NEG_INFINITY, f64::INFINITY) {
+            let l2 = self.params.l2;
             self.score_prefixes(node, extra, scan, |left, right| {
                 let (a, b) = (left.hessian + l2, right.hessian + l2);
                 (left.gradient * left.gradient * b + right.gradient * right.gradient * a) / (a * b)
@@ -208,10 +209,10 @@ impl Search<'_> {
                 }
             })
         };
-        let undivided = self.score(node, self.step(node, bounds));
-        let gain = highest - undivided;
+        let unsplit = self.score(node, self.step(node, bounds));
+        let gain = highest - unsplit;
         let wins = best.as_ref().is_none_or(|best| gain > best.gain || (gain == best.gain && feature < best.feature));
-        if !(wins && gain > LEAST_RELATIVE_GAIN * undivided.abs()) {
+        if !(wins && gain > LEAST_RELATIVE_GAIN * unsplit.abs()) {
             return None;
         }
         scan.scores.iter().position(|&score| score == highest).map(|index| (index, gain))
@@ -219,8 +220,14 @@ impl Search<'_> {
 
     /// Scores every prefix as a left child, and returns the highest score.
     #[inline(always)]
-    fn score_prefixes(&self, node: Sums, extra: Sums, scan: &mut Scan, score: impl Fn(Sums, Sums) -> f64) -> f64 {
-        let (min_rows, min_hessian) = (self.growth.min_leaf_rows as f64, self.growth.min_leaf_hessian);
+    fn score_prefixes(
+        &self,
+        node: RealSums,
+        extra: RealSums,
+        scan: &mut Scan,
+        score: impl Fn(RealSums, RealSums) -> f64,
+    ) -> f64 {
+        let (min_rows, min_hessian) = (self.params.min_leaf_rows as f64, self.params.min_leaf_hessian);
         let (gradient_step, hessian_step) = (1.0 / self.scale.gradient, 1.0 / self.scale.hessian);
         // The scan is filled up to whole vectors with prefixes that have too few rows.
         let len = scan.len.next_multiple_of(4);
@@ -234,12 +241,12 @@ impl Search<'_> {
                 for (((gradients, hessians), rows), scores) in prefixes {
                     let mut found = [0.0; 4];
                     for lane in 0..4 {
-                        let left = Sums {
+                        let left = RealSums {
                             gradient: gradients[lane] * gradient_step + extra.gradient,
                             hessian: hessians[lane] * hessian_step + extra.hessian,
                             rows: rows[lane] + extra.rows,
                         };
-                        let right = Sums {
+                        let right = RealSums {
                             gradient: node.gradient - left.gradient,
                             hessian: node.hessian - left.hessian,
                             rows: node.rows - left.rows,
@@ -257,24 +264,24 @@ impl Search<'_> {
     }
 
     #[inline(always)]
-    fn sums(&self, totals: Totals) -> Sums {
-        Sums {
-            gradient: totals.gradient as f64 / self.scale.gradient,
-            hessian: totals.hessian as f64 / self.scale.hessian,
-            rows: totals.rows as f64,
+    fn real(&self, sums: GradientSums) -> RealSums {
+        RealSums {
+            gradient: sums.gradient as f64 / self.scale.gradient,
+            hessian: sums.hessian as f64 / self.scale.hessian,
+            rows: sums.rows as f64,
         }
     }
 
     #[inline(always)]
-    fn step(&self, sums: Sums, (least, greatest): (f64, f64)) -> f64 {
-        let pull = greater(sums.gradient.abs() - self.growth.l1, 0.0).copysign(-sums.gradient);
-        lesser(greater(pull / greater(sums.hessian + self.growth.l2, f64::MIN_POSITIVE), least), greatest)
+    fn step(&self, real: RealSums, (least, greatest): (f64, f64)) -> f64 {
+        let pull = greater(real.gradient.abs() - self.params.l1, 0.0).copysign(-real.gradient);
+        lesser(greater(pull / greater(real.hessian + self.params.l2, f64::MIN_POSITIVE), least), greatest)
     }
 
     /// Twice the fall in the penalised second-order loss when these rows take `step`.
     #[inline(always)]
-    fn score(&self, sums: Sums, step: f64) -> f64 {
-        -(2.0 * (sums.gradient * step + self.growth.l1 * step.abs()) + (sums.hessian + self.growth.l2) * step * step)
+    fn score(&self, real: RealSums, step: f64) -> f64 {
+        -(2.0 * (real.gradient * step + self.params.l1 * step.abs()) + (real.hessian + self.params.l2) * step * step)
     }
 }
 

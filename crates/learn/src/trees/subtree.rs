@@ -4,15 +4,15 @@ use paceline_runtime::vectorised;
 
 use super::cpu::ones;
 use super::device::GATHERED_HEAD;
-use super::fixed::Totals;
+use super::fixed::GradientSums;
 use super::split::{Scan, Search};
-use super::tree::{Site, Split};
+use super::tree::{NodeStats, Split};
 
-/// One split of a subtree. The subtree's root is node 0, and its `n`th fork makes nodes `2n + 1` and `2n + 2`.
-pub struct Fork {
+/// One split of a subtree. The subtree's root is node 0, and its `n`th split makes nodes `2n + 1` and `2n + 2`.
+pub struct SubtreeSplit {
     pub node: u32,
     pub split: Split,
-    pub left: Totals,
+    pub left: GradientSums,
 }
 
 /// A row's gradient, hessian, count of 1 and place among the gathered rows; or the sums of those over a bin.
@@ -22,8 +22,8 @@ struct Lanes([i64; 4]);
 
 impl Lanes {
     #[inline(always)]
-    fn totals(self) -> Totals {
-        Totals { gradient: self.0[0], hessian: self.0[1], rows: self.0[2] }
+    fn sums(self) -> GradientSums {
+        GradientSums { gradient: self.0[0], hessian: self.0[1], rows: self.0[2] }
     }
 
     #[inline(always)]
@@ -40,7 +40,7 @@ const TOGETHER: usize = 3;
 pub struct Subtrees {
     /// A node's rows lie together.
     rows: Vec<Lanes>,
-    sums: Sums,
+    by_bin: BinSums,
     /// For each feature, the depth on the current path from which it is known to be constant.
     constant_from: Vec<u32>,
     order: Vec<u32>,
@@ -48,14 +48,14 @@ pub struct Subtrees {
 
 /// A few features' sums by bin, and a bit for each bin that a row has touched. Both are left cleared.
 #[derive(Default)]
-struct Sums {
+struct BinSums {
     cells: [Vec<Lanes>; TOGETHER],
     touched: Vec<u64>,
     scan: Scan,
 }
 
 impl Subtrees {
-    pub fn grow(&mut self, search: &Search, root: Site, gathered: &[u16]) -> Vec<Fork> {
+    pub fn grow(&mut self, search: &Search, root: NodeStats, gathered: &[u16]) -> Vec<SubtreeSplit> {
         let count = gathered.len() / (GATHERED_HEAD + search.bins.len());
         let field = |index: usize| &gathered[index * count..][..count];
         let floats = |low: usize| {
@@ -66,67 +66,67 @@ impl Subtrees {
         };
         self.rows.clear();
         self.rows.extend(floats(0).zip(floats(2)).zip(0..).map(|((gradient, hessian), place)| {
-            let totals = search.scale.totals(gradient, hessian);
-            Lanes([totals.gradient, totals.hessian, 1, place])
+            let sums = search.scale.quantise(gradient, hessian);
+            Lanes([sums.gradient, sums.hessian, 1, place])
         }));
         let most_bins = search.bins.iter().map(|bins| bins.count()).max().unwrap_or(0);
-        self.sums.cells.iter_mut().for_each(|cells| cells.resize(most_bins, Lanes::default()));
-        self.sums.touched.resize(most_bins.div_ceil(64), 0);
+        self.by_bin.cells.iter_mut().for_each(|cells| cells.resize(most_bins, Lanes::default()));
+        self.by_bin.touched.resize(most_bins.div_ceil(64), 0);
         self.constant_from = vec![u32::MAX; search.bins.len()];
 
         let column = |feature: u32| field(GATHERED_HEAD + feature as usize);
-        let (mut forks, mut stack) = (Vec::new(), vec![(0, root, 0..count)]);
-        while let Some((node, site, rows)) = stack.pop() {
-            let Some(split) = self.best_split(search, &site, rows.clone(), &column) else { continue };
+        let (mut splits, mut stack) = (Vec::new(), vec![(0, root, 0..count)]);
+        while let Some((node, stats, rows)) = stack.pop() {
+            let Some(split) = self.best_split(search, &stats, rows.clone(), &column) else { continue };
             let (middle, left) = divide(&mut self.rows[rows.clone()], column(split.feature), &split);
-            let (first, middle) = (2 * forks.len() as u32 + 1, rows.start + middle);
-            let [low, high] = search.children(&site, &split, left);
+            let (first, middle) = (2 * splits.len() as u32 + 1, rows.start + middle);
+            let [low, high] = search.children(&stats, &split, left);
             let children = [(first, low, rows.start..middle), (first + 1, high, middle..rows.end)];
-            stack.extend(children.into_iter().filter(|(_, site, _)| search.may_split(site)));
-            forks.push(Fork { node, split, left });
+            stack.extend(children.into_iter().filter(|(_, stats, _)| search.may_split(stats)));
+            splits.push(SubtreeSplit { node, split, left });
         }
-        forks
+        splits
     }
 
     fn best_split<'a>(
         &mut self,
         search: &Search,
-        site: &Site,
+        stats: &NodeStats,
         rows: std::ops::Range<usize>,
         column: &impl Fn(u32) -> &'a [u16],
     ) -> Option<Split> {
-        let Self { sums, constant_from, order, .. } = self;
+        let Self { by_bin, constant_from, order, .. } = self;
         let rows = &self.rows[rows];
         // What was learned at this depth or below came from another branch.
-        constant_from.iter_mut().for_each(|from| *from = if *from >= site.depth { u32::MAX } else { *from });
-        let drawn = search.features(site, order);
+        constant_from.iter_mut().for_each(|from| *from = if *from >= stats.depth { u32::MAX } else { *from });
+        let drawn = search.features(stats, order);
         let (mut best, mut next) = (None, 0);
         while next < order.len() && (next < drawn || best.is_none()) {
             let (mut group, mut size, end) = ([0; TOGETHER], 0, drawn.max(next + 1));
             while next < end && size < TOGETHER {
-                let (feature, own) = (order[next], column(order[next]));
-                let first = own[rows[0].place()];
-                if constant_from[feature as usize] == u32::MAX && rows.iter().all(|row| own[row.place()] == first) {
-                    constant_from[feature as usize] = site.depth;
+                let (feature, bins) = (order[next], column(order[next]));
+                let first = bins[rows[0].place()];
+                if constant_from[feature as usize] == u32::MAX && rows.iter().all(|row| bins[row.place()] == first) {
+                    constant_from[feature as usize] = stats.depth;
                 }
                 group[size] = feature;
                 (size, next) = (size + usize::from(constant_from[feature as usize] == u32::MAX), next + 1);
             }
             match (size, group.map(column)) {
                 (0, _) => {}
-                (1, [a, ..]) => sums.add(rows, [a]),
-                (2, [a, b, _]) => sums.add(rows, [a, b]),
-                (_, all) => sums.add(rows, all),
+                (1, [a, ..]) => by_bin.add(rows, [a]),
+                (2, [a, b, _]) => by_bin.add(rows, [a, b]),
+                (_, all) => by_bin.add(rows, all),
             }
             for (slot, &feature) in group[..size].iter().enumerate() {
-                sums.search(search, &mut best, (site, feature), slot, rows, column(feature));
+                by_bin.search(search, &mut best, (stats, feature), slot, rows, column(feature));
             }
         }
         best
     }
 }
 
-impl Sums {
+impl BinSums {
     fn add<const N: usize>(&mut self, rows: &[Lanes], columns: [&[u16]; N]) {
         let cells = self.cells.each_mut().map(Vec::as_mut_slice);
         vectorised(
@@ -147,15 +147,15 @@ impl Sums {
         &mut self,
         search: &Search,
         best: &mut Option<Split>,
-        at: (&Site, u32),
+        at: (&NodeStats, u32),
         slot: usize,
         rows: &[Lanes],
         column: &[u16],
     ) {
         let bins = search.bins[at.1 as usize].count();
         let (cells, touched) = (&mut self.cells[slot][..bins], &mut self.touched[..bins.div_ceil(64)]);
-        let missing = std::mem::take(&mut cells[0]).totals();
-        let take = |bin: usize| (bin as u16, std::mem::take(&mut cells[bin]).totals());
+        let missing = std::mem::take(&mut cells[0]).sums();
+        let take = |bin: usize| (bin as u16, std::mem::take(&mut cells[bin]).sums());
         if 2 * rows.len() >= bins {
             return search.improve(best, at, missing, (1..bins).map(take), &mut self.scan);
         }
@@ -166,8 +166,8 @@ impl Sums {
     }
 }
 
-/// Moves the rows that go left to the front, and returns their number and their totals.
-fn divide(rows: &mut [Lanes], column: &[u16], split: &Split) -> (usize, Totals) {
+/// Moves the rows that go left to the front, and returns their number and their gradient sums.
+fn divide(rows: &mut [Lanes], column: &[u16], split: &Split) -> (usize, GradientSums) {
     vectorised(
         #[inline(always)]
         || {
@@ -177,7 +177,7 @@ fn divide(rows: &mut [Lanes], column: &[u16], split: &Split) -> (usize, Totals) 
                 rows.swap(middle, index);
                 middle += usize::from(goes_left);
             }
-            (middle, rows[..middle].iter().map(|row| row.totals()).sum())
+            (middle, rows[..middle].iter().map(|row| row.sums()).sum())
         },
     )
 }

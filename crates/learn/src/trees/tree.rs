@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use paceline_runtime::random::Stream;
 
-use super::fixed::{Scale, Totals};
+use super::fixed::{GradientSums, Scale};
 use crate::binning::Bins;
 use crate::ensemble::{self, Kind, Test};
 
@@ -53,7 +53,7 @@ impl Rule {
     }
 }
 
-/// A way to divide a node.
+/// A way to split a node.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Split {
     /// The feature that it asks about.
@@ -64,11 +64,11 @@ pub struct Split {
     pub gain: f64,
 }
 
-/// What the split search needs to know of a node, beside its rows.
+/// A node's statistics: what the split search needs beside its histogram.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Site {
+pub struct NodeStats {
     /// The sums over its sampled rows, on all ranks.
-    pub totals: Totals,
+    pub sums: GradientSums,
     /// The least and greatest value that a leaf beneath it may take.
     pub bounds: (f64, f64),
     /// Its random numbers, which follow from its path from the root.
@@ -96,9 +96,9 @@ pub struct Step {
 /// A tree over bins. Every array has an entry for each node.
 #[derive(Debug, Clone)]
 pub struct Tree {
-    /// What is known of each node.
-    pub sites: Vec<Site>,
-    /// How each node is divided, if it is.
+    /// Each node's statistics.
+    pub stats: Vec<NodeStats>,
+    /// How each node is split, if it is.
     pub splits: Vec<Option<Split>>,
     /// The same, for kernels.
     pub steps: Vec<Step>,
@@ -113,32 +113,37 @@ pub struct Tree {
     pub values: Vec<f64>,
 }
 
-const UNDIVIDED: Step = Step { left: 0, feature: 0, first: 0, span: 0, set: NONE };
+const UNSPLIT: Step = Step { left: 0, feature: 0, first: 0, span: 0, set: NONE };
 
 impl Tree {
     /// A root alone.
-    pub fn new(root: Site) -> Self {
+    pub fn new(root: NodeStats) -> Self {
         let (sets, leaf_of, leaves, values) = Default::default();
-        Self { sites: vec![root], splits: vec![None], steps: vec![UNDIVIDED], sets, leaf_of, leaves, values }
+        Self { stats: vec![root], splits: vec![None], steps: vec![UNSPLIT], sets, leaf_of, leaves, values }
     }
 
     /// A finished tree of one leaf.
     pub fn constant(value: f64) -> Self {
-        let site = Site { totals: Totals::default(), bounds: (value, value), stream: Stream::new(0, 0, ""), depth: 0 };
-        let mut tree = Self::new(site);
+        let stats = NodeStats {
+            sums: GradientSums::default(),
+            bounds: (value, value),
+            stream: Stream::new(0, 0, ""),
+            depth: 0,
+        };
+        let mut tree = Self::new(stats);
         tree.settle(|_| false, |_| value);
         tree
     }
 
-    /// What is known of a node.
-    pub fn site(&self, node: NodeId) -> &Site {
-        &self.sites[node as usize]
+    /// One node's statistics.
+    pub fn stats(&self, node: NodeId) -> &NodeStats {
+        &self.stats[node as usize]
     }
 
-    /// Divides `node`, and returns its left child.
-    pub fn fork(&mut self, node: NodeId, split: Split, children: [Site; 2]) -> NodeId {
-        let left = self.sites.len() as NodeId;
-        let step = Step { left, feature: split.feature, ..UNDIVIDED };
+    /// Splits `node`, and returns its left child.
+    pub fn split(&mut self, node: NodeId, split: Split, children: [NodeStats; 2]) -> NodeId {
+        let left = self.stats.len() as NodeId;
+        let step = Step { left, feature: split.feature, ..UNSPLIT };
         self.steps[node as usize] = match &split.rule {
             Rule::Range { first, last } => Step { first: *first, span: last - first, ..step },
             Rule::Set(words) => {
@@ -147,13 +152,13 @@ impl Tree {
             }
         };
         self.splits[node as usize] = Some(split);
-        self.sites.extend(children);
+        self.stats.extend(children);
         self.splits.extend([None, None]);
-        self.steps.extend([UNDIVIDED; 2]);
+        self.steps.extend([UNSPLIT; 2]);
         left
     }
 
-    /// The child of a divided node for a row in this bin of its feature.
+    /// The child of a split node for a row in this bin of its feature.
     #[inline(always)]
     pub fn child(&self, step: &Step, bin: u16) -> NodeId {
         let left = match step.set {
@@ -163,15 +168,15 @@ impl Tree {
         step.left + u32::from(!left)
     }
 
-    /// Ends growth. The leaves are the highest nodes that are undivided, or whose split is not `kept`.
-    pub fn settle(&mut self, kept: impl Fn(NodeId) -> bool, value: impl Fn(&Site) -> f64) {
-        self.leaf_of = vec![NONE; self.sites.len()];
-        for node in 0..self.sites.len() {
+    /// Ends growth. The leaves are the highest nodes that are unsplit, or whose split is not `kept`.
+    pub fn settle(&mut self, kept: impl Fn(NodeId) -> bool, value: impl Fn(&NodeStats) -> f64) {
+        self.leaf_of = vec![NONE; self.stats.len()];
+        for node in 0..self.stats.len() {
             let left = self.steps[node].left as usize;
             if self.leaf_of[node] == NONE && (left == 0 || !kept(node as NodeId)) {
                 self.leaf_of[node] = self.leaves.len() as u32;
                 self.leaves.push(node as NodeId);
-                self.values.push(value(&self.sites[node]));
+                self.values.push(value(&self.stats[node]));
             }
             if left != 0 {
                 let leaf = self.leaf_of[node];
@@ -191,12 +196,11 @@ impl Tree {
                     let left = order.len() as u32;
                     order.extend([self.steps[node].left, self.steps[node].left + 1]);
                     let test = split.rule.by_values(&bins[split.feature as usize]);
-                    Kind::Fork { feature: split.feature, test, left, gain: storable(split.gain) }
+                    Kind::Split { feature: split.feature, test, left, gain: storable(split.gain) }
                 }
                 (_, leaf) => Kind::Leaf(self.values[leaf as usize]),
             };
-            nodes
-                .push(ensemble::Node { cover: storable(self.sites[node].totals.hessian as f64 / scale.hessian), kind });
+            nodes.push(ensemble::Node { cover: storable(self.stats[node].sums.hessian as f64 / scale.hessian), kind });
         }
         ensemble::Tree { nodes }
     }

@@ -94,9 +94,10 @@ impl<'a> Expanded<'a> {
         let term = |kind: &FeatureKind| match *kind {
             FeatureKind::Number => columns.next().map(|(slope, mean)| Term::Number { slope, mean }).unwrap(),
             FeatureKind::Category { levels } => {
-                let own: Vec<_> = columns.by_ref().take(levels + 1).collect();
-                let mean = own.iter().map(|(b, share)| b * share).sum();
-                let mut levels: Vec<f64> = own.iter().map(|&(b, share)| if share > 0.0 { b } else { mean }).collect();
+                let fitted: Vec<_> = columns.by_ref().take(levels + 1).collect();
+                let mean = fitted.iter().map(|(b, share)| b * share).sum();
+                let mut levels: Vec<f64> =
+                    fitted.iter().map(|&(b, share)| if share > 0.0 { b } else { mean }).collect();
                 Term::Category { missing: levels.pop().unwrap(), levels, mean }
             }
         };

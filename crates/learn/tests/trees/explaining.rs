@@ -3,7 +3,7 @@
 use paceline_learn::ensemble::shap::Explainer;
 use paceline_learn::ensemble::{Kind, Tree};
 use paceline_learn::loss::Loss;
-use paceline_learn::trees::Growth;
+use paceline_learn::trees::TreeParams;
 
 use crate::problems::{Case, Plan, boosting, mixed, predict};
 
@@ -11,7 +11,7 @@ use crate::problems::{Case, Plan, boosting, mixed, predict};
 fn expected(tree: &Tree, node: usize, known: usize, row: &[f64]) -> f64 {
     match &tree.nodes[node].kind {
         Kind::Leaf(value) => *value,
-        Kind::Fork { feature, test, left, .. } => {
+        Kind::Split { feature, test, left, .. } => {
             let child = |side: usize| expected(tree, *left as usize + side, known, row);
             let cover = |side: usize| f64::from(tree.nodes[*left as usize + side].cover);
             if known >> feature & 1 == 1 {
@@ -27,7 +27,7 @@ fn expected(tree: &Tree, node: usize, known: usize, row: &[f64]) -> f64 {
 fn shap_values_are_shapleys_and_sum_to_the_score() {
     let mut case = Case::new(
         mixed(5, 800),
-        Plan::Boost(boosting(Loss::Softmax(3), Growth { depth: 9, l2: 1.0, ..Growth::default() })),
+        Plan::Boost(boosting(Loss::Softmax(3), TreeParams { depth: 9, l2: 1.0, ..TreeParams::default() })),
         2,
     );
     case.rows.targets.iter_mut().for_each(|y| *y = (*y / 3.0).clamp(0.0, 2.0).floor());
@@ -36,9 +36,11 @@ fn shap_values_are_shapleys_and_sum_to_the_score() {
     let (values, scores) = (explainer.explain(features, 0..25), predict(&ensemble, features));
     let factorial = |n: u32| f64::from((1..=n).product::<u32>());
     for (output, row) in (0..3).flat_map(|output| (0..25).map(move |row| (output, row))) {
-        let own: Vec<f64> = features.iter().map(|column| column[row]).collect();
+        let cells: Vec<f64> = features.iter().map(|column| column[row]).collect();
         let worth: Vec<f64> = (0..256)
-            .map(|known| ensemble.trees.iter().skip(output).step_by(3).map(|tree| expected(tree, 0, known, &own)).sum())
+            .map(|known| {
+                ensemble.trees.iter().skip(output).step_by(3).map(|tree| expected(tree, 0, known, &cells)).sum()
+            })
             .collect();
         for (feature, found) in values[output].iter().enumerate() {
             let without = (0..256usize).filter(|known| known >> feature & 1 == 0);
@@ -47,7 +49,7 @@ fn shap_values_are_shapleys_and_sum_to_the_score() {
             let shapley: f64 = without.map(|known| weight(known) * (worth[known | 1 << feature] - worth[known])).sum();
             assert!((found[row] - shapley).abs() < 1e-12);
         }
-        let total = explainer.expected()[output] + values[output].iter().map(|own| own[row]).sum::<f64>();
+        let total = explainer.expected()[output] + values[output].iter().map(|column| column[row]).sum::<f64>();
         assert!((total - scores[output][row]).abs() < 1e-12);
     }
 }

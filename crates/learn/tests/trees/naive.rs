@@ -3,7 +3,7 @@
 use paceline_learn::Result;
 use paceline_learn::loss::{Link, Loss};
 use paceline_learn::trees::device::*;
-use paceline_learn::trees::fixed::{Hessians, Magnitudes, Packing, Scale, Totals};
+use paceline_learn::trees::fixed::{GradientSums, Hessians, Magnitudes, Packing, Scale};
 use paceline_learn::trees::tree::{NONE, NodeId, Tree};
 
 pub struct Naive {
@@ -67,7 +67,7 @@ impl Device<'_> {
         let target = if self.problem.outputs == 1 { target } else { f64::from(target == output as f64) };
         match objective {
             Objective::Loss(loss @ Loss::Softmax(_)) => {
-                let probabilities = Link::Softmax.apply(self.scores.iter().map(|own| vec![own[row]]).collect());
+                let probabilities = Link::Softmax.apply(self.scores.iter().map(|column| vec![column[row]]).collect());
                 loss.derivatives(probabilities[output][0], target)
             }
             Objective::Loss(loss) => loss.derivatives(self.scores[0][row], target),
@@ -114,7 +114,7 @@ impl TreeDevice for Device<'_> {
         Ok(())
     }
 
-    fn route(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()> {
+    fn partition(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()> {
         for row in 0..self.nodes.len() {
             if nodes.contains(&self.nodes[row]) {
                 self.nodes[row] = self.child(tree, self.nodes[row], row);
@@ -123,13 +123,13 @@ impl TreeDevice for Device<'_> {
         Ok(())
     }
 
-    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()> {
+    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], into: &mut [Vec<GradientSums>]) -> Result<()> {
         let offsets = self.problem.rows.bin_offsets();
         for (&node, histogram) in nodes.iter().zip(into) {
-            histogram.fill(Totals::default());
+            histogram.fill(GradientSums::default());
             for (row, gradient, hessian) in self.rows_of(node) {
                 for (column, offset) in self.problem.rows.columns.iter().zip(&offsets) {
-                    histogram[offset + usize::from(column.bin(row))] += self.scale.totals(gradient, hessian);
+                    histogram[offset + usize::from(column.bin(row))] += self.scale.quantise(gradient, hessian);
                 }
             }
         }
@@ -172,7 +172,8 @@ impl TreeDevice for Device<'_> {
     }
 
     fn scores(&mut self, rows: Subset) -> Result<Vec<Vec<f64>>> {
-        let watched = |own: &Vec<f64>| self.problem.roles.watched.iter().map(|&row| own[row as usize]).collect();
-        Ok(if rows == Subset::All { self.scores.clone() } else { self.scores.iter().map(watched).collect() })
+        let evaluation =
+            |column: &Vec<f64>| self.problem.roles.evaluation.iter().map(|&row| column[row as usize]).collect();
+        Ok(if rows == Subset::All { self.scores.clone() } else { self.scores.iter().map(evaluation).collect() })
     }
 }

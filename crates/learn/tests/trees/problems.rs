@@ -1,12 +1,12 @@
 //! Seeded tables, and one way to train on them.
 
-use paceline_learn::binning::{Binned, survey};
+use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::Ensemble;
 use paceline_learn::ensemble::predict::{Flat, Predictor};
 use paceline_learn::loss::Loss;
 use paceline_learn::metric::Metric;
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
-use paceline_learn::trees::Growth;
+use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::boost::{self, Booster};
 use paceline_learn::trees::cpu::Cpu;
 use paceline_learn::trees::device::{Roles, TreeBackend};
@@ -44,8 +44,8 @@ pub struct Outcome {
     pub error: f64,
 }
 
-pub fn boosting(loss: Loss, growth: Growth) -> boost::Settings<'static> {
-    boost::Settings { loss, custom: None, growth, learning_rate: 0.3, row_sample: 1.0, seed: 0 }
+pub fn boosting(loss: Loss, params: TreeParams) -> boost::Settings<'static> {
+    boost::Settings { loss, custom: None, params, learning_rate: 0.3, row_sample: 1.0, seed: 0 }
 }
 
 /// Continuous, skewed, discrete, constant and categorical features, most with missing values, and a target from -4 to 8.
@@ -115,7 +115,8 @@ impl Case {
     }
 
     fn train_rank(&self, backend: &dyn TreeBackend, source: &InMemory, worker: &Worker) -> Result<Outcome> {
-        let mut binned = Binned::read(source, None, survey(source, self.bins, worker)?, None, worker)?;
+        let mut binned =
+            Binned::read(source, None, choose_bins(source, BinParams::new(self.bins), worker)?, None, worker)?;
         if self.arranged {
             Cpu.arrange(&mut binned, worker)?;
         }

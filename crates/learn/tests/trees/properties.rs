@@ -3,19 +3,19 @@
 use paceline_learn::loss::Loss;
 use paceline_learn::trees::boost::Settings;
 use paceline_learn::trees::cpu::Cpu;
-use paceline_learn::trees::{Direction, Growth, forest};
+use paceline_learn::trees::{Direction, TreeParams, forest};
 use paceline_runtime::random::Stream;
 
 use crate::problems::{Case, Plan, boosting, mixed, predict};
 
-fn whole_steps(loss: Loss, growth: Growth) -> Plan {
-    Plan::Boost(Settings { learning_rate: 1.0, ..boosting(loss, growth) })
+fn whole_steps(loss: Loss, params: TreeParams) -> Plan {
+    Plan::Boost(Settings { learning_rate: 1.0, ..boosting(loss, params) })
 }
 
 #[test]
 fn leaf_sizes_are_true_counts_whatever_the_weights() {
     let signs: Vec<f64> = (0..1000).map(|row| f64::from(row % 2 * 2 - 1)).collect();
-    let plan = whole_steps(Loss::Squared, Growth { min_leaf_rows: 20, ..Growth::default() });
+    let plan = whole_steps(Loss::Squared, TreeParams { min_leaf_rows: 20, ..TreeParams::default() });
     let mut case = Case::numeric(vec![signs.clone()], signs.clone(), plan, 1);
     case.rows.weights = Some((0..1000).map(|row| if row == 0 { 1e6 } else { 1.0 }).collect());
     let predictions = predict(&case.train().ensemble, &case.rows.features);
@@ -28,7 +28,7 @@ fn lopsided_and_empty_ranks_start_from_the_mean_of_all_rows() {
     let case = Case::numeric(
         vec![(0..100).map(f64::from).collect()],
         targets,
-        whole_steps(Loss::Squared, Growth::default()),
+        whole_steps(Loss::Squared, TreeParams::default()),
         2,
     );
     let outcome = case.train_on(&Cpu, 1, &[90, 100, 100]);
@@ -43,7 +43,7 @@ fn an_outlier_does_not_cost_the_other_rows_their_fit() {
         let targets: Vec<f64> = x.iter().map(|&x| if x < 0.0 { outlier } else { x / 100.0 }).collect();
         // The outlier shares its bin with a row that pulls the other way, so its gradient never shrinks.
         let (x, targets) = ([x, vec![-1.0]].concat(), [targets, vec![-outlier]].concat());
-        let case = Case::numeric(vec![x], targets.clone(), whole_steps(Loss::Squared, Growth::default()), 3);
+        let case = Case::numeric(vec![x], targets.clone(), whole_steps(Loss::Squared, TreeParams::default()), 3);
         let predictions = predict(&case.train().ensemble, &case.rows.features);
         assert!((1..20_000).all(|row| (predictions[0][row] - targets[row]).abs() < 1e-3), "{outlier}");
     }
@@ -55,7 +55,8 @@ fn quantile_leaves_are_the_sorted_weighted_quantiles() {
     let group: Vec<f64> = (0..999).map(|row| f64::from(row % 3)).collect();
     let targets: Vec<f64> =
         (0..999).map(|row| stream.below(row, 500) as f64 + 300.0 * group[row as usize] - 400.0).collect();
-    let mut case = Case::numeric(vec![group], targets.clone(), whole_steps(Loss::Quantile(0.75), Growth::default()), 4);
+    let mut case =
+        Case::numeric(vec![group], targets.clone(), whole_steps(Loss::Quantile(0.75), TreeParams::default()), 4);
     case.rows.weights = Some((0..999).map(|row| f64::from(1 + row % 4)).collect());
     let predictions = predict(&case.train().ensemble, &[vec![0.0, 1.0, 2.0]]);
     for (group, found) in predictions[0].iter().enumerate() {
@@ -71,7 +72,7 @@ fn constraints_hold_under_every_kind_of_leaf() {
         let monotone = vec![Some(Direction::Rising), None, None, Some(Direction::Falling)];
         let case = Case::new(
             mixed(1, 3000),
-            Plan::Boost(boosting(loss, Growth { depth: 6, monotone, ..Growth::default() })),
+            Plan::Boost(boosting(loss, TreeParams { depth: 6, monotone, ..TreeParams::default() })),
             8,
         );
         let ensemble = case.train().ensemble;
@@ -93,24 +94,27 @@ fn constraints_hold_under_every_kind_of_leaf() {
 
 #[test]
 fn a_custom_loss_that_is_the_squared_one_gives_its_predictions() {
-    let case =
-        Case::new(mixed(2, 500), Plan::Boost(boosting(Loss::Squared, Growth { depth: 3, ..Growth::default() })), 3);
+    let case = Case::new(
+        mixed(2, 500),
+        Plan::Boost(boosting(Loss::Squared, TreeParams { depth: 3, ..TreeParams::default() })),
+        3,
+    );
     let targets = case.rows.targets.clone();
     let custom = move |scores: Vec<Vec<f64>>| {
         Ok([vec![scores[0].iter().zip(&targets).map(|(s, y)| s - y).collect()], vec![vec![1.0; 500]]])
     };
     let Plan::Boost(settings) = case.plan.clone() else { unreachable!() };
-    let own =
+    let by_hand =
         Case { plan: Plan::Boost(Settings { custom: Some(Box::leak(Box::new(custom))), ..settings }), ..case.clone() };
-    assert_eq!(own.train(), case.train());
+    assert_eq!(by_hand.train(), case.train());
 }
 
 #[test]
 fn the_out_of_bag_error_is_that_on_fresh_rows() {
-    let growth = Growth { column_sample: 0.5, min_leaf_rows: 3, ..Growth::default() };
+    let params = TreeParams { column_sample: 0.5, min_leaf_rows: 3, ..TreeParams::default() };
     let case = Case::new(
         mixed(3, 6000),
-        Plan::Forest(forest::Settings { classes: None, growth, row_sample: None, seed: 0 }),
+        Plan::Forest(forest::Settings { classes: None, params, row_sample: None, seed: 0 }),
         60,
     );
     let mut outcome = case.train();
@@ -126,7 +130,7 @@ fn the_out_of_bag_error_is_that_on_fresh_rows() {
 #[test]
 #[should_panic(expected = "every weight is below 1e-30")]
 fn weights_that_32_bits_cannot_hold_are_refused() {
-    let mut case = Case::new(mixed(6, 100), whole_steps(Loss::Squared, Growth::default()), 1);
+    let mut case = Case::new(mixed(6, 100), whole_steps(Loss::Squared, TreeParams::default()), 1);
     case.rows.weights = Some(vec![1e-50; 100]);
     case.train();
 }

@@ -2,7 +2,7 @@
 
 use paceline_learn::loss::Loss;
 use paceline_learn::trees::cpu::Cpu;
-use paceline_learn::trees::{Direction, Growth, forest};
+use paceline_learn::trees::{Direction, TreeParams, forest};
 
 use crate::naive::Naive;
 use crate::problems::{Case, Plan, boosting, mixed, predict};
@@ -26,8 +26,8 @@ fn assert_same_everywhere(case: &Case) {
     }
 }
 
-fn depth(depth: u32) -> Growth {
-    Growth { depth, l2: 1.0, ..Growth::default() }
+fn depth(depth: u32) -> TreeParams {
+    TreeParams { depth, l2: 1.0, ..TreeParams::default() }
 }
 
 #[test]
@@ -57,10 +57,10 @@ fn every_loss() {
 #[test]
 fn sampling_penalties_and_constraints() {
     let monotone = vec![Some(Direction::Falling), Some(Direction::Rising)];
-    let growth =
-        Growth { l1: 2.0, column_sample: 0.5, min_leaf_rows: 3, min_level_rows: vec![5; 8], monotone, ..depth(9) };
+    let params =
+        TreeParams { l1: 2.0, column_sample: 0.5, min_leaf_rows: 3, min_level_rows: vec![5; 8], monotone, ..depth(9) };
     let settings =
-        paceline_learn::trees::boost::Settings { row_sample: 0.5, seed: 11, ..boosting(Loss::Squared, growth) };
+        paceline_learn::trees::boost::Settings { row_sample: 0.5, seed: 11, ..boosting(Loss::Squared, params) };
     assert_same_everywhere(&Case {
         bins: 1000,
         held_every: Some(10),
@@ -76,7 +76,7 @@ fn more_rows_than_a_packed_word_can_count() {
 #[test]
 fn rows_that_have_been_put_in_another_order() {
     let sampled = paceline_learn::trees::boost::Settings { row_sample: 0.6, ..boosting(Loss::Quantile(0.7), depth(5)) };
-    let forest = forest::Settings { classes: None, growth: depth(10), row_sample: None, seed: 3 };
+    let forest = forest::Settings { classes: None, params: depth(10), row_sample: None, seed: 3 };
     for plan in [Plan::Boost(boosting(Loss::Squared, depth(5))), Plan::Boost(sampled), Plan::Forest(forest)] {
         let mut case = Case::new(mixed(31, 100_000), plan, 2);
         for _ in 0..2 {
@@ -99,11 +99,11 @@ fn a_sentinel_target() {
 
 #[test]
 fn depth_20_and_5000_leaves() {
-    let unpenalised = |growth| Plan::Boost(boosting(Loss::Squared, Growth { l2: 0.0, ..growth }));
+    let unpenalised = |params| Plan::Boost(boosting(Loss::Squared, TreeParams { l2: 0.0, ..params }));
     let deep = Case::new(mixed(23, 8000), unpenalised(depth(20)), 1);
     assert_eq!(deep.train().ensemble.trees[0].depth(), 20);
     assert_same_everywhere(&deep);
-    let leafy = Case::new(mixed(24, 8000), unpenalised(Growth { leaves: Some(5000), ..Growth::default() }), 1);
+    let leafy = Case::new(mixed(24, 8000), unpenalised(TreeParams { leaves: Some(5000), ..TreeParams::default() }), 1);
     assert_eq!(leafy.train().ensemble.trees[0].nodes.len(), 9999);
     assert_same_everywhere(&leafy);
 }
@@ -120,7 +120,7 @@ fn a_wide_table() {
     kinds.rotate_right(125);
     rows.features.rotate_right(125);
     for column_sample in [1.0, 0.3, 0.005] {
-        let plan = Plan::Boost(boosting(Loss::Squared, Growth { column_sample, ..depth(5) }));
+        let plan = Plan::Boost(boosting(Loss::Squared, TreeParams { column_sample, ..depth(5) }));
         assert_same_everywhere(&Case::new((kinds.clone(), rows.clone()), plan, 2));
     }
 }
@@ -128,9 +128,9 @@ fn a_wide_table() {
 #[test]
 fn forests() {
     for (classes, row_sample) in [(None, None), (Some(2), Some(0.7)), (Some(3), None)] {
-        let growth = Growth { column_sample: 0.34, min_leaf_rows: 2, ..Growth::default() };
+        let params = TreeParams { column_sample: 0.34, min_leaf_rows: 2, ..TreeParams::default() };
         let mut case =
-            Case::new(mixed(30, 6000), Plan::Forest(forest::Settings { classes, growth, row_sample, seed: 3 }), 2);
+            Case::new(mixed(30, 6000), Plan::Forest(forest::Settings { classes, params, row_sample, seed: 3 }), 2);
         if let Some(classes) = classes {
             case.rows.targets.iter_mut().for_each(|y| *y = (*y / 3.0).clamp(0.0, classes as f64 - 1.0).floor());
             case.held_every = Some(5);

@@ -3,14 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use paceline_jobs::devices::DeviceChoice;
-use paceline_jobs::report::Report;
-use paceline_jobs::{Body, Context, Model, Written};
-use paceline_table::Source;
 
-use super::Running;
-use super::answer::{Answer, counted, figure, metrics_object, object};
-use crate::{Error, ErrorKind, Result};
+use super::flags::Seed;
+use super::outputs::Running;
+use crate::frontend::counted;
+use crate::{Answer, Data, Error, Model, Result, Runner};
 
 #[derive(Args)]
 pub struct Predict {
@@ -65,75 +62,70 @@ struct RowOutput {
     _seed: Seed,
 }
 
-/// Every command takes a seed, so that scripts can pass the same running options to all. These draw nothing from it.
-#[derive(Args)]
-pub struct Seed {
-    #[arg(long = "seed", hide = true)]
-    _value: Option<u64>,
+/// What is written for each row.
+#[derive(Clone, Copy)]
+enum Results {
+    Predictions,
+    ShapValues,
 }
-
-type Writer = fn(&Model, &Source, Option<&Path>, &[String], &Context<'_>) -> Result<Written>;
-type Reporter = fn(&Model, &Source, &Written, &Context<'_>) -> Result<Report>;
 
 impl RowOutput {
     fn write(
         &self,
-        (writer, reporter): (Writer, Reporter),
+        results: Results,
         (model, data): (PathBuf, &[PathBuf]),
-        context: Context<'_>,
+        runner: Runner,
         json: bool,
     ) -> Result<Answer> {
         if json && self.out.is_none() {
-            return Err(Error::new(
-                ErrorKind::Usage,
-                "--json and the rows cannot share standard output; give --out FILE",
-            ));
+            return Err(Error::usage("--json and the rows cannot share standard output; give --out FILE"));
         }
-        let context = self.running.context(context, &[std::slice::from_ref(&model), data], &[self.out.as_deref()])?;
-        let (model, data) = (Model::load(&model)?, Source::files(data)?);
-        let written = writer(&model, &data, self.out.as_deref(), &self.keep, &context)?;
-        if !context.leads() {
-            return Ok(Answer::default());
+        let runner = self.running.prepare(runner, &inputs(&model, data), self.out.as_slice())?;
+        let (model, data) = (&Model::load(&model)?, &Data::files(data)?);
+        let keep = &Vec::from_iter(self.keep.iter().map(String::as_str));
+        let run = match (results, &self.out) {
+            (Results::Predictions, Some(out)) => runner.predict_to_file(model, data, out, keep),
+            (Results::Predictions, None) => runner.predict_to_stdout(model, data, keep),
+            (Results::ShapValues, Some(out)) => runner.explain_to_file(model, data, out, keep),
+            (Results::ShapValues, None) => runner.explain_to_stdout(model, data, keep),
+        }?;
+        let mut answer = Answer::warning(run.messages().to_vec());
+        if !runner.leads() {
+            return Ok(answer);
         }
-        let mut answer = self.running.conclude(&written.run)?;
-        self.running.report(|| reporter(&model, &data, &written, &context))?;
+        self.running.conclude(&run, |page| match results {
+            Results::Predictions => runner.report_predictions(model, data, &run, page),
+            Results::ShapValues => runner.report_explanations(model, data, &run, page),
+        })?;
         // Rows that went to a pipe or a device, which may be standard output, are followed by nothing.
         if let Some(out) = self.out.as_ref().filter(|out| json || !out.starts_with("/dev")) {
-            answer.field("rows", written.rows);
-            answer.line("saved", format_args!("{} in {}", counted(written.rows, "row"), out.display()));
-            answer.timing(&written.run.trace);
+            answer.field("rows", run.rows());
+            answer.line("saved", format_args!("{} in {}", counted(run.rows(), "row"), out.display()));
+            answer.extend(run.timing());
         }
         Ok(answer)
     }
 }
 
+fn inputs(model: &Path, data: &[PathBuf]) -> Vec<PathBuf> {
+    [&[model.to_owned()], data].concat()
+}
+
 impl Predict {
-    pub fn run(self, context: Context<'_>, json: bool) -> Result<Answer> {
-        self.rows.write(
-            (paceline_jobs::predict_to_file, Report::of_predictions),
-            (self.model, &self.data),
-            context,
-            json,
-        )
+    pub fn run(self, runner: Runner, json: bool) -> Result<Answer> {
+        self.rows.write(Results::Predictions, (self.model, &self.data), runner, json)
     }
 }
 
 impl Eval {
-    pub fn run(self, context: Context<'_>) -> Result<Answer> {
-        let context = self.running.context(context, &[std::slice::from_ref(&self.model), &self.data], &[])?;
-        let (model, data, filter) = (Model::load(&self.model)?, Source::files(&self.data)?, self.filter.as_deref());
-        let found = paceline_jobs::evaluate(&model, &data, filter, &context)?;
-        if !context.leads() {
-            return Ok(Answer::default());
+    pub fn run(self, runner: Runner) -> Result<Answer> {
+        let runner = self.running.prepare(runner, &inputs(&self.model, &self.data), &[])?;
+        let (model, data, filter) = (Model::load(&self.model)?, Data::files(&self.data)?, self.filter.as_deref());
+        let found = runner.eval(&model, &data, filter)?;
+        if runner.leads() {
+            self.running.conclude(&found.run, |page| runner.report_evaluation(&model, &data, filter, &found, page))?;
         }
-        let mut answer = self.running.conclude(&found.run)?;
-        self.running.report(|| Report::of_evaluation(&model, (&data, filter), &found, &context))?;
-        answer.field("rows", found.rows);
-        answer.field("metrics", metrics_object(&found.metrics));
-        answer.line("measured on", counted(found.rows, "row"));
-        found.metrics.iter().for_each(|(metric, value)| answer.line(metric.name(), figure(*value)));
-        answer.timing(&found.run.trace);
-        Ok(answer)
+        Ok(found.answer())
     }
 }
 
@@ -142,76 +134,20 @@ impl Explain {
         !self.data.is_empty()
     }
 
-    pub fn run(self, context: Context<'_>, json: bool) -> Result<Answer> {
+    pub fn run(self, runner: Runner, json: bool) -> Result<Answer> {
         if self.has_data() {
-            let job: (Writer, Reporter) = (paceline_jobs::explain_to_file, Report::of_explanations);
-            return self.rows.write(job, (self.model, &self.data), context, json);
+            return self.rows.write(Results::ShapValues, (self.model, &self.data), runner, json);
         }
         let running = &self.rows.running;
-        let context = running.context(context, &[std::slice::from_ref(&self.model)], &[])?;
-        let names_card = !matches!(context.device, DeviceChoice::Auto | DeviceChoice::Cpu);
-        if self.rows.out.is_some() || !self.rows.keep.is_empty() || running.trace.is_some() || names_card {
-            return Err(Error::new(
-                ErrorKind::Usage,
+        let names_a_card = running.prepare(runner, &inputs(&self.model, &[]), &[])?.names_a_card()?;
+        if self.rows.out.is_some() || !self.rows.keep.is_empty() || running.trace.is_some() || names_a_card {
+            return Err(Error::usage(
                 "without data nothing is computed, so --out, --keep, --trace and --device do not apply; for SHAP values, \
                  name the data after the model",
             ));
         }
-        let (model, mut answer) = (Model::load(&self.model)?, Answer::default());
-        running.report(|| Ok(Report::of_model(&model)))?;
-        let target = &model.encoding.recipe.target().name;
-        answer.line("model", format_args!("{} for {target}, {} loss", model.learner, model.loss_name()));
-        answer.field("learner", model.learner.to_string());
-        answer.field("loss", model.loss_name().to_string());
-        answer.field("target", target.as_str());
-        answer.field("features", model.encoding.names());
-        if let Some(labels) = &model.encoding.labels {
-            answer.line("classes", labels.names().join(", "));
-            answer.field("classes", labels.names());
-        }
-        if let Body::Trees(ensemble) = &model.body {
-            let leaves: usize = ensemble.trees.iter().map(|tree| tree.nodes.len().div_ceil(2)).sum();
-            let depth = ensemble.trees.iter().map(|tree| tree.depth()).max().unwrap_or(0);
-            answer.line(
-                "trees",
-                format_args!("{}, with {leaves} leaves in all and depth up to {depth}", ensemble.trees.len()),
-            );
-            answer.field("trees", ensemble.trees.len());
-            answer.field("rounds", ensemble.rounds());
-            answer.field("leaves", leaves);
-            answer.field("depth", depth);
-        }
-        describe_weights(&model, usize::MAX, &mut answer);
-        Ok(answer)
-    }
-}
-
-/// Adds a model's importance or coefficients: all of them to the JSON, and at most `most` to the table.
-pub fn describe_weights(model: &Model, most: usize, answer: &mut Answer) {
-    if let Some(mut importance) = model.importance() {
-        importance.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let shown =
-            importance.iter().take(most).map(|(name, share)| (name.as_str(), format!("{:5.1}%", 100.0 * share)));
-        answer.list("share of gain", &shown.collect::<Vec<_>>());
-        answer.field("importance", object(importance));
-    }
-    if let Some(found) = model.coefficients() {
-        // Coefficients in different units cannot be ranked, so a part of them would mislead.
-        let signed = |value: f64| format!("{}{}", if value < 0.0 { "" } else { " " }, figure(value));
-        if found.terms.len() <= most {
-            let terms = found.terms.iter().map(|(name, value)| (name.as_str(), signed(*value)));
-            answer.list(
-                "coefficients",
-                &[("(intercept)", signed(found.intercept))].into_iter().chain(terms).collect::<Vec<_>>(),
-            );
-        } else {
-            let nonzero = found.terms.iter().filter(|(_, value)| *value != 0.0).count();
-            answer.line(
-                "coefficients",
-                format_args!("{nonzero} of {} are not zero; `paceline explain` lists them", found.terms.len()),
-            );
-        }
-        answer.field("intercept", found.intercept);
-        answer.field("coefficients", object(found.terms));
+        let model = Model::load(&self.model)?;
+        running.report(|page| model.save_report(page))?;
+        Ok(model.describe())
     }
 }

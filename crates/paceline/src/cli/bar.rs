@@ -4,12 +4,15 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressState, ProgressStyle};
-use paceline_runtime::Progress;
+
+use crate::frontend::figure;
+use crate::{Progress, Runner};
 
 /// The steps after which a stage's own pace says more than the machine's profile.
 const TELLING_STEPS: u64 = 5;
 
 /// The bar, and when the job is expected to end until its pace is known.
+#[derive(Clone)]
 pub struct Bar(ProgressBar, Arc<Mutex<Option<Instant>>>);
 
 impl Bar {
@@ -26,14 +29,22 @@ impl Bar {
         Self(ProgressBar::no_length().with_style(style), expected)
     }
 
+    /// Makes the bar show the runner's jobs.
+    pub fn follow(&self, runner: Runner) -> Runner {
+        let (showing, expecting) = (self.clone(), self.clone());
+        runner
+            .on_progress(move |progress| showing.show(progress))
+            .on_expectation(move |seconds| expecting.expect(seconds))
+    }
+
     /// Takes the first estimate of the time that is left.
-    pub fn expect(&self, seconds: f64) {
+    fn expect(&self, seconds: f64) {
         if let Ok(mut end) = self.1.lock() {
             *end = Duration::try_from_secs_f64(seconds).ok().and_then(|left| Instant::now().checked_add(left));
         }
     }
 
-    pub fn show(&self, Progress { stage, done, total, metric }: Progress<'_>) {
+    fn show(&self, &Progress { stage, done, total, metric }: &Progress<'_>) {
         if self.0.is_hidden() {
             return;
         }
@@ -46,9 +57,7 @@ impl Bar {
             self.0.set_prefix(stage.to_owned());
             self.0.reset_eta();
         }
-        self.0.set_message(
-            metric.map_or_else(String::new, |(name, value)| format!("{name} {}", super::answer::figure(value))),
-        );
+        self.0.set_message(metric.map_or_else(String::new, |(name, value)| format!("{name} {}", figure(value))));
     }
 
     pub fn clear(&self) {

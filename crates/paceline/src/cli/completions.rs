@@ -3,10 +3,9 @@
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Args, Command, CommandFactory};
 use clap_complete::Shell;
-use paceline_jobs::options::DECLARATIONS;
 
 use super::Arguments;
-use super::answer::Answer;
+use crate::{Answer, Declared, Infer, Train, Tune};
 
 #[derive(Args)]
 pub struct Completions {
@@ -14,7 +13,7 @@ pub struct Completions {
     #[arg(ignore_case = true)]
     shell: Shell,
     #[command(flatten)]
-    _seed: super::apply::Seed,
+    _seed: super::flags::Seed,
 }
 
 impl Completions {
@@ -22,7 +21,8 @@ impl Completions {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut with_choices(Arguments::command()), "paceline", &mut script);
         let script = String::from_utf8_lossy(&script);
-        let mut answer = Answer { lines: script.lines().map(str::to_owned).collect(), ..Answer::default() };
+        let mut answer = Answer::default();
+        script.lines().for_each(|line| answer.text(&line.replace('\t', "    ")));
         answer.field("script", script);
         answer
     }
@@ -42,9 +42,9 @@ fn choices(flag: &str) -> &'static [&'static str] {
         "device" => &["auto", "cpu", "cuda", "rocm"],
         "format" => &["xgboost", "onnx", "perfetto"],
         "job" => &["squared", "logistic", "forest"],
-        "method" => &["auto", "node", "edge", "node-queue", "edge-queue", "residual", "loopy", "exact"],
-        "strategy" => &["auto", "bayes", "genetic", "guided", "random"],
-        "task" => &["marginals", "map", "logz"],
-        _ => DECLARATIONS.iter().find(|declared| declared.flag == flag).map_or(&[], |declared| declared.choices),
+        _ => {
+            let mut declared = [Train::OPTIONS, Infer::OPTIONS, Tune::OPTIONS].into_iter().flatten();
+            declared.find(|declared| declared.flag == flag).map_or(&[], |declared| declared.choices)
+        }
     }
 }

@@ -1,35 +1,30 @@
-//! The command. Each subcommand turns its arguments into a job, and the job's result into an [`Answer`].
+//! The command. Each subcommand turns its arguments into a job, and the job's result into an [`Answer`](crate::Answer).
+//! It is a client of this crate, and uses no other of Paceline's.
 
-mod answer;
 mod apply;
 mod bar;
 mod chooser;
-mod cluster;
-mod compare;
 mod completions;
 mod devices;
 mod export;
+mod flags;
 mod forecast;
 mod infer;
 mod measuring;
-mod scale;
+mod outputs;
+mod print;
 mod train;
 mod tune;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use clap::{Args, Parser, Subcommand};
-use paceline_jobs::report::Report;
-use paceline_jobs::{Context, Run};
-use paceline_mpi::Cluster;
-use paceline_runtime::Cancel;
+use clap::{Parser, Subcommand};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use self::answer::Answer;
-use crate::{Error, ErrorKind, Result};
+use crate::frontend::Cluster;
+use crate::{ErrorKind, Result, Runner, Spelling, Stop};
 
 /// Boosted trees, forests and linear models, straight from Parquet and CSV files.
 #[derive(Parser)]
@@ -64,119 +59,53 @@ enum Command {
     /// List the CPU and the GPUs, and check or time them
     Devices(devices::Devices),
     /// Measure or read how a program scales, say what limits it, and predict larger runs
-    Scale(Box<scale::Scale>),
+    Scale(Box<measuring::Scale>),
     /// Measure this machine, and store its profile for forecasts
     Calibrate(Box<forecast::Calibrate>),
     /// Say how long a job will take, and on what it would be soonest, without running it
     Forecast(Box<forecast::Forecast>),
     /// Put traces or kernel tables from several devices side by side
-    Compare(compare::Compare),
+    Compare(measuring::Compare),
     /// Find good settings for a command, a Storm topology or a GPU in few trials
     Tune(Box<tune::Tune>),
     /// Print a shell's script for completing these commands and their options
     Completions(completions::Completions),
 }
 
-/// The arguments of every command that computes.
-#[derive(Args)]
-#[command(next_help_heading = "Running")]
-struct Running {
-    /// auto, cpu, cuda or rocm; cuda:1 for a second card, and cuda:0,1 for two
-    #[arg(long, default_value = "auto", value_name = "DEVICE")]
-    device: String,
-    /// Write what each superstep cost
-    #[arg(long, value_name = "FILE")]
-    trace: Option<PathBuf>,
-    /// Write one self-contained page with plots
-    #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
-}
-
-impl Running {
-    /// Also checks, before a long job, that its outputs can be written and would not replace its inputs or each other.
-    fn context<'a>(&self, base: Context<'a>, inputs: &[&[PathBuf]], outputs: &[Option<&Path>]) -> Result<Context<'a>> {
-        let inputs = || inputs.iter().copied().flatten();
-        let mut taken: Vec<PathBuf> = inputs().filter_map(|path| place(path)).collect();
-        for &output in outputs.iter().chain(&[self.trace.as_deref(), self.report.as_deref()]).flatten() {
-            base.leads().then(|| paceline_files::check_writable(output)).transpose()?;
-            let repeated =
-                (output.is_file() || !output.exists()) && place(output).is_some_and(|own| taken.contains(&own));
-            if repeated || inputs().any(|input| takes_in(input, output)) {
-                let message = format!(
-                    "{} is named twice, so writing it would lose its other contents; choose another name",
-                    output.display()
-                );
-                return Err(Error::new(ErrorKind::Usage, message));
-            }
-            taken.extend(place(output));
-        }
-        Ok(Context { device: self.device.parse()?, ..base })
-    }
-
-    /// Writes the trace, and starts the answer with the warnings.
-    fn conclude(&self, run: &Run) -> Result<Answer> {
-        self.trace.as_deref().map_or(Ok(()), |path| run.save_trace(path))?;
-        Ok(Answer { warnings: run.warnings.clone(), ..Answer::default() })
-    }
-
-    /// Makes and writes the report, if one was asked for.
-    fn report(&self, make: impl FnOnce() -> Result<Report>) -> Result<()> {
-        self.report.as_deref().map_or(Ok(()), |path| make()?.save(path))
-    }
-}
-
-fn place(path: &Path) -> Option<PathBuf> {
-    path.canonicalize().or_else(|_| std::path::absolute(path)).ok()
-}
-
-/// Whether `file` is an existing table that the folder or glob `input` stands for.
-fn takes_in(input: &Path, file: &Path) -> bool {
-    let name = file.to_string_lossy().to_lowercase();
-    let is_table =
-        [".parquet", ".parq", ".pq", ".csv", ".tsv"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end));
-    let Some(file) = place(file).filter(|file| is_table && file.is_file()) else { return false };
-    let matches = glob::glob(&input.to_string_lossy()).into_iter().flatten().flatten();
-    matches.chain([input.to_owned()]).filter_map(|path| place(&path)).any(|path| {
-        // A folder's listing passes over these names.
-        let is_hidden = |part: &std::ffi::OsStr| part.to_string_lossy().starts_with(['.', '_']);
-        file.strip_prefix(path).is_ok_and(|rest| !rest.iter().any(is_hidden))
-    })
-}
-
 /// Runs the command, and returns its exit status. It takes over the process's panic hook and interrupt signals.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let (words, cancel): (Vec<OsString>, _) = (arguments.into_iter().collect(), Cancel::default());
+    let (words, stop): (Vec<OsString>, _) = (arguments.into_iter().collect(), Stop::default());
     let announce = |message: &str| drop(writeln!(std::io::stderr(), "error: {message}"));
-    let cluster = match Cluster::join(cancel.clone()) {
+    let cluster = match Cluster::join(&stop) {
         Ok(cluster) => cluster,
         Err(refusal) => {
-            announce(&refusal);
+            announce(&refusal.to_string());
             return 2;
         }
     };
     for signal in [SIGINT, SIGTERM] {
         // The first signal asks the job to stop in good order, and a second ends the process. Without the handlers, the
         // first would end it, which is safe too.
-        let _ = signal_hook::flag::register_conditional_shutdown(signal, 1, cancel.flag());
-        let _ = signal_hook::flag::register(signal, cancel.flag());
+        let _ = signal_hook::flag::register_conditional_shutdown(signal, 1, stop.flag());
+        let _ = signal_hook::flag::register(signal, stop.flag());
     }
     let panic = Arc::new(OnceLock::new());
     let first_panic = Arc::clone(&panic);
     std::panic::set_hook(Box::new(move |info| drop(first_panic.set(info.to_string().replace('\n', " ")))));
     let attempt = || {
-        let collective = cluster.as_ref().map(Cluster::collective);
-        collective.map_or(Ok(()), |collective| cluster::check_agreement(collective, &words))?;
-        let context = Context { cluster: collective, cancel, ..Context::default() };
+        cluster.as_ref().map_or(Ok(()), |cluster| cluster.check_agreement(&words))?;
         match Arguments::try_parse_from(&words) {
-            Ok(arguments) => execute(arguments, context, cluster.as_ref()).map(|()| 0),
-            Err(_) if !context.leads() => Ok(0),
+            Ok(arguments) => execute(arguments, &stop, cluster.as_ref()).map(|()| 0),
+            Err(_) if !cluster.as_ref().is_none_or(Cluster::leads) => Ok(0),
             Err(error) => Ok(error.print().map_or(2, |()| error.exit_code() as u8)),
         }
     };
     let (status, failure) = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)) {
         Ok(Ok(status)) => (status, None),
         Ok(Err(error)) if error.kind() == ErrorKind::ClosedPipe => (0, None),
-        Ok(Err(error)) => (if error.kind() == ErrorKind::Usage { 2 } else { 1 }, Some(error.to_string())),
+        Ok(Err(error)) => {
+            (if error.kind() == ErrorKind::Usage { 2 } else { 1 }, Some(error.message().spelled(Spelling::Command)))
+        }
         Err(_) => {
             let cause = panic.get().map_or("", String::as_str);
             (1, Some(format!("a fault in Paceline itself; please report it: {cause}")))
@@ -203,44 +132,33 @@ impl Command {
     }
 }
 
-fn execute(
-    Arguments { mut command, json, threads }: Arguments,
-    context: Context<'_>,
-    cluster: Option<&Cluster>,
-) -> Result<()> {
+fn execute(Arguments { mut command, json, threads }: Arguments, stop: &Stop, cluster: Option<&Cluster>) -> Result<()> {
     if let (Command::Calibrate(command), Some(cluster)) = (&mut command, cluster) {
         command.time_exchanges(cluster)?;
     }
-    let (leads, cluster) = (context.leads(), cluster.filter(|_| command.is_shared()));
+    let (leads, cluster) = (cluster.is_none_or(Cluster::leads), cluster.filter(|_| command.is_shared()));
     if !leads && cluster.is_none() {
         return Ok(());
     }
     let bar = bar::Bar::new();
-    let (progress, expectation) =
-        (|progress: paceline_runtime::Progress<'_>| bar.show(progress), |seconds| bar.expect(seconds));
-    let context = Context {
-        threads: threads.or(cluster.map(Cluster::threads)),
-        cluster: cluster.map(Cluster::collective),
-        progress: Some(&progress),
-        expectation: Some(&expectation),
-        ..context
-    };
+    let runner = threads.into_iter().fold(bar.follow(Runner::new().stop_on(stop)), Runner::threads);
+    let runner = cluster.into_iter().fold(runner, |runner, cluster| cluster.run_on(runner));
     let answer = match command {
-        Command::Train(command) => command.run(context),
-        Command::Predict(command) => command.run(context, json),
-        Command::Eval(command) => command.run(context),
-        Command::Explain(command) => command.run(context, json),
+        Command::Train(command) => command.run(runner),
+        Command::Predict(command) => command.run(runner, json),
+        Command::Eval(command) => command.run(runner),
+        Command::Explain(command) => command.run(runner, json),
         Command::Export(command) => command.run(),
-        Command::Infer(command) => command.run(context),
-        Command::Chooser(command) => command.run(context),
-        Command::Devices(command) => command.run(context),
-        Command::Scale(command) => command.run(context),
-        Command::Calibrate(command) => command.run(context),
-        Command::Forecast(command) => command.run(context),
-        Command::Compare(command) => command.run(),
-        Command::Tune(command) => command.run(context),
+        Command::Infer(command) => command.run(runner),
+        Command::Chooser(command) => command.run(runner),
+        Command::Devices(command) => command.run(runner),
+        Command::Scale(command) => command.run(runner),
+        Command::Calibrate(command) => command.run(runner),
+        Command::Forecast(command) => command.run(runner),
+        Command::Compare(command) => command.run(runner),
+        Command::Tune(command) => command.run(runner),
         Command::Completions(command) => Ok(command.run()),
     };
     bar.clear();
-    if leads { answer?.print(json) } else { answer.map(drop) }
+    if leads { print::print(&answer?, json) } else { answer.map(drop) }
 }

@@ -1,7 +1,7 @@
 //! Damaged files must be refused or work, and never panic or hang. The tests' build also checks every `get_unchecked`.
 
+use paceline::Declared;
 use paceline::{Data, ErrorKind, ExportFormat, Learner, Loss, Model, Runner, Train};
-use paceline_jobs::{Context, Training, options::Options};
 use serde_json::{Value, json};
 
 use crate::desk::{Desk, assert_close};
@@ -55,16 +55,14 @@ fn damaged_models() {
 
 #[test]
 fn a_damaged_checkpoint_of_version_1() {
-    let (desk, mut options) = (Desk::new(), Options::default());
+    let (desk, mut train) = (Desk::new(), Train::new(&Data::files([sample("rows.csv")]).unwrap(), "y"));
     for pair in CHECKPOINTED.split_whitespace().collect::<Vec<_>>().chunks(2).skip(1) {
-        pair[1].split(',').for_each(|value| options.set(&pair[0][2..], value).unwrap());
+        pair[1].split(',').for_each(|value| train.set(&pair[0][2..], value).unwrap());
     }
-    let options = Options { trees: Some(4), checkpoint: Some(desk.path("saved.json")), resume: true, ..options };
-    let data = paceline_table::Source::files(&[sample("rows.csv")]).unwrap();
-    let training = Training { data, valid: None, target: "y".into(), options };
+    let train = train.trees(4).checkpoint(desk.path("saved.json")).resume(true);
     fuzz(&text("checkpoint-1.json"), 300, |bytes| {
         desk.write("saved.json", bytes);
-        let trained = paceline_jobs::train(&training, &Context { threads: Some(1), ..Context::default() });
+        let trained = Runner::new().threads(1).train(&train);
         trained.inspect(|own| drop(Model::from_bytes(&own.model.to_bytes()).unwrap())).is_ok()
     });
 }
@@ -100,7 +98,7 @@ fn damaged_traces() {
         );
         fuzz(&text(name), 60, |bytes| {
             desk.write("trace.json", bytes);
-            let Ok(trace) = paceline_jobs::load_trace(&desk.path("trace.json")) else { return false };
+            let Ok(trace) = paceline_job::stored::trace::load_trace(&desk.path("trace.json")) else { return false };
             let mut events = Vec::new();
             trace.write_perfetto(&mut events).unwrap();
             serde_json::from_slice::<Value>(&events).unwrap();
@@ -122,7 +120,7 @@ fn damaged_profiles() {
     desk.write("trace.json", text("trace-1-written.json"));
     fuzz(&text("profile-1.json"), 100, |bytes| {
         desk.write("profile.json", bytes);
-        let is_sound = paceline_jobs::load_profile(&desk.path("profile.json")).is_ok();
+        let is_sound = paceline_job::stored::profile::load_profile(&desk.path("profile.json")).is_ok();
         if is_sound {
             survives(&desk, "forecast --threads 3 --report page.html trace trace.json");
             survives(&desk, "forecast --no-probe --ranks 3 train data.csv --target y --trees 2");
@@ -136,7 +134,7 @@ fn damaged_launch_shapes() {
     let desk = Desk::new();
     fuzz(&text("shapes-1.json"), 200, |bytes| {
         desk.write("shapes.json", bytes);
-        paceline_jobs::load_shapes(&desk.path("shapes.json")).is_ok()
+        paceline_job::stored::shapes::load_shapes(&desk.path("shapes.json")).is_ok()
     });
 }
 

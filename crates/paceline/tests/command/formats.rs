@@ -64,7 +64,7 @@ fn a_stored_checkpoint_resumes() {
 
 #[test]
 fn a_stored_trace_loads() {
-    let trace = paceline_jobs::load_trace(&sample("trace-1.json")).unwrap();
+    let trace = paceline_job::stored::trace::load_trace(&sample("trace-1.json")).unwrap();
     let plain: Value = serde_json::from_str(&text("trace-1.json")).unwrap();
     assert_eq!((trace.job.as_str(), trace.rows, trace.features, trace.ranks), ("boost", 40, 3, 1));
     let seconds = plain["supersteps"].as_array().unwrap().iter().map(|step| step["seconds"].as_f64().unwrap());
@@ -73,7 +73,7 @@ fn a_stored_trace_loads() {
 
 #[test]
 fn stored_launch_shapes_load() {
-    let shapes = paceline_jobs::load_shapes(&sample("shapes-1.json")).unwrap();
+    let shapes = paceline_job::stored::shapes::load_shapes(&sample("shapes-1.json")).unwrap();
     assert_eq!((shapes.histogram_threads, shapes.descent_depth), (1024, 8));
 }
 

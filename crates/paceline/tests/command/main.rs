@@ -12,6 +12,7 @@ mod forecasting;
 mod formats;
 mod inferring;
 mod interruptions;
+mod layers;
 mod learning;
 mod library;
 mod limits;

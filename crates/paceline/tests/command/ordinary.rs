@@ -4,17 +4,14 @@ use paceline_table::{OutputColumn, write_table};
 
 use crate::desk::{Desk, csv};
 
-/// The options that a message gives in backticks, as a shell would split them.
+/// The options that a message gives, as a shell would split them.
 fn advice(message: &str) -> Vec<String> {
-    let options = message.split('`').skip(1).step_by(2).filter(|part| part.starts_with("--"));
-    let unquoted = |value: &str| match value.strip_prefix('\'') {
-        Some(rest) => rest[..rest.len() - 1].replace(r"'\''", "'"),
-        None => value.to_owned(),
+    let value = |rest: &str| match rest.replace(r"'\''", "\0").strip_prefix('\'') {
+        Some(quoted) => quoted.split('\'').next().unwrap().replace('\0', "'"),
+        None => rest.split([' ', ',', ';', '\n']).next().unwrap().to_owned(),
     };
-    options
-        .map(|option| option.split_once(' ').unwrap())
-        .map(|(flag, value)| format!("{flag}={}", unquoted(value)))
-        .collect()
+    let options = message.split(" --").skip(1).filter_map(|option| option.split_once(' '));
+    options.map(|(flag, rest)| format!("--{flag}={}", value(rest))).collect()
 }
 
 /// Standard error, and the predictions of the model for its own data if there is one.

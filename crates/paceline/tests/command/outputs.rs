@@ -80,7 +80,7 @@ fn the_trace_covers_every_rank_and_round() {
     }
     for job in ["predict", "eval", "explain"] {
         desk.run(&format!("{job} model.json data.csv --trace trace.json"));
-        assert_eq!(paceline_jobs::load_trace(&desk.path("trace.json")).unwrap().job, job);
+        assert_eq!(paceline_job::stored::trace::load_trace(&desk.path("trace.json")).unwrap().job, job);
     }
 }
 

@@ -1,13 +1,13 @@
 //! The manual keeps step with the command. The table of training's options comes from their declarations.
 
-use paceline_jobs::options::{DECLARATIONS, Declaration, Shape};
+use paceline::{Declaration, Declared, Shape, Train};
 
 use crate::desk::{Desk, repository};
 
 const HEAD: &str = "| Option | Learners | Meaning |\n|---|---|---|\n";
 
 fn row(declared: &Declaration) -> String {
-    let learners: Vec<String> = declared.learners.iter().map(ToString::to_string).collect();
+    let learners = declared.scope;
     let mut meaning = declared.help.to_owned();
     if !declared.choices.is_empty() {
         meaning += &format!(" One of `{}`.", declared.choices.join("`, `"));
@@ -29,7 +29,7 @@ fn the_table_of_options_is_in_step() {
     let page = std::fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
     let (before, rest) = page.split_once(HEAD).unwrap();
     let after: String = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect();
-    let expected = format!("{before}{HEAD}{}{after}", DECLARATIONS.iter().map(row).collect::<String>());
+    let expected = format!("{before}{HEAD}{}{after}", Train::OPTIONS.iter().map(row).collect::<String>());
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, expected).unwrap();
     } else {

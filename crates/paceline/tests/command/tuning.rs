@@ -145,7 +145,7 @@ fn training_bins_once_and_gives_the_model_of_the_best_options() {
             .map(|(name, value)| format!(" --{name} {value}"))
             .collect();
         assert!(desk.model(&format!("data.csv --target y {fixed} {flags}")) == desk.read("tuned"), "{fixed}");
-        let totals = paceline_jobs::load_trace(&desk.path("trace")).unwrap().totals();
+        let totals = paceline_job::stored::trace::load_trace(&desk.path("trace")).unwrap().totals();
         assert_eq!(totals.iter().find(|total| total.phase == "bin").unwrap().calls, 1);
     }
     desk.write("space.toml", "[parameters]\ndepth = [1, 5]");

@@ -23,7 +23,7 @@ pub(crate) enum Shape {
     Either(Decimal),
 }
 
-/// `None` if the cell is not a number. Most of a survey's time is spent here, so plain numbers are not converted.
+/// `None` if the cell is not a number. Most of the first pass is spent here, so plain numbers are not converted.
 #[inline]
 pub(crate) fn shape(cell: &str) -> Option<Shape> {
     let unsigned = cell.strip_prefix('-').unwrap_or(cell).as_bytes();

@@ -9,8 +9,8 @@ use arrow_schema::{DataType, TimeUnit};
 
 use super::Decoder;
 use crate::cell::{number, spell_boolean, time};
-use crate::census::Carrier;
 use crate::error::BadCell;
+use crate::sketch::Carrier;
 use crate::values::{DAY, Kind, NO_TIME, Reading, SECOND, STORED_NAN, Values};
 
 /// Dictionaries beyond this size, and this many times their batch's, are read row by row. Decoding one whole would cost

@@ -3,6 +3,7 @@
 mod arrow;
 
 use arrow_array::ArrayRef;
+use paceline_files::trim;
 
 pub(crate) use self::arrow::{Storage, for_each_text, storage};
 use crate::MISSING_CODE;
@@ -59,14 +60,6 @@ impl Decoder {
             (Reading::Code, cell) => self.interner.code(&number::canonical(cell, self.style.decimal)),
             (_, cell) => self.interner.code(cell),
         }
-    }
-}
-
-#[inline]
-fn trim(cell: &str) -> &str {
-    match cell.as_bytes() {
-        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => cell,
-        _ => cell.trim(),
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use paceline_message::Message;
+
 use super::parse::{Syntax, parse};
 use super::{Program, Slot, calendar, cast, logic, maths, strings};
 use crate::cell::number::{self, Decimal};
@@ -48,7 +50,7 @@ impl<'a> Compiler<'a> {
         self.operand(&parse(self.text)?, Kind::Boolean)
     }
 
-    pub(super) fn fault(&self, problem: impl Into<String>) -> Error {
+    pub(super) fn fault(&self, problem: impl Into<Message>) -> Error {
         Error::Expression { text: self.text.into(), problem: problem.into() }
     }
 

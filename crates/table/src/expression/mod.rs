@@ -9,11 +9,14 @@ mod compile;
 mod logic;
 mod maths;
 mod parse;
+mod predicate;
 mod program;
 mod strings;
 
 pub(crate) use calendar::DatePart;
 pub(crate) use compile::{Columns, Compiler};
+pub use parse::{Syntax, parse};
+pub use predicate::{Predicate, Scalar};
 pub(crate) use program::{Program, Slot};
 
 /// Checks that `text` is exactly one well-formed expression, and so keeps its meaning inside parentheses.

@@ -1,5 +1,6 @@
 //! From SQL text to a tree of literals, columns and calls.
 
+use paceline_message::{Message, message, option};
 use sqlparser::ast::{
     self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Expr, FunctionArg, FunctionArgExpr,
     FunctionArguments, InTarget, TrimWhereField, UnaryOperator, Value,
@@ -20,8 +21,10 @@ const MAX_BYTES: usize = 1 << 20;
 /// sqlparser's frames are tens of kilobytes each, and the caller's thread may have little room.
 const PARSER_STACK: usize = 64 << 20;
 
+/// A parsed expression.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Syntax {
+#[allow(missing_docs, reason = "the variants are SQL's own terms")]
+pub enum Syntax {
     Null,
     Boolean(bool),
     Number(f64),
@@ -31,20 +34,21 @@ pub(super) enum Syntax {
     Call(String, Vec<Syntax>),
 }
 
-type Parsed = Result<Syntax, String>;
+type Parsed = Result<Syntax, Message>;
 
-pub(super) fn parse(text: &str) -> Result<Syntax> {
+/// Parses `text`, which must be exactly one expression, and so keeps its meaning inside parentheses.
+pub fn parse(text: &str) -> Result<Syntax> {
     let parsed = std::thread::scope(|scope| {
         let parser = std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, || parse_here(text));
         let parser = parser.map_err(|error| format!("no thread could be started to parse it ({error})"))?;
         parser.join().unwrap_or_else(|_| Err("it cannot be parsed".into()))
     });
-    parsed.map_err(|problem| Error::Expression { text: text.into(), problem: problem.replace(char::is_control, " ") })
+    parsed.map_err(|problem| Error::Expression { text: text.into(), problem })
 }
 
 fn parse_here(text: &str) -> Parsed {
     if text.len() > MAX_BYTES {
-        return Err(format!("it is longer than {MAX_BYTES} bytes; shorten it"));
+        return Err(message!("it is longer than {MAX_BYTES} bytes; shorten it"));
     }
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| error.to_string())?;
     let (mut terms, mut nesting) = (0, 0_usize);
@@ -62,29 +66,30 @@ fn parse_here(text: &str) -> Parsed {
         }
     }
     if terms > MAX_TERMS {
-        return Err(format!("it has over {MAX_TERMS} names and operators; split it with --derive"));
+        return Err(message!("it has over {MAX_TERMS} names and operators; split it with ", option("derive")));
     }
     let mut parser =
         Parser::new(&GenericDialect).with_recursion_limit(2 * MAX_NESTING).with_tokens_with_locations(tokens);
     let expression = parser.parse_expr().map_err(|error| match error {
         ParserError::RecursionLimitExceeded => too_deep(),
-        ParserError::TokenizerError(problem) | ParserError::ParserError(problem) => problem,
+        ParserError::TokenizerError(problem) | ParserError::ParserError(problem) => problem.into(),
     })?;
     match parser.peek_token().token {
         Token::EOF => Level(0).lower(&expression),
         extra => Err(format!(
             "{} follows a complete expression; put a name with spaces in double quotes",
             Quoted(&extra.to_string())
-        )),
+        )
+        .into()),
     }
 }
 
-fn too_deep() -> String {
-    "it is nested too deeply; split it with --derive".into()
+fn too_deep() -> Message {
+    message!("it is nested too deeply; split it with ", option("derive"))
 }
 
-fn unsupported(what: impl ToString) -> String {
-    format!("{} is not supported", Quoted(&what.to_string()))
+fn unsupported(what: impl ToString) -> Message {
+    format!("{} is not supported", Quoted(&what.to_string())).into()
 }
 
 fn not_if(negated: bool, syntax: Syntax) -> Syntax {
@@ -96,7 +101,7 @@ fn not_if(negated: bool, syntax: Syntax) -> Syntax {
 struct Level(usize);
 
 impl Level {
-    fn below(self) -> Result<Self, String> {
+    fn below(self) -> Result<Self, Message> {
         if self.0 < MAX_DEPTH { Ok(Self(self.0 + 1)) } else { Err(too_deep()) }
     }
 
@@ -216,7 +221,7 @@ fn literal(value: &Value) -> Parsed {
     }
 }
 
-fn operator(operator: &BinaryOperator) -> Result<&'static str, String> {
+fn operator(operator: &BinaryOperator) -> Result<&'static str, Message> {
     use BinaryOperator::*;
     Ok(match operator {
         Plus => "+",
@@ -234,12 +239,12 @@ fn operator(operator: &BinaryOperator) -> Result<&'static str, String> {
         And => "AND",
         Or => "OR",
         BitwiseXor => return Err("`^` is not supported; write pow(x, y)".into()),
-        BitwiseAnd | BitwiseOr | PGOverlap => return Err(format!("{}; write AND or OR", unsupported(operator))),
+        BitwiseAnd | BitwiseOr | PGOverlap => return Err(unsupported(operator).and("; write AND or OR")),
         other => return Err(unsupported(other)),
     })
 }
 
-fn cast(data_type: &ast::DataType, is_lenient: bool) -> Result<String, String> {
+fn cast(data_type: &ast::DataType, is_lenient: bool) -> Result<String, Message> {
     let spelled = data_type.to_string().to_uppercase();
     let target = match spelled.split([' ', '(']).next().unwrap_or("") {
         "DOUBLE" | "FLOAT" | "REAL" | "FLOAT4" | "FLOAT8" | "FLOAT64" => "DOUBLE",
@@ -250,7 +255,7 @@ fn cast(data_type: &ast::DataType, is_lenient: bool) -> Result<String, String> {
         "DATE" => "DATE",
         "TIMESTAMP" | "TIMESTAMPTZ" | "DATETIME" => "TIMESTAMP",
         _ => {
-            return Err(format!("{}; cast to DOUBLE, INTEGER, TEXT, BOOLEAN, DATE or TIMESTAMP", unsupported(spelled)));
+            return Err(unsupported(spelled).and("; cast to DOUBLE, INTEGER, TEXT, BOOLEAN, DATE or TIMESTAMP"));
         }
     };
     Ok(format!("{}CAST AS {target}", if is_lenient { "TRY_" } else { "" }))

@@ -1,76 +1,76 @@
-//! Delimited text: a parallel survey of every cell, which also leaves an index for reading any range of rows.
+//! Delimited text: a parallel pass that sketches every column, which also leaves an index for reading any range of rows.
 
 use std::ops::Range;
 
 use paceline_files::{Delimited, Input, Record, Records};
 use rayon::prelude::*;
 
-use super::{Raw, RawSink, Selection, Survey};
+use super::{Raw, RawSink, Selection, Sketches};
 use crate::cell::{is_total, total_problem};
-use crate::census::Census;
+use crate::sketch::Sketch;
 use crate::{Error, Result};
 
-/// A thread's share of the survey.
-const STRETCH_BYTES: u64 = 1 << 20;
-/// Bounds the censuses that wait to be added up.
-const CENSUSES_AT_ONCE: usize = 1 << 17;
+/// A thread's share of the first pass.
+const CHUNK_BYTES: u64 = 1 << 20;
+/// Bounds the sketches that wait to be added up.
+const SKETCHES_AT_ONCE: usize = 1 << 17;
 /// A batch of long lines ends early.
 const BLOCK_BYTES: usize = 4 << 20;
 
 pub(super) struct CsvFile {
     pub(super) text: Delimited,
     label: String,
-    /// The first row of each stretch and its byte: sixteen bytes for each megabyte.
+    /// The first row of each chunk and its byte: sixteen bytes for each megabyte.
     index: Vec<(u64, u64)>,
 }
 
-/// The survey of the records that start within a range of bytes.
-struct Stretch {
+/// The sketches of the records that start within a range of bytes.
+struct Chunk {
     rows: u64,
     /// Where the next record starts.
     end: u64,
-    censuses: Vec<Census>,
+    sketches: Vec<Sketch>,
     /// How many rows are labelled as a sum, and the last of them.
     totals: u64,
     last_total: Option<(u64, String)>,
 }
 
 impl CsvFile {
-    pub(super) fn open(input: &Input) -> Result<(Self, Survey)> {
+    pub(super) fn open(input: &Input) -> Result<(Self, Sketches)> {
         let (text, label) = (Delimited::open(input)?, input.path().display().to_string());
         let (body, width) = (text.body(), text.names().len());
         let mut file = Self { text, label, index: Vec::new() };
-        let mut whole = Stretch::empty(width, body.start);
-        let starts: Vec<u64> = body.clone().step_by(STRETCH_BYTES as usize).collect();
-        for wave in starts.chunks((CENSUSES_AT_ONCE / width).clamp(2, 256)) {
-            // Each thread supposes that its first line break is not inside quotes. That is so exactly when the stretch
-            // before it ends where it began; otherwise it is surveyed again from the right byte.
+        let mut whole = Chunk::empty(width, body.start);
+        let starts: Vec<u64> = body.clone().step_by(CHUNK_BYTES as usize).collect();
+        for wave in starts.chunks((SKETCHES_AT_ONCE / width).clamp(2, 256)) {
+            // Each thread supposes that its first line break is not inside quotes. That is so exactly when the chunk
+            // before it ends where it began; otherwise it is sketched again from the right byte.
             let guess = |&near: &u64| {
-                let start = file.text.line_start(near).ok()?;
-                Some((start, Stretch::survey(&file.text, start..near + STRETCH_BYTES).ok()?))
+                let start = file.text.input().line_start(near).ok()?;
+                Some((start, Chunk::sketch(&file.text, start..near + CHUNK_BYTES).ok()?))
             };
             let guesses: Vec<_> = wave.par_iter().map(guess).collect();
             for (near, guess) in wave.iter().zip(guesses) {
-                let stretch = match guess {
-                    Some((start, stretch)) if start == whole.end => stretch,
-                    _ => Stretch::survey(&file.text, whole.end..near + STRETCH_BYTES)?,
+                let chunk = match guess {
+                    Some((start, chunk)) if start == whole.end => chunk,
+                    _ => Chunk::sketch(&file.text, whole.end..near + CHUNK_BYTES)?,
                 };
                 file.index.push((whole.rows, whole.end));
-                whole.append(stretch);
+                whole.append(chunk);
             }
         }
         if let Some((row, cell)) = whole.last_total.filter(|(row, _)| whole.totals == 1 && row + 1 == whole.rows) {
             let place = format!("{}, line {}", file.label, file.line_of(row).unwrap_or(row + 2));
             return Err(Error::input(place, total_problem(&cell)));
         }
-        let columns = file.text.names().iter().cloned().zip(whole.censuses).collect();
-        Ok((file, Survey { rows: whole.rows, columns }))
+        let columns = file.text.names().iter().cloned().zip(whole.sketches).collect();
+        Ok((file, Sketches { rows: whole.rows, columns }))
     }
 
     pub(super) fn line_of(&self, row: u64) -> Option<u64> {
         let mut record = Record::default();
         self.next(&mut self.seek(row).ok()?, &mut record).ok()?;
-        self.text.line_at(record.offset()).ok()
+        self.text.input().line_at(record.offset()).ok()
     }
 
     pub(super) fn read(&self, selection: &Selection, sink: &mut RawSink) -> Result<()> {
@@ -114,30 +114,30 @@ impl CsvFile {
     }
 }
 
-impl Stretch {
+impl Chunk {
     fn empty(width: usize, start: u64) -> Self {
-        Self { rows: 0, end: start, censuses: vec![Census::default(); width], totals: 0, last_total: None }
+        Self { rows: 0, end: start, sketches: vec![Sketch::default(); width], totals: 0, last_total: None }
     }
 
-    fn survey(text: &Delimited, bytes: Range<u64>) -> Result<Self> {
-        let mut stretch = Self::empty(text.names().len(), bytes.start);
+    fn sketch(text: &Delimited, bytes: Range<u64>) -> Result<Self> {
+        let mut chunk = Self::empty(text.names().len(), bytes.start);
         let (mut records, mut record) = (text.records(bytes.start)?.until(bytes.end), Record::default());
         while records.read(&mut record)? {
-            for (census, cell) in stretch.censuses.iter_mut().zip(record.cells()) {
-                census.observe(cell, stretch.rows);
+            for (sketch, cell) in chunk.sketches.iter_mut().zip(record.cells()) {
+                sketch.observe(cell, chunk.rows);
             }
             if let Some(label) = record.cells().find(|cell| !cell.is_empty()).filter(|cell| is_total(cell)) {
-                stretch.totals += 1;
-                stretch.last_total = Some((stretch.rows, label.into()));
+                chunk.totals += 1;
+                chunk.last_total = Some((chunk.rows, label.into()));
             }
-            stretch.rows += 1;
+            chunk.rows += 1;
         }
-        stretch.end = records.offset();
-        Ok(stretch)
+        chunk.end = records.offset();
+        Ok(chunk)
     }
 
     fn append(&mut self, later: Self) {
-        self.censuses.iter_mut().zip(later.censuses).for_each(|(census, later)| census.append(later, self.rows));
+        self.sketches.iter_mut().zip(later.sketches).for_each(|(sketch, later)| sketch.append(later, self.rows));
         if let Some((row, label)) = later.last_total {
             self.last_total = Some((self.rows + row, label));
         }

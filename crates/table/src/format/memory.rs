@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, RecordBatch, downcast_primitive_array};
 use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef};
 
-use super::{IN_MEMORY, Raw, RawSink, Selection, Survey, check_width, survey};
+use super::{IN_MEMORY, Raw, RawSink, Selection, Sketches, check_width, typed};
 use crate::Result;
 
 /// In a field's metadata, the index of the element that it stands for in each of its fixed-size lists of numbers, none
@@ -32,11 +32,11 @@ impl Memory {
         Self { fields: fields.into(), elements, ends: ends.collect(), batches }
     }
 
-    pub(super) fn survey(&self) -> Result<Survey> {
+    pub(super) fn sketch(&self) -> Result<Sketches> {
         check_width(IN_MEMORY, self.fields.len())?;
         let rows = self.ends.last().copied().unwrap_or(0);
         let nulls = |index| self.batches.iter().map(|batch| batch.column(index).logical_null_count() as u64).sum();
-        survey::declared_columns(&self.fields, rows, nulls, |selection, sink| self.read(selection, sink))
+        typed::sketch_columns(&self.fields, rows, nulls, |selection, sink| self.read(selection, sink))
     }
 
     pub(super) fn read(&self, selection: &Selection, sink: &mut RawSink) -> Result<()> {

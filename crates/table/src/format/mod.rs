@@ -4,7 +4,7 @@ mod csv;
 mod memory;
 mod pages;
 mod parquet;
-mod survey;
+mod typed;
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
@@ -19,10 +19,10 @@ pub(crate) use self::memory::Memory;
 pub(crate) use self::parquet::Bookmarks;
 use self::parquet::ParquetFile;
 use crate::cell::Style;
-use crate::census::{Census, Class};
 use crate::decode::Decoder;
 use crate::listing::{ListedFile, Partition};
 use crate::names::fold;
+use crate::sketch::{Class, Sketch};
 use crate::values::{Reading, Values};
 use crate::{Error, Result};
 
@@ -56,7 +56,7 @@ pub(crate) struct Outline {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ShardColumn {
     pub(crate) name: String,
-    pub(crate) census: Census,
+    pub(crate) sketch: Sketch,
     pub(crate) incidental: bool,
     origin: Origin,
 }
@@ -79,10 +79,10 @@ enum Body {
     },
 }
 
-/// What a format learns on opening: the row count, and each stored column's name and census.
-struct Survey {
+/// What a format learns on opening: the row count, and each stored column's name and sketch.
+struct Sketches {
     rows: u64,
-    columns: Vec<(String, Census)>,
+    columns: Vec<(String, Sketch)>,
 }
 
 /// A column to read: where the shard holds it, if it does, and what to make of it.
@@ -109,18 +109,18 @@ type RawSink<'a> = dyn FnMut(usize, Raw) -> Flow + 'a;
 impl Shard {
     pub(crate) fn open(file: &ListedFile) -> Result<Self> {
         let label = file.input.path().display().to_string().replace(char::is_control, " ");
-        let input = file.input.decompressed()?;
+        let input = file.input.as_text(u64::MAX)?;
         let is_named_parquet = input.path().extension().is_some_and(|found| found.eq_ignore_ascii_case("parquet"));
-        let (body, survey) = match &input.head(4)?[..] {
-            b"PAR1" => ParquetFile::open(input).map(|(file, survey)| (Body::Parquet(file), survey))?,
+        let (body, sketches) = match &input.head(4)?[..] {
+            b"PAR1" => ParquetFile::open(input).map(|(file, sketches)| (Body::Parquet(file), sketches))?,
             b"PARE" if is_named_parquet => return Err(Error::input(label, "it is encrypted; decrypt it first")),
             [] => return Err(Error::input(label, "the file is empty; copy it again, or leave it out")),
             _ if is_named_parquet => {
                 return Err(Error::input(label, "it is not a Parquet file; if it is CSV, give it that extension"));
             }
-            _ => CsvFile::open(&input).map(|(file, survey)| (Body::Csv(file), survey))?,
+            _ => CsvFile::open(&input).map(|(file, sketches)| (Body::Csv(file), sketches))?,
         };
-        let mut shard = Self::new(label, body, survey);
+        let mut shard = Self::new(label, body, sketches);
         file.partitions.iter().rev().for_each(|partition| shard.add_partition(partition));
         let stored = shard.columns.iter().take_while(|column| matches!(column.origin, Origin::Stored(_))).count();
         shard.columns[stored..].reverse();
@@ -128,10 +128,10 @@ impl Shard {
     }
 
     pub(crate) fn in_memory(memory: &Arc<Memory>) -> Result<Self> {
-        Ok(Self::new(IN_MEMORY.into(), Body::Memory(memory.clone()), memory.survey()?))
+        Ok(Self::new(IN_MEMORY.into(), Body::Memory(memory.clone()), memory.sketch()?))
     }
 
-    /// A shard that another rank has surveyed, and its file if it is one.
+    /// A shard that another rank has sketched, and its file if it is one.
     pub(crate) fn elsewhere(
         Outline { label, rows, columns, separator, warning }: Outline,
         file: Option<ListedFile>,
@@ -144,17 +144,17 @@ impl Shard {
         Outline { label, rows: self.rows, columns, separator: self.separator(), warning: self.warning() }
     }
 
-    fn new(label: String, body: Body, survey: Survey) -> Self {
-        let column = |(index, (name, census)): (usize, (String, Census))| {
+    fn new(label: String, body: Body, sketches: Sketches) -> Self {
+        let column = |(index, (name, sketch)): (usize, (String, Sketch))| {
             let is_unnamed = name.trim().is_empty();
             // pandas and R save their row labels like this.
             let incidental = name.starts_with("__index_level_") || (index == 0 && (is_unnamed || name == "Unnamed: 0"));
             let name = if is_unnamed { format!("column_{}", index + 1) } else { name };
-            let is_padding = is_unnamed && census.present() == 0;
-            (!is_padding).then_some(ShardColumn { name, census, incidental, origin: Origin::Stored(index) })
+            let is_padding = is_unnamed && sketch.present() == 0;
+            (!is_padding).then_some(ShardColumn { name, sketch, incidental, origin: Origin::Stored(index) })
         };
-        let columns = survey.columns.into_iter().enumerate().filter_map(column).collect();
-        Self { label, rows: survey.rows, columns, body }
+        let columns = sketches.columns.into_iter().enumerate().filter_map(column).collect();
+        Self { label, rows: sketches.rows, columns, body }
     }
 
     /// A column of the same name, in the file or from a deeper folder, takes precedence.
@@ -162,13 +162,13 @@ impl Shard {
         if self.columns.iter().any(|column| fold(&column.name) == fold(name)) {
             return;
         }
-        let mut census = Census::default();
-        census.observe(value.as_deref().unwrap_or("").trim(), 0);
+        let mut sketch = Sketch::default();
+        sketch.observe(value.as_deref().unwrap_or("").trim(), 0);
         for class in [Class::Number, Class::Boolean, Class::Time, Class::Dressed, Class::Word] {
-            census.assume(class, census.count(class) * self.rows.saturating_sub(1));
+            sketch.assume(class, sketch.count(class) * self.rows.saturating_sub(1));
         }
         let origin = Origin::Partition(value.clone());
-        self.columns.push(ShardColumn { name: name.clone(), census, incidental: *is_above, origin });
+        self.columns.push(ShardColumn { name: name.clone(), sketch, incidental: *is_above, origin });
     }
 
     pub(crate) fn separator(&self) -> Option<u8> {
@@ -249,7 +249,7 @@ impl Shard {
                 values.map_err(|bad| Error::Column {
                     place: self.place(start + bad.row as u64),
                     name: column.name.clone(),
-                    problem: bad.problem,
+                    problem: bad.problem.into(),
                 })
             });
             sink(start..next, decoded.collect::<Result<_>>()?)

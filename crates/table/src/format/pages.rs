@@ -5,11 +5,12 @@
 //! positions are kept.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::io::{BufReader, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bytes::Bytes;
+use paceline_files::{Input, Reader};
 use parquet::arrow::arrow_reader::RowGroups;
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::Result;
@@ -17,6 +18,39 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
+
+/// An open input, as the Parquet decoder reads it.
+pub(super) struct Ranges {
+    start: Reader,
+    size: u64,
+}
+
+impl Ranges {
+    pub(super) fn open(input: &Input) -> paceline_files::Result<Self> {
+        Ok(Self { start: input.reader()?, size: input.size()? })
+    }
+}
+
+impl Length for Ranges {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Ranges {
+    type T = BufReader<Reader>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T> {
+        Ok(BufReader::new(self.start.skipping(start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+        // A damaged length asks for one byte more than the file has, and no more.
+        let mut bytes = vec![0; (length as u64).min(self.size + 1) as usize];
+        self.start.skipping(start).read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}
 
 /// `None` where the headers could not be walked; the decoder then meets the damage and reports it.
 type Locations = OnceLock<Option<Vec<PageLocation>>>;
@@ -27,7 +61,7 @@ pub(super) struct PageMap(Mutex<HashMap<(usize, usize), Arc<Locations>>>);
 
 /// One row group, as the Arrow decoder asks for it.
 pub(super) struct Group<'a> {
-    pub(super) file: Arc<File>,
+    pub(super) file: Arc<Ranges>,
     pub(super) metadata: &'a ParquetMetaData,
     pub(super) index: usize,
     /// Given when rows will be skipped.
@@ -72,7 +106,7 @@ impl Iterator for OneChunk {
 impl PageIterator for OneChunk {}
 
 /// Only flat columns are read, and they have one level for each row.
-fn locate(file: &Arc<File>, chunk: &ColumnChunkMetaData, rows: usize) -> Option<Vec<PageLocation>> {
+fn locate(file: &Arc<Ranges>, chunk: &ColumnChunkMetaData, rows: usize) -> Option<Vec<PageLocation>> {
     let watched = Arc::new(Watched { file: file.clone(), header: AtomicU64::new(0) });
     let mut pages = SerializedPageReader::new(watched.clone(), chunk, rows, None).ok()?;
     let (mut locations, mut first_row_index) = (Vec::new(), 0);
@@ -95,7 +129,7 @@ fn locate(file: &Arc<File>, chunk: &ColumnChunkMetaData, rows: usize) -> Option<
 
 /// Notes where the latest page header was read, which the page reader does not tell.
 struct Watched {
-    file: Arc<File>,
+    file: Arc<Ranges>,
     header: AtomicU64,
 }
 
@@ -106,7 +140,7 @@ impl Length for Watched {
 }
 
 impl ChunkReader for Watched {
-    type T = <File as ChunkReader>::T;
+    type T = <Ranges as ChunkReader>::T;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
         self.header.store(start, Ordering::Relaxed);

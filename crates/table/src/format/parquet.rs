@@ -14,8 +14,8 @@ use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::Type;
 
-use super::pages::{Group, PageMap};
-use super::{Raw, RawSink, Selection, Survey, check_width, survey};
+use super::pages::{Group, PageMap, Ranges};
+use super::{Raw, RawSink, Selection, Sketches, check_width, typed};
 use crate::{Error, Result};
 
 /// No writer comes near this; a footer that claims more is damaged.
@@ -58,8 +58,8 @@ impl Bookmarks {
 }
 
 impl ParquetFile {
-    pub(super) fn open(input: Input) -> Result<(Self, Survey)> {
-        let (handle, size) = (input.open()?, input.size()?);
+    pub(super) fn open(input: Input) -> Result<(Self, Sketches)> {
+        let (handle, size) = (Ranges::open(&input)?, input.size()?);
         let loaded = guarded(&input, || ArrowReaderMetadata::load(&handle, ArrowReaderOptions::new()))?;
         let metadata = loaded.metadata().clone();
         let schema = metadata.file_metadata().schema_descr();
@@ -84,8 +84,8 @@ impl ParquetFile {
             counts.flatten().fold(0, u64::saturating_add)
         };
         let rows = file.ends.last().copied().unwrap_or(0);
-        let survey = survey::declared_columns(&file.fields, rows, nulls, |what, sink| file.read(what, None, sink))?;
-        Ok((file, survey))
+        let sketches = typed::sketch_columns(&file.fields, rows, nulls, |what, sink| file.read(what, None, sink))?;
+        Ok((file, sketches))
     }
 
     /// The last end of a row group within `rows`.
@@ -124,7 +124,7 @@ impl ParquetFile {
         let left = (self.ends[index] - row) as usize;
         let skipped = self.metadata.row_group(index).num_rows() as usize - left;
         let pages = (skipped > 0).then_some(&self.pages);
-        let group = Group { file: Arc::new(self.input.open()?), metadata: &self.metadata, index, pages };
+        let group = Group { file: Arc::new(Ranges::open(&self.input)?), metadata: &self.metadata, index, pages };
         guarded(&self.input, || {
             let schema = self.metadata.file_metadata().schema_descr();
             let mask = ProjectionMask::roots(schema, selection.columns.iter().copied());

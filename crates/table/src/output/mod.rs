@@ -13,6 +13,7 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::SchemaRef;
 use paceline_files::Replacement;
+use paceline_message::{message, option};
 
 use crate::error::Quoted;
 use crate::values::{Kind, NO_TIME, Texts, Values};
@@ -128,7 +129,7 @@ impl Output {
             (Sink::Standard, Encoded::Bytes(bytes)) => io::stdout().lock().write_all(&bytes),
             (Sink::Text(file), Encoded::Bytes(bytes)) => file.write_all(&bytes),
             (Sink::Parquet(writer), Encoded::Batch(batch)) => writer.write(&batch),
-            _ => return Err(Error::Options("a chunk was encoded for another output".into())),
+            _ => return Err(Error::options("a chunk was encoded for another output")),
         };
         written.map_err(|cause| unwritable(&self.path, cause))
     }
@@ -150,8 +151,8 @@ impl Encoder {
         let columns = [kept, results].concat();
         let mut seen = HashSet::new();
         if let Some((name, _)) = columns.iter().find(|(name, _)| !seen.insert(name)) {
-            let problem = format!("the output would have two columns named {}; take one out of --keep", Quoted(name));
-            return Err(Error::Options(problem));
+            let problem = format!("the output would have two columns named {}; take one out of ", Quoted(name));
+            return Err(Error::Options(message!(problem, option("keep"))));
         }
         let format = Format::of(path.unwrap_or(Path::new("")), &columns)?;
         Ok(Self { kinds: columns.iter().map(|(_, kind)| *kind).collect(), format })
@@ -171,9 +172,7 @@ impl Encoder {
         let rows = columns.first().map_or(0, Values::len);
         let fits = |(values, kind): (&Values, &OutputKind)| values.len() == rows && kind.holds(values);
         if columns.len() != self.kinds.len() || !columns.iter().zip(&*self.kinds).all(fits) {
-            return Err(Error::Options(
-                "the columns to write differ in number, kind or length from the output's".into(),
-            ));
+            return Err(Error::options("the columns to write differ in number, kind or length from the output's"));
         }
         Ok(Chunk(match &self.format {
             Format::Text(dialect) => Encoded::Bytes(dialect.rows(&columns, &self.kinds)),
@@ -217,7 +216,7 @@ impl Format {
             None | Some("csv" | "txt") => Ok(Self::Text(csv::Dialect { separator: ',', gzip })),
             Some("tsv") => Ok(Self::Text(csv::Dialect { separator: '\t', gzip })),
             Some("parquet" | "pq") if !gzip => Ok(Self::Parquet(parquet::schema(columns))),
-            _ => Err(Error::Options(format!(
+            _ => Err(Error::options(format!(
                 "cannot tell which format {} should have; end its name with .csv, .csv.gz or .parquet",
                 path.display()
             ))),

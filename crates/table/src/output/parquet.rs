@@ -67,7 +67,7 @@ pub(super) fn schema(columns: &[(String, OutputKind)]) -> SchemaRef {
 
 pub(super) fn batch(schema: &SchemaRef, columns: Vec<Values>, kinds: &[OutputKind]) -> Result<RecordBatch> {
     let arrays = columns.into_iter().zip(kinds).map(|(values, &kind)| array(values, kind)).collect();
-    RecordBatch::try_new(schema.clone(), arrays).map_err(|error| Error::Options(error.to_string()))
+    RecordBatch::try_new(schema.clone(), arrays).map_err(|error| Error::options(error.to_string()))
 }
 
 fn array(values: Values, kind: OutputKind) -> ArrayRef {

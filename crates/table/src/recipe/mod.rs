@@ -3,11 +3,15 @@
 //! Planning yields the stored form, and a working recipe is only ever built from that. So a loaded model reads its data
 //! exactly as training did.
 
+mod origin;
 mod plan;
 mod stored;
 mod usage;
 
 use std::fmt;
+
+pub use self::origin::Origin;
+use paceline_message::{Message, message, option};
 
 pub use self::stored::StoredRecipe;
 use self::stored::{Generated, StoredFeature};
@@ -57,7 +61,7 @@ pub struct Recipe {
     stored: StoredRecipe,
     columns: KnownColumns,
     features: Vec<Feature>,
-    warnings: Vec<String>,
+    warnings: Vec<Message>,
     pub(crate) program: Program,
     pub(crate) target: Feature,
     pub(crate) weight: Option<Feature>,
@@ -102,7 +106,7 @@ impl Recipe {
     }
 
     /// What planning left out without being asked. A stored recipe has none.
-    pub(crate) fn warnings(&self) -> &[String] {
+    pub(crate) fn warnings(&self) -> &[Message] {
         &self.warnings
     }
 
@@ -182,11 +186,12 @@ impl Builder {
     fn of_kind(&mut self, name: &str, role: &str, fits: fn(Kind) -> bool) -> Result<Slot> {
         match self.value(name)? {
             slot if fits(slot.kind) => Ok(slot),
-            Slot { kind, .. } => Err(Error::Options(format!(
-                "{} cannot be {role}, as it holds {}; name another column, or convert it with --derive",
-                Quoted(name),
-                kind.described()
-            ))),
+            Slot { kind, .. } => {
+                let (name, held) = (Quoted(name), kind.described());
+                let problem =
+                    format!("{name} cannot be {role}, as it holds {held}; name another column, or convert it with ");
+                Err(Error::Options(message!(problem, option("derive"))))
+            }
         }
     }
 
@@ -198,7 +203,7 @@ impl Builder {
         let mut time = |name: &str| self.of_kind(name, "a time", Kind::is_time);
         let slot = match generated {
             Some(Generated::Calendar { part, of }) => {
-                let unknown = || Error::Options(format!("{} is not a part of a date", Quoted(part)));
+                let unknown = || Error::options(format!("{} is not a part of a date", Quoted(part)));
                 let (part, of) = (DatePart::named(part).ok_or_else(unknown)?, time(of)?);
                 self.program.date_part(part, of)
             }

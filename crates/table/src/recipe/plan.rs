@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use paceline_message::{Message, message, option};
+
 use super::RecipeOptions;
 use super::stored::{Generated, StoredDerived, StoredFeature, StoredRecipe};
 use super::usage::{Role, Usage};
@@ -32,10 +34,10 @@ struct Planner<'a> {
     program: Program,
     names: Names,
     entries: Vec<Entry>,
-    warnings: Vec<String>,
+    warnings: Vec<Message>,
 }
 
-pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredRecipe, Vec<String>)> {
+pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredRecipe, Vec<Message>)> {
     let mut planner = Planner {
         table,
         usage: Usage::new(table, &table.schema().names.rejoined(&options.categorical)),
@@ -58,8 +60,9 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
     };
     if sources.contains(&target) {
         let name = Quoted(planner.name(target));
-        return Err(Error::Options(format!(
-            "{name} is the target, so it cannot be a feature; take it out of --features"
+        return Err(Error::Options(message!(
+            "{name} is the target, so it cannot be a feature; take it out of ",
+            option("features")
         )));
     }
     sources.retain(|source| !dropped.contains(source));
@@ -67,7 +70,12 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
     let mut seen = dropped;
     chosen.retain(|&entry| seen.insert(entry));
     if chosen.is_empty() {
-        return Err(Error::Options("no column is left to learn from; check --features and --drop".into()));
+        return Err(Error::Options(message!(
+            "no column is left to learn from; check ",
+            option("features"),
+            " and ",
+            option("drop")
+        )));
     }
 
     let target = planner.stored(target, Role::Target, &marked)?;
@@ -92,10 +100,11 @@ impl Planner<'_> {
     }
 
     fn derive(&mut self, text: &str) -> Result<StoredDerived> {
-        let fault = |problem: String| Error::Expression { text: text.into(), problem };
-        let (name, expression) = definition(text).ok_or_else(|| fault("--derive takes `name = expression`".into()))?;
+        let fault = |problem: Message| Error::Expression { text: text.into(), problem };
+        let (name, expression) =
+            definition(text).ok_or_else(|| fault(message!(option("derive"), " takes `name = expression`")))?;
         if !self.names.matches(name).is_empty() {
-            return Err(fault(format!("there is already a column {}; choose another name", Quoted(name))));
+            return Err(fault(format!("there is already a column {}; choose another name", Quoted(name)).into()));
         }
         let slot = Compiler::new(&mut self.program, &mut self.usage, expression).value()?;
         self.program.define(name, slot);
@@ -154,7 +163,12 @@ impl Planner<'_> {
         for (index, entry) in self.entries.iter().enumerate() {
             let name = self.name(index);
             let mut leave_out = |reason| {
-                warnings.push(format!("{} {reason}, so it is not a feature unless --features names it", Quoted(name)));
+                let name = Quoted(name);
+                warnings.push(message!(
+                    "{name} {reason}, so it is not a feature unless ",
+                    option("features"),
+                    " names it"
+                ));
             };
             match *entry {
                 _ if index == target || roles.contains(&Some(index)) || dropped.contains(&index) => {}

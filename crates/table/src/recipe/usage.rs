@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use paceline_message::{Message, message};
+
 use super::stored::StoredColumn;
 use crate::error::Quoted;
 use crate::expression::Columns;
@@ -46,13 +48,13 @@ impl<'a> Usage<'a> {
         let name = &self.table.column_names()[column];
         let option = |flag: &str| advised(flag, name);
         let alternatives = match (role, flaw.readable_as_text) {
-            (Role::Feature, true) => format!(", or pass {} or {}", option("drop"), option("categorical")),
-            (Role::Feature, false) => format!(", or pass {}", option("drop")),
-            (Role::Target, true) => format!(", or pass {}", option("categorical")),
+            (Role::Feature, true) => message!(", or pass ", option("drop"), " or ", option("categorical")),
+            (Role::Feature, false) => message!(", or pass ", option("drop")),
+            (Role::Target, true) => message!(", or pass ", option("categorical")),
             (Role::Other, true) => ", or convert the column with TRY_CAST".into(),
-            _ => String::new(),
+            _ => Message::default(),
         };
-        Err(self.table.refusal(column, flaw, &alternatives))
+        Err(self.table.refusal(column, flaw, alternatives))
     }
 
     /// Notes a use as a feature or as the target. Marked numbers are read as text, so that the recipe does not show
@@ -66,29 +68,30 @@ impl<'a> Usage<'a> {
     }
 
     /// A warning if a column that is learned from may have been meant as another type.
-    pub(super) fn doubt(&self, column: usize, role: Role) -> Option<String> {
+    pub(super) fn doubt(&self, column: usize, role: Role) -> Option<Message> {
         let name = &self.table.column_names()[column];
         let (shown, sql) = (Quoted(name), format!("\"{}\"", name.replace('"', "\"\"")));
         let remedy = |new: &str, expression: String| {
             let new = format!("{}_{new}", name.replace(|c: char| !c.is_alphanumeric(), "_"));
             let instead = if role == Role::Target { advised("target", &new) } else { advised("drop", name) };
-            format!("{} and {instead}", advised("derive", &format!("{new} = {expression}")))
+            message!(advised("derive", &format!("{new} = {expression}")), " and ", instead)
         };
         match self.table.schema().columns[column].doubt.as_ref().filter(|_| !self.is_marked(column))? {
             Doubt::Stamps(stamp, example) => (role == Role::Feature && stamp.suits(name)).then(|| {
-                format!(
-                    "{shown} is learned as numbers, but {} and the rest look like {}; for calendar features, pass {}",
-                    Quoted(example),
-                    stamp.described(),
+                let (example, kind) = (Quoted(example), stamp.described());
+                message!(
+                    "{shown} is learned as numbers, but {example} and the rest look like {kind}; for calendar features, pass ",
                     remedy("time", stamp.conversion(&sql))
                 )
             }),
-            Doubt::Numbers(stray) => Some(format!(
-                "{shown} is stored as text and so is learned as categories, but it holds numbers{}; pass {}, or {} if \
-                 that is meant",
+            Doubt::Numbers(stray) => Some(message!(
+                "{shown} is stored as text and so is learned as categories, but it holds numbers",
                 stray.as_ref().map_or_else(String::new, |stray| format!(" and {}", Quoted(stray))),
+                "; pass ",
                 remedy("number", format!("TRY_CAST({sql} AS DOUBLE)")),
-                advised("categorical", name)
+                ", or ",
+                advised("categorical", name),
+                " if that is meant"
             )),
         }
     }
@@ -117,7 +120,7 @@ impl Columns for Usage<'_> {
 
     fn untyped(&mut self, name: &str) -> Result<String> {
         let column = self.find(name)?;
-        self.table.check_readable(column, "")?;
+        self.table.check_readable(column)?;
         self.used.entry(column).or_default();
         Ok(self.table.column_names()[column].clone())
     }

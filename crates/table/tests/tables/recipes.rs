@@ -75,7 +75,7 @@ fn other_data_is_read_as_training_was() {
     let swapped = folder.csv("CODE,n\n7,3\n").unwrap();
     assert_eq!(predict(&swapped, &recipe).unwrap().features, [["3"], ["'7'"], ["null"]]);
     let options = ScanOptions { purpose: Purpose::Predict, ..ScanOptions::default() };
-    assert!(Scan::new(&swapped, &recipe, options).unwrap().warnings()[0].contains("no column `fee`"));
+    assert!(Scan::new(&swapped, &recipe, options).unwrap().warnings()[0].to_string().contains("no column `fee`"));
     assert_refused(scan(&swapped, &recipe, ScanOptions::default(), 1), &["no column `y`"]);
     assert_eq!(
         scan(&folder.csv("n,code,y\n1,A,1\n").unwrap(), &recipe, ScanOptions::default(), 1).unwrap().target,

@@ -90,7 +90,7 @@ impl Domain {
     pub fn level_of(&self, value: &Value) -> Option<u64> {
         let level = match *self {
             Self::Choices { ref values, .. } => {
-                return values.iter().position(|own| same(own, value)).map(|at| at as u64);
+                return values.iter().position(|choice| same(choice, value)).map(|at| at as u64);
             }
             Self::Steps { low, step, .. } => {
                 Some((value.as_f64()? - low) / step).filter(|at| (at - at.round()).abs() < 1e-4)?

@@ -6,12 +6,12 @@ mod spec;
 
 use std::collections::HashSet;
 
+use paceline_table::{Predicate, Scalar};
 use serde_json::{Map, Value};
 
 pub(crate) use self::domain::{Domain, same};
-use self::rule::Rule;
 pub use self::spec::Spec;
-use crate::dice::Dice;
+use crate::random::Random;
 use crate::{Error, Result};
 
 /// Each active parameter's value, by name.
@@ -31,7 +31,7 @@ pub(crate) struct Parameter {
     pub name: String,
     pub domain: Domain,
     /// It is active only where this holds. It names only earlier parameters.
-    pub when: Option<Rule>,
+    pub when: Option<Predicate>,
     pub default: Option<Value>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct Parameter {
 #[derive(Debug, Clone)]
 pub struct Space {
     pub(crate) parameters: Vec<Parameter>,
-    constraints: Vec<Rule>,
+    constraints: Vec<Predicate>,
     /// Every allowed setting, sorted, if they are few or come from a table.
     listed: Option<Vec<Setting>>,
     /// What a journal records of it.
@@ -52,9 +52,9 @@ pub fn spelled(value: &Value) -> String {
 }
 
 impl Space {
-    fn new(parameters: Vec<Parameter>, constraints: Vec<Rule>, description: Value) -> Result<Self> {
+    fn new(parameters: Vec<Parameter>, constraints: Vec<Predicate>, description: Value) -> Result<Self> {
         let mut space = Self { parameters, constraints, listed: None, description };
-        if space.parameters.iter().map(|own| own.domain.count() as f64).product::<f64>() <= MOST_LISTED {
+        if space.parameters.iter().map(|parameter| parameter.domain.count() as f64).product::<f64>() <= MOST_LISTED {
             let mut partial = vec![Setting::new()];
             for parameter in &space.parameters {
                 let extend = |start: &Setting| {
@@ -70,9 +70,9 @@ impl Space {
             partial.retain(|setting| space.allows(setting));
             space.listed = Some(partial);
         }
-        match space.untried(&HashSet::new(), &mut Dice::new(0, 0, "any")) {
+        match space.untried(&HashSet::new(), &mut Random::new(0, 0, "any")) {
             Some(_) => Ok(space),
-            None => Err(Error::Usage("the space is empty: no setting that was drawn meets all its constraints".into())),
+            None => Err(Error::usage("the space is empty: no setting that was drawn meets all its constraints")),
         }
     }
 
@@ -90,7 +90,7 @@ impl Space {
 
     /// The parameters' names, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.parameters.iter().map(|own| own.name.as_str())
+        self.parameters.iter().map(|parameter| parameter.name.as_str())
     }
 
     /// The number of allowed settings, if it is known.
@@ -100,8 +100,11 @@ impl Space {
 
     /// The setting of the defaults, if every active parameter has one and the constraints allow it.
     pub fn defaults(&self) -> Option<Parameters> {
-        let mut given: Parameters =
-            self.parameters.iter().filter_map(|own| Some((own.name.clone(), own.default.clone()?))).collect();
+        let mut given: Parameters = self
+            .parameters
+            .iter()
+            .filter_map(|parameter| Some((parameter.name.clone(), parameter.default.clone()?)))
+            .collect();
         let active = self.values(&self.setting_of(&given)?);
         given.retain(|name, _| active.contains_key(name));
         Some(given)
@@ -113,15 +116,15 @@ impl Space {
 
     pub(crate) fn values(&self, setting: &[u64]) -> Parameters {
         let active = self.parameters.iter().zip(setting).filter(|(_, level)| **level != INACTIVE);
-        active.map(|(own, &level)| (own.name.clone(), own.domain.value(level))).collect()
+        active.map(|(parameter, &level)| (parameter.name.clone(), parameter.domain.value(level))).collect()
     }
 
     /// `None` if the values are not an allowed setting.
     pub(crate) fn setting_of(&self, values: &Parameters) -> Option<Setting> {
         let mut setting = Setting::new();
-        for own in &self.parameters {
-            setting.push(if self.is_active(own, &setting) {
-                own.domain.level_of(values.get(&own.name)?)?
+        for parameter in &self.parameters {
+            setting.push(if self.is_active(parameter, &setting) {
+                parameter.domain.level_of(values.get(&parameter.name)?)?
             } else {
                 INACTIVE
             });
@@ -138,65 +141,65 @@ impl Space {
     }
 
     /// Turns parameters off and on as their conditions say. One that comes on is drawn at random.
-    pub(crate) fn settle(&self, mut setting: Setting, dice: &mut Dice) -> Setting {
-        for (index, own) in self.parameters.iter().enumerate() {
-            if !self.is_active(own, &setting) {
+    pub(crate) fn settle(&self, mut setting: Setting, random: &mut Random) -> Setting {
+        for (index, parameter) in self.parameters.iter().enumerate() {
+            if !self.is_active(parameter, &setting) {
                 setting[index] = INACTIVE;
             } else if setting[index] == INACTIVE {
-                setting[index] = own.domain.level_at(dice.uniform());
+                setting[index] = parameter.domain.level_at(random.uniform());
             }
         }
         setting
     }
 
     /// Any setting, which may not be allowed. Logarithmic ranges are drawn evenly in their logarithm.
-    pub(crate) fn draw(&self, dice: &mut Dice) -> Setting {
-        self.settle(vec![INACTIVE; self.parameters.len()], dice)
+    pub(crate) fn draw(&self, random: &mut Random) -> Setting {
+        self.settle(vec![INACTIVE; self.parameters.len()], random)
     }
 
     /// An allowed setting that is not among those `tried`, if there is one.
-    pub(crate) fn untried(&self, tried: &HashSet<Setting>, dice: &mut Dice) -> Option<Setting> {
+    pub(crate) fn untried(&self, tried: &HashSet<Setting>, random: &mut Random) -> Option<Setting> {
         let draws = if self.listed.is_some() { 20 } else { MOST_DRAWS };
-        let drawn = (0..draws).map(|_| self.draw(dice)).find(|own| !tried.contains(own) && self.allows(own));
+        let drawn =
+            (0..draws).map(|_| self.draw(random)).find(|setting| !tried.contains(setting) && self.allows(setting));
         drawn.or_else(|| {
-            let left: Vec<&Setting> = self.listed()?.iter().filter(|own| !tried.contains(*own)).collect();
-            left.get(dice.below(left.len())).map(|own| own.to_vec())
+            let left: Vec<&Setting> = self.listed()?.iter().filter(|setting| !tried.contains(*setting)).collect();
+            left.get(random.below(left.len())).map(|setting| setting.to_vec())
         })
     }
 
     /// Changes one parameter, and each other with a small chance. Ordered ones mostly move a little.
-    pub(crate) fn mutate(&self, parent: &[u64], dice: &mut Dice) -> Setting {
+    pub(crate) fn mutate(&self, parent: &[u64], random: &mut Random) -> Setting {
         let is_free = |index: &usize| parent[*index] != INACTIVE && self.parameters[*index].domain.count() > 1;
         let (free, mut child): (Vec<usize>, _) = ((0..parent.len()).filter(is_free).collect(), parent.to_vec());
-        let chosen = dice.below(free.len());
+        let chosen = random.below(free.len());
         for (position, &index) in free.iter().enumerate() {
-            if position != chosen && dice.uniform() * free.len() as f64 > 0.5 {
+            if position != chosen && random.uniform() * free.len() as f64 > 0.5 {
                 continue;
             }
             let (domain, level) = (&self.parameters[index].domain, parent[index]);
             child[index] = if domain.is_ordered() {
-                let step = dice.bell() * [0.03, 0.15, 0.15, 0.4][dice.below(4)];
+                let step = random.bell() * [0.03, 0.15, 0.15, 0.4][random.below(4)];
                 match domain.level_at(domain.place(level) + step) {
                     moved if moved != level => moved,
                     _ if level == 0 || (step > 0.0 && level + 1 < domain.count()) => level + 1,
                     _ => level - 1,
                 }
             } else {
-                (level + 1 + dice.below(domain.count() as usize - 1) as u64) % domain.count()
+                (level + 1 + random.below(domain.count() as usize - 1) as u64) % domain.count()
             };
         }
-        self.settle(child, dice)
+        self.settle(child, random)
     }
 
     fn is_active(&self, parameter: &Parameter, earlier: &[u64]) -> bool {
         parameter.when.as_ref().is_none_or(|rule| self.truth(rule, earlier) == Some(true))
     }
 
-    fn truth(&self, rule: &Rule, setting: &[u64]) -> Option<bool> {
-        let value = |index: usize| match setting[index] {
-            INACTIVE => Value::Null,
-            level => self.parameters[index].domain.value(level),
-        };
-        rule.value(&value).as_bool()
+    fn truth(&self, rule: &Predicate, setting: &[u64]) -> Option<bool> {
+        rule.holds(|index| match setting[index] {
+            INACTIVE => Scalar::Null,
+            level => rule::scalar(self.parameters[index].domain.value(level)),
+        })
     }
 }

@@ -7,8 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::domain::{Domain, same};
-use super::rule::Rule;
-use super::{Parameter, Space};
+use super::{Parameter, Space, rule};
 use crate::{Error, Goal, Result};
 
 const MOST_BYTES: u64 = 1 << 20;
@@ -52,11 +51,15 @@ struct Written {
 impl Spec {
     /// Reads a TOML file.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = paceline_files::Input::new(path)?.text(MOST_BYTES)?;
-        toml::from_str(&text).map_err(|error| {
+        Self::parse(&paceline_files::Input::new(path)?.text(MOST_BYTES)?, &path.display())
+    }
+
+    /// Reads TOML. `place` names it in an error.
+    pub fn parse(text: &str, place: &dyn std::fmt::Display) -> Result<Self> {
+        toml::from_str(text).map_err(|error| {
             let before =
                 error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
-            Error::Usage(format!("{}, line {}: {:.300}", path.display(), before + 1, error.message()))
+            Error::usage(format!("{place}, line {}: {:.300}", before + 1, error.message()))
         })
     }
 
@@ -67,14 +70,15 @@ impl Spec {
 
     /// The goal: `asked` if there is one, else the file's, else `otherwise`; and the file's limits.
     pub fn goal(&self, asked: Option<Goal>, otherwise: Goal) -> Result<Goal> {
-        let own = match (&self.minimize, &self.maximize) {
+        let written = match (&self.minimize, &self.maximize) {
             (Some(_), Some(_)) => {
-                return Err(Error::Usage("the space has both `minimize` and `maximize`; keep one".into()));
+                return Err(Error::usage("the space has both `minimize` and `maximize`; keep one"));
             }
             (less, more) => less.as_ref().or(more.as_ref()).map(|name| Goal::new(name, more.is_some())),
         };
-        let limits = self.limits.iter().map(|text| text.parse().map_err(Error::Usage)).collect::<Result<_>>()?;
-        Ok(Goal { limits, ..asked.or(own).unwrap_or(otherwise) })
+        let limits = self.limits.iter().map(|text| text.parse()).collect::<Result<_, String>>();
+        let limits = limits.map_err(Error::usage)?;
+        Ok(Goal { limits, ..asked.or(written).unwrap_or(otherwise) })
     }
 
     /// The space itself.
@@ -82,17 +86,17 @@ impl Spec {
         let (mut entries, mut parameters) = (Vec::new(), Vec::new());
         flatten("", &self.parameters, &mut entries);
         if !(1..=MOST_PARAMETERS).contains(&entries.len()) {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "the space has {} parameters; list from 1 to {MOST_PARAMETERS} under [parameters], as in `threads = [1, 2, 4]`",
                 entries.len()
             )));
         }
         for (name, entry) in entries {
             let found = parameter(&name, entry, &parameters);
-            parameters.push(found.map_err(|problem| Error::Usage(format!("the parameter `{name:.80}`: {problem}")))?);
+            parameters.push(found.map_err(|problem| Error::usage(format!("the parameter `{name:.80}`: {problem}")))?);
         }
-        let constraints = self.constraints.iter().map(|text| Rule::parse(text, &parameters).map_err(Error::Usage));
-        let constraints = constraints.collect::<Result<_>>()?;
+        let constraints = self.constraints.iter().map(|text| rule::compile(text, &parameters, "here"));
+        let constraints = constraints.collect::<Result<_, _>>().map_err(Error::usage)?;
         Space::new(
             parameters,
             constraints,
@@ -107,7 +111,7 @@ fn flatten<'a>(prefix: &str, table: &'a Map<String, Value>, entries: &mut Vec<(S
         let is_group = |inner: &&Map<String, Value>| {
             !inner.is_empty()
                 && !inner.contains_key("values")
-                && inner.values().all(|own| own.is_object() || own.is_array())
+                && inner.values().all(|member| member.is_object() || member.is_array())
         };
         match entry.as_object().filter(is_group).filter(|inner| !inner.contains_key("choices")) {
             Some(inner) => flatten(&format!("{prefix}{key}."), inner, entries),
@@ -118,15 +122,14 @@ fn flatten<'a>(prefix: &str, table: &'a Map<String, Value>, entries: &mut Vec<(S
 
 fn parameter(name: &str, entry: &Value, earlier: &[Parameter]) -> Result<Parameter, String> {
     let written = match entry {
-        _ if earlier.iter().any(|own| own.name == name) => return Err("it is given twice".into()),
+        _ if earlier.iter().any(|parameter| parameter.name == name) => return Err("it is given twice".into()),
         Value::Array(_) if name == "constraints" || name == "limits" => return Err("move it above [parameters]".into()),
         Value::Array(values) => Written { values: Some(values.clone()), ..Written::default() },
         Value::Object(_) => Written::deserialize(entry).map_err(|error| error.to_string())?,
         _ => return Err("give a list of values, or a range such as { low = 1, high = 8 }".into()),
     };
     let domain = domain(&written)?;
-    let when = written.when.map(|text| Rule::parse(&text, earlier)).transpose();
-    let when = when.map_err(|problem| problem.replace("no parameter here", "no parameter above it"))?;
+    let when = written.when.map(|text| rule::compile(&text, earlier, "above it")).transpose()?;
     if let Some(value) = written.default.as_ref().filter(|value| domain.level_of(value).is_none()) {
         return Err(format!("its default, {value}, is not one of its values"));
     }
@@ -138,15 +141,16 @@ fn domain(written: &Written) -> Result<Domain, String> {
     let (low, high) = match (values, low, high) {
         (Some(values), None, None) if step.is_none() && !is_log => {
             if !(1..=MOST_CHOICES).contains(&values.len())
-                || values.iter().any(|own| own.is_array() || own.is_object() || own.is_null())
+                || values.iter().any(|choice| choice.is_array() || choice.is_object() || choice.is_null())
             {
                 return Err(format!("it needs from 1 to {MOST_CHOICES} values, each a number, a text, true or false"));
             }
             // Equal numbers are equal as floats, so only those need comparing.
             let mut seen = HashMap::<_, Vec<&Value>>::new();
             let firsts = values.iter().filter(|&value| {
-                let alike = seen.entry((value.as_str(), value.as_f64().map(|own| (own + 0.0).to_bits()))).or_default();
-                let is_new = !alike.iter().any(|own| same(own, value));
+                let alike =
+                    seen.entry((value.as_str(), value.as_f64().map(|number| (number + 0.0).to_bits()))).or_default();
+                let is_new = !alike.iter().any(|other| same(other, value));
                 alike.extend(is_new.then_some(value));
                 is_new
             });

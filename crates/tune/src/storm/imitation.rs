@@ -41,12 +41,12 @@ impl Cluster {
                 Item::Struct(vec![(3, Item::List(running.iter().map(|_| summary.clone()).collect()))])
             }
             ("getNimbusConf", _) => "{}".into(),
-            ("getTopologyConf", Some(own)) => {
-                Item::Text(json!({"topology.max.spout.pending": own.pending}).to_string())
+            ("getTopologyConf", Some(running)) => {
+                Item::Text(json!({"topology.max.spout.pending": running.pending}).to_string())
             }
-            ("getTopologyInfo", Some(own)) => info(*own, self.since.elapsed().as_secs_f64()),
-            ("rebalance", Some(own)) => {
-                (own.splitters, self.since) = (body.field(2).field(3).get("split").number() as i64, Instant::now());
+            ("getTopologyInfo", Some(running)) => info(*running, self.since.elapsed().as_secs_f64()),
+            ("rebalance", Some(running)) => {
+                (running.splitters, self.since) = (body.field(2).field(3).get("split").number() as i64, Instant::now());
                 Item::Absent
             }
             (_, running) => running.take().map_or(Item::Absent, |_| Item::Absent),
@@ -72,7 +72,8 @@ fn info(Running { splitters, pending }: Running, age: f64) -> Item {
             (7, Item::Struct(vec![(3, specific)])),
         ])
     };
-    let splits = (0..splitters).map(|own| executor("split", [10 + own * 2 / splitters, 9 + (own + 1) * 2 / splitters]));
+    let splits =
+        (0..splitters).map(|index| executor("split", [10 + index * 2 / splitters, 9 + (index + 1) * 2 / splitters]));
     Item::Struct(vec![
         (4, Item::List(splits.chain([executor("lines", [1, 1]), executor("__acker", [2, 2])]).collect())),
         (5, "ACTIVE".into()),
@@ -190,7 +191,7 @@ fn mistakes_are_refused_before_anything_changes() {
         let mut bench = Bench::new();
         bench.spec.parameters = [(name.to_owned(), values)].into_iter().collect();
         let error = bench.tune(|_, _| ()).unwrap_err();
-        assert!(matches!(&error, Error::Usage(message) if message.contains(words)), "{error}");
+        assert!(matches!(&error, Error::Usage(message) if message.to_string().contains(words)), "{error}");
         assert_eq!(bench.running(), Some(ORIGINAL));
     }
 }

@@ -72,32 +72,35 @@ impl<'a> Meter<'a> {
             self.restarts += usize::from(self.all_alive_at.take().is_some());
             self.watches.values_mut().for_each(|watch| *watch = Watch { last: watch.last, ..Watch::default() });
         }
-        if !report.executors.is_empty() && report.executors.iter().all(|own| self.watches[&own.tasks].is_alive) {
+        if !report.executors.is_empty()
+            && report.executors.iter().all(|executor| self.watches[&executor.tasks].is_alive)
+        {
             self.all_alive_at.get_or_insert(now);
         }
         self.rates(report)
     }
 
     fn rates(&self, report: &Report) -> Option<Rates> {
-        let has_ackers = report.executors.iter().any(|own| own.component == "__acker");
-        let is_counted = |own: &Executor| self.component.map_or(own.is_spout, |name| own.component == name);
+        let has_ackers = report.executors.iter().any(|executor| executor.component == "__acker");
+        let is_counted =
+            |executor: &Executor| self.component.map_or(executor.is_spout, |name| executor.component == name);
         let (mut sums, mut counted) = ([0.0; 4], 0);
-        for executor in report.executors.iter().filter(|own| own.is_spout || is_counted(own)) {
+        for executor in report.executors.iter().filter(|executor| executor.is_spout || is_counted(executor)) {
             let watch = &self.watches[&executor.tasks];
             let ((start, first), (end, last)) =
                 watch.first.zip(watch.latest).filter(|(a, b)| b.0 - a.0 >= self.length)?;
             let rate = |of: fn(&Counts) -> f64| (of(&last) - of(&first)) / (end - start);
             // A spout that sends no message ids has nothing acknowledged, however well it runs.
             let is_unreliable = executor.is_spout && (!has_ackers || last.done + last.failed == 0.0);
-            let flow = if is_unreliable { rate(|own| own.emitted) } else { rate(|own| own.done) };
+            let flow = if is_unreliable { rate(|counts| counts.emitted) } else { rate(|counts| counts.done) };
             let completed = if executor.is_spout && !is_unreliable { flow } else { 0.0 };
-            let own = [
+            let terms = [
                 if is_counted(executor) { flow } else { 0.0 },
                 completed,
-                rate(|own| own.milliseconds),
-                rate(|own| own.failed),
+                rate(|counts| counts.milliseconds),
+                rate(|counts| counts.failed),
             ];
-            sums.iter_mut().zip(own).for_each(|(sum, own)| *sum += own);
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
             counted += usize::from(is_counted(executor));
         }
         let [throughput, completed, milliseconds, failures] = sums;

@@ -10,6 +10,7 @@ mod nimbus;
 mod thrift;
 mod topology;
 
+use paceline_message::Message;
 use paceline_process::Template;
 use paceline_runtime::Cancel;
 use serde::Deserialize;
@@ -56,8 +57,8 @@ enum Role<'a> {
 impl Options {
     /// Tunes the topology. However that ends, it then puts it on the best setting so far, or else the original one.
     pub fn tune(&self, space: &Space, goal: &Goal, search: &Search<'_>) -> Result<Found> {
-        // Claimed before the topology is touched, and held until it has been put right.
-        let mut journal = Journal::claim(search.journal.as_deref())?;
+        // Locked before the topology is touched, and held until it has been put right.
+        let mut journal = Journal::lock(search.journal.as_deref())?;
         let (mut topology, warnings) = self.open(space, goal, search)?;
         let attempt = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             search.attempt(space, goal, &mut topology, &mut journal)
@@ -70,7 +71,7 @@ impl Options {
         match (ending, left) {
             (Ok(()), None | Some(Ok("best"))) => Ok(found),
             (Ok(()), Some(Ok(which))) => {
-                found.warnings.push(format!("the topology is left on the {which} settings"));
+                found.warnings.push(format!("the topology is left on the {which} settings").into());
                 Ok(found)
             }
             (Ok(()), Some(Err(cause))) => Err(Error::Target(format!("the search ended, but {cause}"))),
@@ -115,18 +116,18 @@ impl Options {
             None if name == "workers" || name == "topology.workers" => Ok(Role::Workers),
             None if self.mentions(name) => Ok(Role::Argument),
             None if name.contains('.') && !self.submit.is_empty() => Ok(Role::Configuration),
-            None if name.contains('.') => Err(Error::Usage(format!(
+            None if name.contains('.') => Err(Error::usage(format!(
                 "changing `{name}` needs the topology to be submitted again; give the command as `submit` under [storm]"
             ))),
-            None => Err(Error::Usage(format!(
+            None => Err(Error::usage(format!(
                 "`{name}` is not `workers`, `executors.COMPONENT`, a configuration key, or a {{placeholder}} in `submit`"
             ))),
         }
     }
 
     fn check(&self, space: &Space, goal: &Goal) -> Result<()> {
-        let wrong = |message: String| Err(Error::Usage(message));
-        if ![self.warmup, self.measure, self.timeout].iter().all(|own| (0.0..1e7).contains(own))
+        let wrong = |message: String| Err(Error::usage(message));
+        if ![self.warmup, self.measure, self.timeout].iter().all(|seconds| (0.0..1e7).contains(seconds))
             || self.measure * self.timeout == 0.0
         {
             return wrong(
@@ -159,7 +160,7 @@ impl Options {
         space: &'a Space,
         goal: &'a Goal,
         search: &Search<'_>,
-    ) -> Result<(Topology<'a>, Vec<String>)> {
+    ) -> Result<(Topology<'a>, Vec<Message>)> {
         self.check(space, goal)?;
         let mut topology = Topology {
             options: self,
@@ -180,20 +181,23 @@ impl Options {
             recorded = header.baseline;
         }
         if topology.nimbus.report()?.is_none() && !self.submit.is_empty() {
-            let defaults = space.parameters.iter().filter_map(|own| Some((own.name.clone(), own.default.clone()?)));
+            let defaults = space
+                .parameters
+                .iter()
+                .filter_map(|parameter| Some((parameter.name.clone(), parameter.default.clone()?)));
             topology.is_taken_down = true;
             let failure = |(_, cause)| Error::Target(format!("`{}` is not running, and {cause}", self.topology));
             topology.apply(&recorded.clone().unwrap_or_else(|| defaults.collect()))?.map_err(failure)?;
-            warnings.push(format!("`{}` was not running, so it was submitted", self.topology));
+            warnings.push(format!("`{}` was not running, so it was submitted", self.topology).into());
         }
         let report = topology.active()?;
         let now = topology.setting(&report)?;
         self.component.iter().try_for_each(|component| topology.parallelism(&report, component).map(drop))?;
-        for parameter in space.parameters.iter().filter(|own| !self.mentions(&own.name)) {
+        for parameter in space.parameters.iter().filter(|parameter| !self.mentions(&parameter.name)) {
             let Role::Executors(component) = self.role(&parameter.name)? else { continue };
             let (most, tasks) = (parameter.domain.value(parameter.domain.count() - 1), report.parallelism(component).1);
             if most.as_u64() > Some(tasks) && !space.names().any(|name| self.mentions(name)) {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "`{component}` has {tasks} tasks, so it cannot have {most} executors; lower the range, or raise setNumTasks"
                 )));
             }

@@ -59,7 +59,8 @@ impl Nimbus {
     /// `None` if no topology of this name is running.
     pub fn report(&self) -> Result<Option<Report>> {
         let cluster = self.ask("getClusterInfo", vec![])?;
-        let Some(summary) = cluster.field(3).items().iter().find(|own| own.field(2).text() == self.topology) else {
+        let Some(summary) = cluster.field(3).items().iter().find(|listed| listed.field(2).text() == self.topology)
+        else {
             return Ok(None);
         };
         let id = summary.field(1).text();
@@ -85,7 +86,7 @@ impl Nimbus {
 
     pub fn rebalance(&self, workers: Option<u64>, executors: &BTreeMap<String, u64>) -> Result<Answer<()>> {
         let count = |count: u64| Item::Integer(count.min(i32::MAX as u64) as i64);
-        let executors = executors.iter().map(|(name, &own)| (name.as_str().into(), count(own))).collect();
+        let executors = executors.iter().map(|(name, &number)| (name.as_str().into(), count(number))).collect();
         let options =
             Item::Struct(vec![(1, count(0)), (2, workers.map_or(Item::Absent, count)), (3, Item::Map(executors))]);
         Ok(self.call("rebalance", vec![(1, self.topology.as_str().into()), (2, options)])?.map(drop))
@@ -173,12 +174,14 @@ impl Report {
     }
 
     pub fn workers(&self) -> u64 {
-        self.executors.iter().map(|own| &own.worker).collect::<BTreeSet<_>>().len() as u64
+        self.executors.iter().map(|executor| &executor.worker).collect::<BTreeSet<_>>().len() as u64
     }
 
     /// A component's executors and tasks.
     pub fn parallelism(&self, component: &str) -> (u64, u64) {
-        let own = self.executors.iter().filter(|own| own.component == component);
-        own.fold((0, 0), |(executors, tasks), own| (executors + 1, tasks + 1 + own.tasks.1.saturating_sub(own.tasks.0)))
+        let executor = self.executors.iter().filter(|executor| executor.component == component);
+        executor.fold((0, 0), |(executors, tasks), executor| {
+            (executors + 1, tasks + 1 + executor.tasks.1.saturating_sub(executor.tasks.0))
+        })
     }
 }

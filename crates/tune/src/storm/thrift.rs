@@ -29,11 +29,11 @@ pub struct Message {
 impl Item {
     pub fn field(&self, id: i16) -> &Self {
         let Self::Struct(fields) = self else { return &Self::Absent };
-        fields.iter().find(|(own, _)| *own == id).map_or(&Self::Absent, |(_, item)| item)
+        fields.iter().find(|(field, _)| *field == id).map_or(&Self::Absent, |(_, item)| item)
     }
 
     pub fn get(&self, key: &str) -> &Self {
-        self.pairs().iter().find(|(own, _)| own.text() == key).map_or(&Self::Absent, |(_, item)| item)
+        self.pairs().iter().find(|(name, _)| name.text() == key).map_or(&Self::Absent, |(_, item)| item)
     }
 
     pub fn pairs(&self) -> &[(Self, Self)] {
@@ -158,7 +158,7 @@ impl Message {
         let (mut length, mut frame) = ([0; 4], Vec::new());
         input.read_exact(&mut length)?;
         let length =
-            Some(u32::from_be_bytes(length) as usize).filter(|own| *own <= MOST_FRAME_BYTES).ok_or_else(foreign)?;
+            Some(u32::from_be_bytes(length) as usize).filter(|size| *size <= MOST_FRAME_BYTES).ok_or_else(foreign)?;
         input.take(length as u64).read_to_end(&mut frame)?;
         let parse = |bytes: &mut &[u8]| {
             let head = Some(u32::from_be_bytes(take(bytes)?)).filter(|head| head & 0xffff_0000 == VERSION)?;

@@ -53,9 +53,10 @@ impl Topology<'_> {
 
     pub fn parallelism(&self, report: &Report, component: &str) -> Result<(u64, u64)> {
         Some(report.parallelism(component)).filter(|(executors, _)| *executors > 0).ok_or_else(|| {
-            let known =
-                Vec::from_iter(report.executors.iter().map(|own| own.component.as_str()).collect::<BTreeSet<_>>());
-            Error::Usage(format!(
+            let known = Vec::from_iter(
+                report.executors.iter().map(|executor| executor.component.as_str()).collect::<BTreeSet<_>>(),
+            );
+            Error::usage(format!(
                 "`{}` has no component `{component}`; it has {:.300}",
                 self.options.topology,
                 known.join(", ")
@@ -63,7 +64,7 @@ impl Topology<'_> {
         })
     }
 
-    /// Puts the topology on a setting, and returns once the cluster's own report shows it.
+    /// Puts the topology on a setting, and returns once the cluster's executor report shows it.
     pub fn apply(&mut self, setting: &Parameters) -> Attempt<()> {
         let words = self.submission(setting)?;
         let report = if self.is_taken_down { self.nimbus.report()? } else { Some(self.alive()?) };
@@ -152,7 +153,7 @@ impl Topology<'_> {
     fn settle(&self) -> Result<()> {
         let Some(changed) = self.changed else { return Ok(()) };
         let has_started =
-            |report: &Report| report.is_running() && report.executors.iter().all(|own| own.counts.is_some());
+            |report: &Report| report.is_running() && report.executors.iter().all(|executor| executor.counts.is_some());
         let deadline = changed + Duration::from_secs_f64(self.options.timeout);
         self.watch(deadline, |report| has_started(report).then_some(())).map(drop)
     }
@@ -188,7 +189,7 @@ impl Topology<'_> {
         let configuration = self.nimbus.configuration(&report.id)?;
         let differs = |(name, wanted): &(&String, &Value)| {
             matches!(self.options.role(name), Ok(Role::Configuration))
-                && !configuration.get(*name).is_some_and(|own| same(wanted, own))
+                && !configuration.get(*name).is_some_and(|actual| same(wanted, actual))
         };
         Ok(setting.iter().find(differs).map(|(name, _)| name.clone()))
     }

@@ -5,7 +5,7 @@ use paceline_runtime::math::{exp, ln};
 use super::process::{Input, Process};
 use super::{History, highest};
 use crate::Space;
-use crate::dice::Dice;
+use crate::random::Random;
 use crate::space::{Domain, INACTIVE, Setting};
 
 /// The most trials that the process sees, since its cost grows with their cube.
@@ -15,11 +15,11 @@ const RANK_SHARE: f64 = 0.2;
 /// How many deviations better other jobs' favourite is expected to be than what they think poor.
 const LEAN: f64 = 3.0;
 
-pub fn propose(history: &History<'_>, dice: &mut Dice) -> Option<Setting> {
+pub fn propose(history: &History<'_>, random: &mut Random) -> Option<Setting> {
     let (space, ranked) = (history.space, &history.ranked);
     let opening = if history.prior.is_empty() { (space.parameters.len() + 2).clamp(4, 10) } else { 3 };
     if ranked.len() < opening || ranked[0].1 == ranked[ranked.len() - 1].1 {
-        return spread(history, dice);
+        return spread(history, random);
     }
     // Of too many trials: the best, and an even share of the others.
     let kept = MOST_OBSERVED * 2 / 3;
@@ -54,10 +54,10 @@ pub fn propose(history: &History<'_>, dice: &mut Dice) -> Option<Setting> {
         (setting, improvement(targets[0] - mean - lean(&point), deviation))
     };
 
-    let mut candidates = history.sample(RANDOM_CANDIDATES, dice);
+    let mut candidates = history.sample(RANDOM_CANDIDATES, random);
     candidates.extend(
         (0..400).map(|index| {
-            space.mutate(ranked[if index % 2 == 0 { 0 } else { index / 2 % ranked.len().min(5) }].0, dice)
+            space.mutate(ranked[if index % 2 == 0 { 0 } else { index / 2 % ranked.len().min(5) }].0, random)
         }),
     );
     let mut scored: Vec<(Setting, f64)> = history.only_new(candidates).into_iter().map(score).collect();
@@ -65,32 +65,32 @@ pub fn propose(history: &History<'_>, dice: &mut Dice) -> Option<Setting> {
         scored.sort_by(|a, b| b.1.total_cmp(&a.1));
         scored.dedup_by(|a, b| a.0 == b.0);
         scored.truncate(4);
-        let nearby = scored.iter().cycle().take(100).map(|(setting, _)| space.mutate(setting, dice)).collect();
+        let nearby = scored.iter().cycle().take(100).map(|(setting, _)| space.mutate(setting, random)).collect();
         scored.extend(history.only_new(nearby).into_iter().map(score));
     }
     highest(scored)
 }
 
 /// An opening move: far from the trials so far, or else well thought of by other jobs.
-fn spread(history: &History<'_>, dice: &mut Dice) -> Option<Setting> {
+fn spread(history: &History<'_>, random: &mut Random) -> Option<Setting> {
     let tried: Vec<_> =
         history.ranked.iter().take(MOST_OBSERVED).map(|(setting, _)| inputs(history.space, setting)).collect();
     let trust = history.prior.trust(history);
     let score = |setting: Setting| {
-        let own = inputs(history.space, &setting);
+        let point = inputs(history.space, &setting);
         let apart = |(a, b): (&(f64, bool), &(f64, bool))| if a.1 { f64::from(a.0 != b.0) } else { (a.0 - b.0).abs() };
         let nearest = tried
             .iter()
-            .map(|other| own.iter().zip(other).map(apart).sum::<f64>() / own.len() as f64)
+            .map(|other| point.iter().zip(other).map(apart).sum::<f64>() / point.len() as f64)
             .fold(1.0, f64::min);
         let promise =
             if history.prior.is_empty() { 0.0 } else { history.prior.promise(history.space, &setting, &trust) };
         (setting, nearest + 2.0 * promise)
     };
     let count = if history.prior.is_empty() { 10 } else { 400 };
-    let mut candidates = history.sample(count, dice);
+    let mut candidates = history.sample(count, random);
     // A small space comes in its own order, which would make every seed open alike.
-    let turn = dice.below(candidates.len());
+    let turn = random.below(candidates.len());
     candidates.rotate_left(turn);
     highest(candidates.into_iter().map(score))
 }
@@ -125,8 +125,8 @@ fn is_aligned(domain: &Domain) -> bool {
 fn scores(history: &History<'_>) -> Vec<f64> {
     let standard = |mut values: Vec<f64>| {
         let mean = values.iter().sum::<f64>() / values.len() as f64;
-        let spread = (values.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / values.len() as f64).sqrt();
-        values.iter_mut().for_each(|own| *own = (*own - mean) / spread.max(1e-12));
+        let spread = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / values.len() as f64).sqrt();
+        values.iter_mut().for_each(|value| *value = (*value - mean) / spread.max(1e-12));
         values
     };
     // Tukey's lambda distribution at 0.14 is all but normal.
@@ -151,7 +151,7 @@ fn improvement(gain: f64, deviation: f64) -> f64 {
     let t = 1.0 / (1.0 + 0.231_641_9 * z.abs());
     let ratio = [1.330_274_429, -1.821_255_978, 1.781_477_937, -0.356_563_782, 0.319_381_53]
         .iter()
-        .fold(0.0, |sum, own| (sum + own) * t);
+        .fold(0.0, |sum, coefficient| (sum + coefficient) * t);
     ln(deviation) + ln(z.max(0.0) + exp(log_density) * (1.0 - z.abs() * ratio).max(0.0))
 }
 

@@ -12,9 +12,11 @@ use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 
+use paceline_message::{Message, message, option};
+
 pub use self::screen::Experience;
 use self::screen::Prior;
-use crate::dice::Dice;
+use crate::random::Random;
 use crate::space::Setting;
 use crate::{Error, Goal, Outcome, Parameters, Result, Space};
 
@@ -61,11 +63,13 @@ impl<'a> Tuner<'a> {
     }
 
     /// Learns from other jobs, and returns warnings about those that it cannot use.
-    pub fn learn(&mut self, others: &[Experience]) -> Result<Vec<String>> {
+    pub fn learn(&mut self, others: &[Experience]) -> Result<Vec<Message>> {
         if !others.is_empty() && !matches!(self.strategy, Strategy::Bayes | Strategy::Guided) {
-            return Err(Error::Usage(format!(
-                "--strategy {} does not learn; --learn-from needs guided or bayes",
-                self.strategy
+            return Err(Error::Usage(message!(
+                option("strategy").with(self.strategy),
+                " does not learn; ",
+                option("learn-from"),
+                " needs guided or bayes"
             )));
         }
         let mut warnings = Vec::new();
@@ -83,20 +87,20 @@ impl<'a> Tuner<'a> {
             costs: order
                 .iter()
                 .map(|&(index, _)| standings[index])
-                .take_while(|own| own.0 == 0)
-                .map(|own| own.1)
+                .take_while(|standing| standing.0 == 0)
+                .map(|standing| standing.1)
                 .collect(),
             tried: &self.tried,
             prior: &self.prior,
         };
-        let dice = &mut Dice::new(self.seed, self.told.len(), "proposal");
+        let random = &mut Random::new(self.seed, self.told.len(), "proposal");
         let proposed = match self.strategy {
-            Strategy::Bayes => bayes::propose(&history, dice),
-            Strategy::Genetic => genetic::plain(&history, dice),
-            Strategy::Guided => genetic::guided(&history, dice)?,
+            Strategy::Bayes => bayes::propose(&history, random),
+            Strategy::Genetic => genetic::plain(&history, random),
+            Strategy::Guided => genetic::guided(&history, random)?,
             Strategy::Random => None,
         };
-        Ok(proposed.or_else(|| self.space.untried(&self.tried, dice)).map(|setting| self.space.values(&setting)))
+        Ok(proposed.or_else(|| self.space.untried(&self.tried, random)).map(|setting| self.space.values(&setting)))
     }
 
     /// Records a measurement. One of a setting outside the space is ignored.
@@ -114,13 +118,17 @@ impl History<'_> {
     }
 
     /// Every untried setting if there are at most `count`, and else up to as many at random.
-    fn sample(&self, count: usize, dice: &mut Dice) -> Vec<Setting> {
+    fn sample(&self, count: usize, random: &mut Random) -> Vec<Setting> {
         let drawn: Vec<Setting> = match self.space.listed() {
             Some(listed) if listed.len() <= count + self.tried.len() => listed.to_vec(),
             Some(listed) if listed.len() < 20 * count => {
-                (0..count).map(|_| listed[dice.below(listed.len())].clone()).collect()
+                (0..count).map(|_| listed[random.below(listed.len())].clone()).collect()
             }
-            _ => (0..4 * count).map(|_| self.space.draw(dice)).filter(|own| self.is_new(own)).take(count).collect(),
+            _ => (0..4 * count)
+                .map(|_| self.space.draw(random))
+                .filter(|setting| self.is_new(setting))
+                .take(count)
+                .collect(),
         };
         self.only_new(drawn)
     }
@@ -128,7 +136,7 @@ impl History<'_> {
     /// The allowed and untried ones, each once.
     fn only_new(&self, mut settings: Vec<Setting>) -> Vec<Setting> {
         let mut seen = HashSet::new();
-        settings.retain(|own| self.is_new(own) && seen.insert(own.clone()));
+        settings.retain(|setting| self.is_new(setting) && seen.insert(setting.clone()));
         settings
     }
 }

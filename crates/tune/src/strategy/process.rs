@@ -49,10 +49,10 @@ impl Process {
             let pairs = process.condition(targets);
             let slopes = process.slopes(&pairs);
             for (index, (step, last)) in moves.iter_mut().enumerate() {
-                let (own, (mean, deviation)) = (&mut process.logarithms[index], priors[index]);
-                let slope = slopes[index] - (*own - mean) / (deviation * deviation);
+                let (logarithm, (mean, deviation)) = (&mut process.logarithms[index], priors[index]);
+                let slope = slopes[index] - (*logarithm - mean) / (deviation * deviation);
                 *step *= if slope * *last < 0.0 { 0.5 } else { 1.15 };
-                (*own, *last) = ((*own + step.copysign(slope)).clamp(-11.0, 4.0), slope);
+                (*logarithm, *last) = ((*logarithm + step.copysign(slope)).clamp(-11.0, 4.0), slope);
             }
         }
         process.condition(targets);
@@ -63,7 +63,7 @@ impl Process {
     pub fn predict(&self, point: &[f64]) -> (f64, f64) {
         let (signal, noise) = self.variances();
         let mut covariances = self.squared_distances(point.iter().copied(), self.weights.len());
-        covariances.iter_mut().for_each(|own| *own = signal * matern(*own).0);
+        covariances.iter_mut().for_each(|entry| *entry = signal * matern(*entry).0);
         let explained: f64 = self.whitening.iter().map(|row| dot(row, &covariances).powi(2)).sum();
         (dot(&self.weights, &covariances), (signal - explained + noise).max(1e-12).sqrt())
     }
@@ -75,11 +75,11 @@ impl Process {
     /// From a point to each of the first `count` observations, in length scales.
     fn squared_distances(&self, point: impl Iterator<Item = f64>, count: usize) -> Vec<f64> {
         let mut sums = vec![0.0; count];
-        for ((input, own), logarithm) in self.inputs.iter().zip(point).zip(&self.logarithms) {
+        for ((input, coordinate), logarithm) in self.inputs.iter().zip(point).zip(&self.logarithms) {
             let weight = exp(-2.0 * logarithm);
             sums.iter_mut()
                 .zip(&input.values)
-                .for_each(|(sum, &other)| *sum += weight * input.squared_distance(own, other));
+                .for_each(|(sum, &other)| *sum += weight * input.squared_distance(coordinate, other));
         }
         sums
     }
@@ -102,7 +102,7 @@ impl Process {
             }
             row[index] = 1.0;
             let diagonal = left.max(noise).sqrt();
-            row.iter_mut().for_each(|own| *own /= diagonal);
+            row.iter_mut().for_each(|entry| *entry /= diagonal);
             add_scaled(&mut self.weights, dot(&row, targets), &row);
             self.whitening.push(row);
             pairs.push(kernels);
@@ -155,11 +155,11 @@ fn add_scaled(sums: &mut [f64], factor: f64, values: &[f64]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::dice::Dice;
+    use crate::random::Random;
 
     fn fitted(count: usize) -> (Process, Vec<f64>) {
-        let mut dice = Dice::new(0, 0, "points");
-        let mut input = || Input { values: (0..count).map(|_| dice.uniform()).collect(), is_nominal: false };
+        let mut random = Random::new(0, 0, "points");
+        let mut input = || Input { values: (0..count).map(|_| random.uniform()).collect(), is_nominal: false };
         let inputs = vec![input(), input()];
         let targets: Vec<f64> = inputs[0].values.iter().map(|x| (6.0 * x).sin()).collect();
         (Process::fit(inputs, &targets), targets)

@@ -3,20 +3,21 @@
 //! Ranks carry over between jobs where values do not. Each other job has a forest of its own, over the parameters that
 //! it shares with this one, and counts for more the better it has foretold this search's trials.
 
-use paceline_learn::binning::{Binned, survey};
+use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::Ensemble;
 use paceline_learn::metric::Metric;
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
-use paceline_learn::trees::Growth;
+use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::cpu::Cpu;
 use paceline_learn::trees::device::Roles;
 use paceline_learn::trees::forest::{self, Forester};
 use paceline_learn::trees::rounds::{self, State, Stopping};
+use paceline_message::Message;
 use paceline_runtime::math::exp;
 use paceline_runtime::{Worker, with_threads};
 
 use super::{History, ranked};
-use crate::dice::Dice;
+use crate::random::Random;
 use crate::space::INACTIVE;
 use crate::{Goal, Result, Space, Trial};
 
@@ -44,24 +45,24 @@ pub struct Prior(Vec<Screen>);
 
 /// A setting as the forests see it.
 pub fn codes(space: &Space, setting: &[u64]) -> Vec<f64> {
-    let code = |(own, &level): (&crate::space::Parameter, &u64)| match level {
+    let code = |(parameter, &level): (&crate::space::Parameter, &u64)| match level {
         INACTIVE => f64::NAN,
-        level => own.domain.code(&own.domain.value(level)),
+        level => parameter.domain.code(&parameter.domain.value(level)),
     };
     space.parameters.iter().zip(setting).map(code).collect()
 }
 
 impl Screen {
-    pub fn of_own(history: &History<'_>, dice: &mut Dice) -> Result<Self> {
+    pub fn of_this_search(history: &History<'_>, random: &mut Random) -> Result<Self> {
         let rows: Vec<_> =
             history.ranked.iter().map(|(setting, rank)| (codes(history.space, setting), *rank)).collect();
-        Self::grow(history.space, &rows, dice.below(usize::MAX) as u64)
+        Self::grow(history.space, &rows, random.below(usize::MAX) as u64)
     }
 
     fn grow(space: &Space, rows: &[(Vec<f64>, f64)], seed: u64) -> Result<Self> {
-        let kind = |own: &crate::space::Parameter| match own.domain.is_ordered() {
+        let kind = |parameter: &crate::space::Parameter| match parameter.domain.is_ordered() {
             true => FeatureKind::Number,
-            false => FeatureKind::Category { levels: own.domain.count() as usize },
+            false => FeatureKind::Category { levels: parameter.domain.count() as usize },
         };
         let features =
             (0..space.parameters.len()).map(|index| rows.iter().map(|(codes, _)| codes[index]).collect()).collect();
@@ -70,12 +71,16 @@ impl Screen {
             kinds: space.parameters.iter().map(kind).collect(),
             batches: vec![Batch { features, targets, ..Batch::default() }],
         };
-        let growth =
-            Growth { depth: 10, min_leaf_rows: 1 + rows.len() as u64 / 1000, column_sample: 0.7, ..Growth::default() };
-        let settings = forest::Settings { classes: Some(CLASS_ENDS.len() + 1), growth, row_sample: None, seed };
+        let params = TreeParams {
+            depth: 10,
+            min_leaf_rows: 1 + rows.len() as u64 / 1000,
+            column_sample: 0.7,
+            ..TreeParams::default()
+        };
+        let settings = forest::Settings { classes: Some(CLASS_ENDS.len() + 1), params, row_sample: None, seed };
         let grown = with_threads(1, || {
             let (worker, mut state) = (&Worker::alone(), State::default());
-            let binned = Binned::read(&source, None, survey(&source, 64, worker)?, None, worker)?;
+            let binned = Binned::read(&source, None, choose_bins(&source, BinParams::new(64), worker)?, None, worker)?;
             let roles = Roles::all_training(&binned, rows.len() as u64);
             let mut forester = Forester::new(&Cpu, (&binned, &roles), &settings, &mut state, worker)?;
             let stopping = Stopping { rounds: TREES, patience: None, metric: Metric::Accuracy };
@@ -96,37 +101,39 @@ impl Screen {
 }
 
 impl Prior {
-    pub fn new(space: &Space, goal: &Goal, others: &[Experience], warnings: &mut Vec<String>) -> Result<Self> {
+    pub fn new(space: &Space, goal: &Goal, others: &[Experience], warnings: &mut Vec<Message>) -> Result<Self> {
         let is_alike = |other: &Experience| other.goal.objective.eq_ignore_ascii_case(&goal.objective);
         let (has_alike, mut screens) = (others.iter().any(is_alike), Vec::new());
         for other in others {
             let Experience { name, goal: theirs, trials } = other;
             let row = |(index, rank): (usize, f64)| {
                 let value =
-                    |name: &str| trials[index].parameters.iter().find(|(own, _)| own.eq_ignore_ascii_case(name));
-                let codes = space
-                    .parameters
-                    .iter()
-                    .map(|own| value(&own.name).map_or(f64::NAN, |(_, value)| own.domain.code(value)));
+                    |name: &str| trials[index].parameters.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+                let codes = space.parameters.iter().map(|parameter| {
+                    value(&parameter.name).map_or(f64::NAN, |(_, value)| parameter.domain.code(value))
+                });
                 (codes.collect::<Vec<_>>(), rank)
             };
             let standings: Vec<_> = trials.iter().map(|trial| theirs.standing(&trial.outcome)).collect();
             let rows: Vec<_> = ranked(&standings).into_iter().map(row).collect();
             let objective = &theirs.objective;
             if standings.iter().filter(|(class, _)| *class == 0).count() < 4 {
-                warnings.push(format!("{name} has too few successful trials to learn from"));
+                warnings.push(format!("{name} has too few successful trials to learn from").into());
             } else if rows.iter().all(|(codes, _)| codes.iter().all(|code| code.is_nan())) {
-                warnings.push(format!("{name} shares no parameter with this space, so nothing is learned from it"));
+                warnings
+                    .push(format!("{name} shares no parameter with this space, so nothing is learned from it").into());
             } else if has_alike && !is_alike(other) {
-                warnings.push(format!(
-                    "{name} tuned `{objective}`, so it is passed over for the jobs that tuned `{}`",
-                    goal.objective
-                ));
-            } else {
-                warnings.extend(
-                    (!has_alike)
-                        .then(|| format!("{name} tuned `{objective}`, not `{}`, so it may mislead", goal.objective)),
+                warnings.push(
+                    format!(
+                        "{name} tuned `{objective}`, so it is passed over for the jobs that tuned `{}`",
+                        goal.objective
+                    )
+                    .into(),
                 );
+            } else {
+                warnings.extend((!has_alike).then(|| {
+                    format!("{name} tuned `{objective}`, not `{}`, so it may mislead", goal.objective).into()
+                }));
                 screens.push(Screen::grow(space, &rows, 0)?);
             }
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use paceline_message::{message, option};
 use paceline_process::{Ending, Template};
 use paceline_runtime::Cancel;
 use serde_json::{Value, json};
@@ -36,13 +37,15 @@ impl Command<'_> {
         let template = Template(self.words.clone());
         let unused = self.space.names().find(|name| !template.mentions(name));
         match unused {
-            _ if self.words.is_empty() => Err(Error::Usage("give the command to tune after `--`".into())),
-            Some(name) => Err(Error::Usage(format!(
+            _ if self.words.is_empty() => Err(Error::usage("give the command to tune after `--`")),
+            Some(name) => Err(Error::usage(format!(
                 "the command has no {{{name}}}, so that parameter would change nothing; add it"
             ))),
-            None if self.abandon != 0.0 && !(1.0..1e9).contains(&self.abandon) => {
-                Err(Error::Usage(format!("--abandon must be at least 1, or 0 for never, not {}", self.abandon)))
-            }
+            None if self.abandon != 0.0 && !(1.0..1e9).contains(&self.abandon) => Err(Error::Usage(message!(
+                option("abandon"),
+                " must be at least 1, or 0 for never, not ",
+                self.abandon.to_string()
+            ))),
             None => Ok(self),
         }
     }
@@ -63,8 +66,9 @@ impl Target for Command<'_> {
         let is_timed = self.goal.objective == WALL_TIME && !self.goal.maximize;
         let hopeless =
             best.filter(|_| is_timed && self.abandon > 0.0).map(|best| (best * self.abandon).max(LEAST_PATIENCE));
-        let hopeless =
-            hopeless.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).filter(|own| *own < self.timeout);
+        let hopeless = hopeless
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .filter(|limit| *limit < self.timeout);
         let words = filled(&self.words, self.space, parameters);
         let run = match words.run(Some(hopeless.unwrap_or(self.timeout)), &self.cancel) {
             // A program that is missing whatever the setting is a mistake in the call.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use paceline_message::{Message, message, option};
 use paceline_table::Sheet;
 use serde_json::{Value, json};
 
@@ -14,7 +15,7 @@ pub struct Replay {
     /// Exactly the table's settings.
     pub space: Space,
     /// What the user should know.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Message>,
     outcomes: BTreeMap<Setting, Outcome>,
 }
 
@@ -37,7 +38,7 @@ impl Replay {
         let mut columns: Vec<usize> = (0..sheet.names().len()).filter(|column| !left_out.contains(column)).collect();
         let mut warnings = measurements(sheet, &mut columns);
         if columns.is_empty() || sheet.rows() == 0 {
-            return Err(Error::Usage(format!("{} has no rows, or no column left to be a parameter", sheet.label())));
+            return Err(Error::usage(format!("{} has no rows, or no column left to be a parameter", sheet.label())));
         }
 
         let (mut domains, mut settings) = (Vec::new(), vec![Setting::new(); sheet.rows()]);
@@ -92,7 +93,7 @@ impl Replay {
 
 /// Takes out the columns that are other results, which would give the answer away: they have far more values than a
 /// grid's parameters, and the rest tell the rows apart without them.
-fn measurements(sheet: &Sheet, columns: &mut Vec<usize>) -> Vec<String> {
+fn measurements(sheet: &Sheet, columns: &mut Vec<usize>) -> Vec<Message> {
     let distinct = |columns: &[usize]| {
         let row = |row: usize| columns.iter().map(|&column| sheet.text(row, column)).collect::<Vec<_>>();
         (0..sheet.rows()).map(row).collect::<HashSet<_>>().len()
@@ -104,10 +105,8 @@ fn measurements(sheet: &Sheet, columns: &mut Vec<usize>) -> Vec<String> {
     }
     *columns = few;
     let warn = |column: usize| {
-        format!(
-            "`{}` looks like a result, so it is not a parameter; --ignore it to confirm that",
-            sheet.names()[column]
-        )
+        let name = &sheet.names()[column];
+        message!("`{name}` looks like a result, so it is not a parameter; ", option("ignore"), " it to confirm that")
     };
     many.into_iter().map(warn).collect()
 }
@@ -115,7 +114,7 @@ fn measurements(sheet: &Sheet, columns: &mut Vec<usize>) -> Vec<String> {
 impl Target for &Replay {
     fn identity(&self) -> Value {
         let bits = self.outcomes.values().map(|outcome| outcome.value.map_or(1, f64::to_bits));
-        json!({"table": format!("{:016x}", bits.fold(0, |hash, own| paceline_runtime::random::mix(hash ^ own)))})
+        json!({"table": format!("{:016x}", bits.fold(0, |hash, word| paceline_runtime::random::mix(hash ^ word)))})
     }
 
     fn is_noisy(&self) -> bool {

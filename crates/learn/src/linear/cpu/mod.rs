@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{LinearDevice, LinearModel, Loss, Matrix, Resident, RowBlock, Sums, Term};
+use super::{LinearDevice, LinearModel, LoadedMatrix, Loss, Matrix, RowBlock, Sums, Term};
 use crate::Result;
 
 /// The job's threads as a [`LinearDevice`].
@@ -28,7 +28,7 @@ impl LinearDevice for Cpu {
         Ok(())
     }
 
-    fn hold<'a>(&'a self, matrix: &'a Matrix) -> Result<Box<dyn Resident + 'a>> {
+    fn hold<'a>(&'a self, matrix: &'a Matrix) -> Result<Box<dyn LoadedMatrix + 'a>> {
         Ok(Box::new(matrix))
     }
 
@@ -45,7 +45,7 @@ impl LinearDevice for Cpu {
     }
 }
 
-impl Resident for &Matrix {
+impl LoadedMatrix for &Matrix {
     fn pass(&mut self, rows: Range<usize>, loss: Loss, coefficients: &[f64]) -> Result<Sums> {
         Ok(pass::run(self, rows, loss, coefficients))
     }

@@ -8,6 +8,7 @@ mod logistic;
 mod solver;
 mod squared;
 
+use paceline_message::{message, option};
 use paceline_runtime::Worker;
 use paceline_runtime::math::{exp, ln};
 
@@ -138,11 +139,12 @@ trait Problem {
 pub fn fit(worker: &Worker, device: &dyn LinearDevice, source: &dyn RowSource, settings: &Settings) -> Result<Fit> {
     settings.check()?;
     let layout = Layout::choose(worker, source, settings.max_levels)?;
-    if layout.columns() > MAX_COLUMNS {
-        return Err(Error::data(format!(
-            "the features make {} columns, and the elastic net takes at most {MAX_COLUMNS}; \
-             drop some, or use --learner descent",
-            layout.columns()
+    let columns = layout.columns();
+    if columns > MAX_COLUMNS {
+        return Err(Error::data(message!(
+            "the features make {columns} columns, and the elastic net takes at most {MAX_COLUMNS}; \
+             drop some, or use ",
+            option("learner").with("descent")
         )));
     }
     let folds = Groups::new(if settings.alpha.is_some() { 1 } else { settings.folds }, settings.seed, "folds");
@@ -197,7 +199,10 @@ fn select(problem: &mut dyn Problem, layout: &Layout, settings: &Settings) -> Re
 fn cross_validate(problem: &mut dyn Problem, path: &[Penalty]) -> Result<(Vec<Solution>, Vec<f64>)> {
     let weights = problem.fold_weights().to_vec();
     let mut held_out: Vec<_> = (0..weights.len()).filter(|&fold| weights[fold] > 0.0).map(Some).collect();
-    ensure(held_out.len() >= 2, "there are too few rows to cross-validate; give the penalty with --alpha")?;
+    ensure(
+        held_out.len() >= 2,
+        message!("there are too few rows to cross-validate; give the penalty with ", option("alpha")),
+    )?;
     held_out.push(None);
     let mut folds = problem.paths(&held_out, path)?;
     let mut solutions = folds.pop().unwrap_or_default();
@@ -224,9 +229,12 @@ fn by_feature(layout: &Layout, by_column: &[f64]) -> Vec<f64> {
 
 impl Settings {
     fn check(&self) -> Result<()> {
-        ensure(self.alpha.is_none_or(|alpha| alpha >= 0.0 && alpha.is_finite()), "--alpha must be 0 or more")?;
-        ensure((0.0..=1.0).contains(&self.l1_ratio), "--l1-ratio must be from 0 to 1")?;
-        ensure((2..=100).contains(&self.folds), "--folds must be from 2 to 100")?;
+        ensure(
+            self.alpha.is_none_or(|alpha| alpha >= 0.0 && alpha.is_finite()),
+            message!(option("alpha"), " must be 0 or more"),
+        )?;
+        ensure((0.0..=1.0).contains(&self.l1_ratio), message!(option("l1-ratio"), " must be from 0 to 1"))?;
+        ensure((2..=100).contains(&self.folds), message!(option("folds"), " must be from 2 to 100"))?;
         ensure(self.penalties > 0, "the path needs at least one penalty")?;
         ensure(self.path_ratio > 0.0 && self.path_ratio <= 1.0, "the path's ratio must be above 0 and at most 1")?;
         ensure(self.tolerance >= 0.0, "the tolerance must be 0 or more")

@@ -1,7 +1,7 @@
 //! Puts like rows side by side, before any tree grows.
 //!
 //! A small node's rows lie all over a table, and each costs its own cache lines. But a model's trees keep making much
-//! the same divisions. So once the rows are sorted by their leaves in one trial tree, later nodes lie in runs, and have
+//! the same splits. So once the rows are sorted by their leaves in one trial tree, later nodes lie in runs, and have
 //! no rows at all in most blocks. Sums are exact and draws follow a row's number, so the order cannot change a model,
 //! and each rank finds its own.
 
@@ -14,11 +14,11 @@ use rayon::prelude::*;
 use super::Cpu;
 use super::bits::SLACK;
 use super::block::MOST_ROWS;
-use super::partition::Partition;
+use super::partitioner::RowPartitioner;
 use crate::Result;
 use crate::binning::{Binned, Column};
 use crate::rows::RowNumbers;
-use crate::trees::Growth;
+use crate::trees::TreeParams;
 use crate::trees::device::{Objective, Problem, Roles};
 use crate::trees::fixed::Hessians;
 use crate::trees::grow::Grower;
@@ -37,8 +37,8 @@ pub fn arrange(rows: &mut Binned, worker: &Worker) -> Result<()> {
     worker.superstep("bin", Cost::default(), || {
         let tree = trial_tree(&sample(rows))?;
         let mut sources = vec![0; rows.training];
-        sources.par_chunks_mut(STRETCH).enumerate().for_each(|(stretch, own)| {
-            by_leaves(&rows.columns, &tree, stretch * STRETCH..stretch * STRETCH + own.len(), own);
+        sources.par_chunks_mut(STRETCH).enumerate().for_each(|(stretch, out)| {
+            by_leaves(&rows.columns, &tree, stretch * STRETCH..stretch * STRETCH + out.len(), out);
         });
         rows.columns.par_iter_mut().for_each(|column| match column {
             Column::Narrow(bins) => permute(bins, &sources),
@@ -78,9 +78,9 @@ fn sample(rows: &Binned) -> Binned {
 /// A regression on the target serves for every loss: for classes, it is on their numbers.
 fn trial_tree(rows: &Binned) -> Result<Tree> {
     let (roles, alone) = (Roles::new(rows, |_| false), Worker::alone());
-    let growth = Growth { depth: 8, min_leaf_rows: 4, ..Growth::default() };
+    let params = TreeParams { depth: 8, min_leaf_rows: 4, ..TreeParams::default() };
     let problem = Problem { rows, roles: &roles, outputs: 1, hessians: Hessians::Unit };
-    let mut grower = Grower::new(&Cpu, problem, &growth, &alone)?;
+    let mut grower = Grower::new(&Cpu, problem, &params, &alone)?;
     let centre = rows.targets.iter().sum::<f64>() / rows.rows() as f64;
     let scales = grower.gradients(Objective::Mean { centre, bootstrap: None }, &alone)?;
     grower.grow(0, scales[0], Stream::new(0, 0, "arrange"), &alone)
@@ -89,17 +89,17 @@ fn trial_tree(rows: &Binned) -> Result<Tree> {
 /// Lists the rows leaf after leaf, from left to right.
 fn by_leaves(columns: &[Column], tree: &Tree, rows: Range<usize>, out: &mut [u32]) {
     let mut room = vec![0; MOST_ROWS + SLACK];
-    let route = |start: usize| {
-        let mut partition = Partition::new(start..rows.end.min(start + MOST_ROWS));
-        partition.reset();
+    let partition = |start: usize| {
+        let mut partitioner = RowPartitioner::new(start..rows.end.min(start + MOST_ROWS));
+        partitioner.reset();
         for ((node, step), split) in (0..).zip(&tree.steps).zip(&tree.splits) {
             if let Some(split) = split {
-                partition.divide(node, step.left, &columns[split.feature as usize], &split.rule, &mut room);
+                partitioner.split(node, step.left, &columns[split.feature as usize], &split.rule, &mut room);
             }
         }
-        (start as u32, partition)
+        (start as u32, partitioner)
     };
-    let blocks: Vec<_> = rows.clone().step_by(MOST_ROWS).map(route).collect();
+    let blocks: Vec<_> = rows.clone().step_by(MOST_ROWS).map(partition).collect();
     let (mut open, mut out) = (vec![ROOT], out.iter_mut());
     while let Some(node) = open.pop() {
         let left = tree.steps[node as usize].left;
@@ -107,18 +107,18 @@ fn by_leaves(columns: &[Column], tree: &Tree, rows: Range<usize>, out: &mut [u32
             open.extend([left + 1, left]);
             continue;
         }
-        for (start, partition) in &blocks {
-            let own = partition.list(node, None, true, &mut room);
-            own.iter().zip(&mut out).for_each(|(&row, out)| *out = start + u32::from(row));
+        for (start, partitioner) in &blocks {
+            let listed = partitioner.list(node, None, true, &mut room);
+            listed.iter().zip(&mut out).for_each(|(&row, out)| *out = start + u32::from(row));
         }
     }
 }
 
 /// Gives each of the first rows the value that its source had, which is in the same stretch.
 fn permute<T: Copy + Send>(all: &mut [T], sources: &[u32]) {
-    all[..sources.len()].par_chunks_mut(STRETCH).zip(sources.par_chunks(STRETCH)).for_each(|(own, sources)| {
-        let before = own.to_vec();
-        own.iter_mut().zip(sources).for_each(|(value, &source)| *value = before[source as usize % STRETCH]);
+    all[..sources.len()].par_chunks_mut(STRETCH).zip(sources.par_chunks(STRETCH)).for_each(|(stretch, sources)| {
+        let before = stretch.to_vec();
+        stretch.iter_mut().zip(sources).for_each(|(value, &source)| *value = before[source as usize % STRETCH]);
     });
 }
 
@@ -150,7 +150,7 @@ mod tests {
             for (row, &number) in moved.iter().enumerate() {
                 let floats = [rows.targets[row], rows.weight(row), rows.starts[0][row], rows.starts[1][row]];
                 assert_eq!(floats, [number % 5, number, 2 * number, 3 * number].map(|whole| whole as f64));
-                assert_eq!([0, 1].map(|own| u64::from(rows.columns[own].bin(row))), [number % 5, number % 301]);
+                assert_eq!([0, 1].map(|f| u64::from(rows.columns[f].bin(row))), [number % 5, number % 301]);
                 assert_eq!(rows.numbers.at(row), number);
             }
             assert_eq!(rows.targets[..rows.training].chunk_by(|a, b| a == b).count(), 10, "five in each stretch");

@@ -100,8 +100,8 @@ fn mark_avx2(words: &[u64], slot: u8, bytes: &mut [u8]) {
     let spread = _mm256_setr_epi64x(0, 0x0101_0101_0101_0101, 0x0202_0202_0202_0202, 0x0303_0303_0303_0303);
     let (powers, slot) = (_mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64), _mm256_set1_epi8(slot as i8));
     for (&bits, bytes) in bytemuck::cast_slice::<_, i32>(words).iter().zip(bytes.as_chunks_mut::<32>().0) {
-        let own = _mm256_and_si256(_mm256_shuffle_epi8(_mm256_set1_epi32(bits), spread), powers);
-        let marked = _mm256_and_si256(_mm256_cmpeq_epi8(own, powers), slot);
+        let tested = _mm256_and_si256(_mm256_shuffle_epi8(_mm256_set1_epi32(bits), spread), powers);
+        let marked = _mm256_and_si256(_mm256_cmpeq_epi8(tested, powers), slot);
         *bytes = bytemuck::cast(_mm256_or_si256(bytemuck::cast(*bytes), marked));
     }
 }

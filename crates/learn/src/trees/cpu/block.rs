@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::partition::{Partition, Rows, SPARSE};
+use super::partitioner::{RowPartitioner, Rows, SPARSE};
 use crate::trees::device::{Problem, Sampling, Scored};
 use crate::trees::tree::{NONE, NodeId, Tree};
 
@@ -12,7 +12,7 @@ pub const MOST_ROWS: usize = 1 << 15;
 pub struct Block {
     /// Its rows in the rank's table, from a multiple of 64.
     pub rows: Range<usize>,
-    pub partition: Partition,
+    pub partitioner: RowPartitioner,
     /// A bit for each sampled row, unless all are.
     pub sampled: Option<Vec<u64>>,
     /// By output.
@@ -41,7 +41,7 @@ impl Block {
             problem.rows.starts.get(output).map_or_else(|| vec![0.0; len], |s: &Vec<f64>| s[rows.clone()].to_vec())
         };
         Self {
-            partition: Partition::new(rows.clone()),
+            partitioner: RowPartitioner::new(rows.clone()),
             sampled: (!all_train).then(|| trains.to_vec()),
             scores: (0..outputs).map(start).collect(),
             rows,
@@ -52,14 +52,16 @@ impl Block {
         let numbers = problem.rows.numbers.within(self.rows.clone());
         let taken =
             |numbers: &[u64]| numbers.iter().rev().fold(0, |bits, &row| bits << 1 | u64::from(sampling.takes(row)));
-        let words =
-            numbers.chunks(64).zip(training_words(problem, &self.rows)).map(|(own, trains)| trains & taken(own));
+        let words = numbers
+            .chunks(64)
+            .zip(training_words(problem, &self.rows))
+            .map(|(numbers, trains)| trains & taken(numbers));
         self.sampled = Some(words.collect());
     }
 
     /// A node's sampled rows.
     pub fn sampled_rows<'a>(&'a self, node: NodeId, room: &'a mut [u16]) -> &'a [u16] {
-        self.partition.list(node, self.sampled.as_deref(), true, room)
+        self.partitioner.list(node, self.sampled.as_deref(), true, room)
     }
 
     pub fn add_scores(&mut self, problem: Problem<'_>, output: usize, tree: &Tree, scored: Scored, room: &mut Room) {
@@ -68,13 +70,13 @@ impl Block {
             (Scored::All, _) => {
                 self.add_by_bitmaps(tree, &mut scores, &mut room.slots);
                 let listed =
-                    |node| tree.leaf_of[node as usize] == NONE || matches!(self.partition.rows(node), Rows::List(_));
-                let nodes = self.partition.occupied().filter(|&node| listed(node));
+                    |node| tree.leaf_of[node as usize] == NONE || matches!(self.partitioner.rows(node), Rows::List(_));
+                let nodes = self.partitioner.occupied().filter(|&node| listed(node));
                 self.visit(problem, tree, nodes, (None, true), room, |row, leaf| scores[row] += tree.values[leaf]);
             }
             (Scored::Unsampled, None) => {}
             (Scored::Unsampled, mask) => {
-                let nodes = self.partition.occupied();
+                let nodes = self.partitioner.occupied();
                 self.visit(problem, tree, nodes, (mask, false), room, |row, leaf| scores[row] += tree.values[leaf]);
             }
         }
@@ -88,8 +90,8 @@ impl Block {
         let (mut values, mut used) = ([-0.0; 2 * SPARSE], 0);
         let slots = &mut slots[..scores.len().next_multiple_of(64)];
         slots.fill(0);
-        for node in self.partition.occupied().filter(|&node| tree.leaf_of[node as usize] != NONE) {
-            if let Rows::Bitmap(words) = self.partition.rows(node) {
+        for node in self.partitioner.occupied().filter(|&node| tree.leaf_of[node as usize] != NONE) {
+            if let Rows::Bitmap(words) = self.partitioner.rows(node) {
                 used += 1;
                 values[used] = tree.values[tree.leaf_of[node as usize] as usize];
                 super::bits::mark(words, used as u8, slots);
@@ -119,7 +121,7 @@ impl Block {
         let walkers = &mut room.walkers;
         walkers.clear();
         for node in nodes {
-            let rows = self.partition.list(node, mask, wanted, &mut room.rows);
+            let rows = self.partitioner.list(node, mask, wanted, &mut room.rows);
             match tree.leaf_of[node as usize] {
                 NONE => walkers.extend(rows.iter().map(|&row| (row, node))),
                 leaf => rows.iter().for_each(|&row| each(row.into(), leaf as usize)),

@@ -52,8 +52,8 @@ pub fn derive(
 
 impl Derivatives<'_, '_> {
     #[inline(always)]
-    fn derive(&mut self, objective: Objective<'_>, own: Range<usize>, scores: &[Vec<f64>], columns: &mut [Vec<f64>]) {
-        let (problem, rows) = (self.problem, self.start + own.start..self.start + own.end);
+    fn derive(&mut self, objective: Objective<'_>, chunk: Range<usize>, scores: &[Vec<f64>], columns: &mut [Vec<f64>]) {
+        let (problem, rows) = (self.problem, self.start + chunk.start..self.start + chunk.end);
         let targets = &problem.rows.targets[rows.clone()];
         // Each arm gets a loop of its own, in which the loss is a constant.
         macro_rules! each_row {
@@ -61,7 +61,7 @@ impl Derivatives<'_, '_> {
                 self.write(
                     0,
                     rows,
-                    (&scores[0][own], targets),
+                    (&scores[0][chunk], targets),
                     #[inline(always)]
                     |s, y| $loss.derivatives(s, y),
                 )
@@ -77,7 +77,7 @@ impl Derivatives<'_, '_> {
             Objective::Loss(Loss::Tweedie(power)) => each_row!(Loss::Tweedie(power)),
             Objective::Loss(Loss::Logistic) => each_row!(Loss::Logistic),
             Objective::Loss(Loss::Softmax(classes)) => {
-                columns.iter_mut().zip(scores).for_each(|(column, all)| all[own.clone()].clone_into(column));
+                columns.iter_mut().zip(scores).for_each(|(column, all)| all[chunk.clone()].clone_into(column));
                 softmax(columns);
                 for (class, probabilities) in columns.iter().enumerate() {
                     let of = |p, y| Loss::Softmax(classes).derivatives(p, f64::from(y == class as f64));

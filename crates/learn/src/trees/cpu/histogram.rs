@@ -7,8 +7,8 @@ use paceline_runtime::prefetch;
 use super::block::Block;
 use super::updates::{AHEAD, Run, STRIDE, Words, add_word, unpacked};
 use crate::binning::Column;
-use crate::trees::fixed::{PACKED_ROWS, Scale, Totals};
-use crate::trees::layout::{Digit, Fused, Panel};
+use crate::trees::fixed::{GradientSums, PACKED_ROWS, Scale};
+use crate::trees::layout::{BundleMember, FeatureBundle, Panel};
 use crate::trees::tree::{NodeId, ROOT};
 
 /// Rows go through each panel in runs of this many.
@@ -19,7 +19,7 @@ pub struct Cells {
     panels: Vec<Panel>,
     /// For each panel and column, its first cell.
     starts: Vec<Vec<usize>>,
-    /// For each panel, column and digit, the feature's bin in a row with each code.
+    /// For each panel, column and member, the feature's bin in a row with each code.
     bins: Vec<Vec<Vec<Vec<u16>>>>,
     /// Where each feature's bins begin in a histogram.
     offsets: Vec<usize>,
@@ -28,7 +28,7 @@ pub struct Cells {
 
 /// A thread's working space. Its cells are all zero between uses.
 #[derive(Default)]
-pub struct Sums {
+pub struct Scratch {
     cells: Vec<i64>,
     words: Vec<i64>,
     rows: Vec<u32>,
@@ -36,7 +36,7 @@ pub struct Sums {
 
 /// A node's histogram, which several threads may add to.
 pub struct Target<'a> {
-    pub histogram: &'a mut [Totals],
+    pub histogram: &'a mut [GradientSums],
     /// Whether what it held before is gone.
     pub cleared: bool,
 }
@@ -59,9 +59,13 @@ impl Cells {
             len += if matches!(panel.codes, Column::Narrow(_)) { STRIDE } else { codes };
             start
         };
-        let starts = panels.iter().map(|p| p.columns.iter().map(|fused| place(p, fused.codes)).collect()).collect();
-        let decode = |fused: &Fused| {
-            fused.digits.iter().map(|digit| (0..fused.codes).map(|code| digit.bin(code) as u16).collect()).collect()
+        let starts = panels.iter().map(|p| p.columns.iter().map(|bundle| place(p, bundle.codes)).collect()).collect();
+        let decode = |bundle: &FeatureBundle| {
+            bundle
+                .members
+                .iter()
+                .map(|member| (0..bundle.codes).map(|code| member.bin(code) as u16).collect())
+                .collect()
         };
         let bins = panels.iter().map(|panel| panel.columns.iter().map(decode).collect()).collect();
         Self { panels, starts, bins, offsets, len }
@@ -83,13 +87,13 @@ impl Cells {
     }
 
     /// Adds the task's rows to its target, in words of `L` lanes.
-    pub fn run<const L: usize>(&self, task: &Task<'_, '_>, sums: &mut Sums, room: &mut [u16]) {
+    pub fn run<const L: usize>(&self, task: &Task<'_, '_>, scratch: &mut Scratch, room: &mut [u16]) {
         // The first cell is put on a cache line, so that no word straddles two.
-        sums.cells.resize(sums.cells.len().max(L * self.len + 8), 0);
-        sums.words.resize(sums.words.len().max(L * RUN), 0);
-        let skip = sums.cells.as_ptr().align_offset(64).min(8);
-        let cells = sums.cells[skip..].as_chunks_mut::<L>().0;
-        let (words, rows) = (sums.words.as_chunks_mut::<L>().0, &mut sums.rows);
+        scratch.cells.resize(scratch.cells.len().max(L * self.len + 8), 0);
+        scratch.words.resize(scratch.words.len().max(L * RUN), 0);
+        let skip = scratch.cells.as_ptr().align_offset(64).min(8);
+        let cells = scratch.cells[skip..].as_chunks_mut::<L>().0;
+        let (words, rows) = (scratch.words.as_chunks_mut::<L>().0, &mut scratch.rows);
         let mut held = 0;
         let mut add = |run: Run<'_>, count: usize| {
             if held + count > PACKED_ROWS {
@@ -138,23 +142,23 @@ impl Cells {
         let stale = !std::mem::replace(&mut target.cleared, true);
         let mut shared = [[0; L]; 256];
         for (panel, starts) in self.panels.iter().zip(&self.starts) {
-            for (fused, &start) in panel.columns.iter().zip(starts) {
-                let cells = &mut cells[start..start + fused.codes];
-                for digit in &fused.digits {
-                    let own = &mut target.histogram[self.offsets[digit.feature]..self.offsets[digit.feature + 1]];
+            for (bundle, &start) in panel.columns.iter().zip(starts) {
+                let cells = &mut cells[start..start + bundle.codes];
+                for member in &bundle.members {
+                    let bins = &mut target.histogram[self.offsets[member.feature]..self.offsets[member.feature + 1]];
                     // The next feature is usually next here too, and a wide table's histogram is not in cache.
-                    let next = own.as_ptr_range().end;
-                    (0..own.len()).step_by(2).for_each(|bin| prefetch(next.wrapping_add(bin)));
-                    let sums = match fused.digits.len() {
+                    let next = bins.as_ptr_range().end;
+                    (0..bins.len()).step_by(2).for_each(|bin| prefetch(next.wrapping_add(bin)));
+                    let packed = match bundle.members.len() {
                         1 => &*cells,
-                        _ => marginal(cells, digit, &mut shared),
+                        _ => marginal(cells, member, &mut shared),
                     };
                     if stale {
-                        own[..digit.first].fill(Totals::default());
-                        own[digit.first + digit.radix..].fill(Totals::default());
-                        own[digit.first..].iter_mut().zip(sums).for_each(|(totals, sum)| *totals = unpacked(*sum));
+                        bins[..member.first].fill(GradientSums::default());
+                        bins[member.first + member.radix..].fill(GradientSums::default());
+                        bins[member.first..].iter_mut().zip(packed).for_each(|(sums, sum)| *sums = unpacked(*sum));
                     } else {
-                        own[digit.first..].iter_mut().zip(sums).for_each(|(totals, sum)| *totals += unpacked(*sum));
+                        bins[member.first..].iter_mut().zip(packed).for_each(|(sums, sum)| *sums += unpacked(*sum));
                     }
                 }
                 cells.fill([0; L]);
@@ -163,24 +167,24 @@ impl Cells {
     }
 }
 
-/// A fused column's cells, summed over all its digits but this one.
-fn marginal<'a, const L: usize>(cells: &[[i64; L]], digit: &Digit, room: &'a mut [[i64; L]]) -> &'a [[i64; L]] {
-    let (period, stride) = (digit.stride * digit.radix, digit.stride);
+/// A feature bundle's cells, summed over all its members but this one.
+fn marginal<'a, const L: usize>(cells: &[[i64; L]], member: &BundleMember, room: &'a mut [[i64; L]]) -> &'a [[i64; L]] {
+    let (period, stride) = (member.stride * member.radix, member.stride);
     room[..period].copy_from_slice(&cells[..period]);
     for later in cells[period..].chunks_exact(period) {
         room.iter_mut().zip(later).for_each(|(sum, cell)| add_word(sum, cell));
     }
-    for bin in 0..if stride > 1 { digit.radix } else { 0 } {
+    for bin in 0..if stride > 1 { member.radix } else { 0 } {
         let mut sum = [0; L];
         room[bin * stride..][..stride].iter().for_each(|cell| add_word(&mut sum, cell));
         room[bin] = sum;
     }
-    &room[..digit.radix]
+    &room[..member.radix]
 }
 
 fn decode_panel<C: Copy + Into<usize>>(
     codes: &[C],
-    columns: &[Fused],
+    columns: &[FeatureBundle],
     bins: &[Vec<Vec<u16>>],
     rows: &[usize],
     out: &mut [u16],
@@ -189,11 +193,11 @@ fn decode_panel<C: Copy + Into<usize>>(
     let mut fetch = |count| ahead.by_ref().take(count).for_each(|&row| prefetch(&raw const codes[row * width]));
     fetch(2 * AHEAD);
     for (start, run) in (0..).step_by(2 * AHEAD).zip(rows.chunks(2 * AHEAD)) {
-        for (column, (fused, bins)) in columns.iter().zip(bins).enumerate() {
+        for (column, (bundle, bins)) in columns.iter().zip(bins).enumerate() {
             fetch((2 * AHEAD).div_ceil(width));
-            for (digit, bins) in fused.digits.iter().zip(bins) {
-                let own = &mut out[digit.feature * rows.len() + start..][..run.len()];
-                own.iter_mut().zip(run).for_each(|(bin, &row)| *bin = bins[codes[row * width + column].into()]);
+            for (member, bins) in bundle.members.iter().zip(bins) {
+                let field = &mut out[member.feature * rows.len() + start..][..run.len()];
+                field.iter_mut().zip(run).for_each(|(bin, &row)| *bin = bins[codes[row * width + column].into()]);
             }
         }
     }

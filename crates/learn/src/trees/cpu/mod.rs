@@ -1,15 +1,15 @@
 //! The tree kernels for the CPU.
 //!
-//! Rows lie in blocks. Routing, gradients and scores go block by block, over the columns. Histograms go node by node,
+//! Rows lie in blocks. Partitioning, gradients and scores go block by block, over the columns. Histograms go node by node,
 //! over the row-major panels, so that one node's cells stay in cache while its rows stream past.
 
 mod arrange;
 mod bits;
 mod block;
 mod derivatives;
-mod divide;
 mod histogram;
 mod partition;
+mod partitioner;
 mod updates;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,14 +17,14 @@ use std::sync::{Mutex, PoisonError};
 
 pub(crate) use bits::ones;
 use block::{Block, Room};
-use histogram::{Cells, Sums, Target, Task};
+use histogram::{Cells, Scratch, Target, Task};
 use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
 
 use super::device::{
     GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Subset, TreeBackend, TreeDevice, residual_key,
 };
-use super::fixed::{Hessians, Magnitudes, Packing, Scale, Totals};
+use super::fixed::{GradientSums, Hessians, Magnitudes, Packing, Scale};
 use super::layout::{Panel, plan};
 use super::tree::{NodeId, Tree};
 use crate::Result;
@@ -47,14 +47,14 @@ struct Device<'a> {
 }
 
 /// A working space for each thread.
-struct Spaces(Vec<Mutex<Option<(Room, Sums)>>>);
+struct Spaces(Vec<Mutex<Option<(Room, Scratch)>>>);
 
 impl Spaces {
-    fn with<T>(&self, work: impl FnOnce(&mut Room, &mut Sums) -> T) -> T {
-        let own = &self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()];
-        let mut own = own.lock().unwrap_or_else(PoisonError::into_inner);
-        let (room, sums) = own.get_or_insert_default();
-        work(room, sums)
+    fn with<T>(&self, work: impl FnOnce(&mut Room, &mut Scratch) -> T) -> T {
+        let space = &self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()];
+        let mut space = space.lock().unwrap_or_else(PoisonError::into_inner);
+        let (room, scratch) = space.get_or_insert_default();
+        work(room, scratch)
     }
 }
 
@@ -102,13 +102,13 @@ impl TreeDevice for Device<'_> {
         let mut floats: Vec<Vec<&mut [f32]>> = self.blocks.iter().map(|_| Vec::new()).collect();
         let size = derivatives::floats(problem.hessians) * self.blocks.first().map_or(1, |block| block.rows.len());
         for all in &mut self.floats {
-            floats.iter_mut().zip(all.chunks_mut(size)).for_each(|(outputs, own)| outputs.push(own));
+            floats.iter_mut().zip(all.chunks_mut(size)).for_each(|(outputs, stretch)| outputs.push(stretch));
         }
         let blocks = self.blocks.par_iter().zip(floats).with_min_len(grain(3 * problem.rows.rows() * problem.outputs));
         let merged = blocks
             .with_max_len(1)
-            .map(|(block, mut own)| {
-                derivatives::derive(problem, objective, (block.rows.clone(), &block.scores), &mut own)
+            .map(|(block, mut stretch)| {
+                derivatives::derive(problem, objective, (block.rows.clone(), &block.scores), &mut stretch)
             })
             .reduce_with(|a, b| a.into_iter().zip(b).map(|(a, b)| a.merge(b)).collect());
         Ok(merged.unwrap_or_else(|| vec![Magnitudes::default(); problem.outputs]))
@@ -116,24 +116,24 @@ impl TreeDevice for Device<'_> {
 
     fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()> {
         (self.output, self.scale) = (output, scale);
-        self.blocks.iter_mut().for_each(|block| block.partition.reset());
+        self.blocks.iter_mut().for_each(|block| block.partitioner.reset());
         Ok(())
     }
 
-    fn route(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()> {
-        let mut forks: Vec<_> =
+    fn partition(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()> {
+        let mut splits: Vec<_> =
             nodes.iter().filter_map(|&node| Some((node, tree.splits[node as usize].as_ref()?))).collect();
         // Nodes that ask about the same feature find it in cache.
-        forks.sort_by_key(|(node, split)| (split.feature, -tree.site(*node).totals.rows));
-        let rows: i64 = nodes.iter().map(|&node| tree.site(node).totals.rows).sum();
+        splits.sort_by_key(|(node, split)| (split.feature, -tree.stats(*node).sums.rows));
+        let rows: i64 = nodes.iter().map(|&node| tree.stats(node).sums.rows).sum();
         let columns = &self.problem.rows.columns;
         self.blocks.par_iter_mut().with_min_len(grain(rows as usize)).with_max_len(1).for_each(|block| {
             self.spaces.with(|room, _| {
-                for alike in forks.chunk_by(|a, b| a.1.feature == b.1.feature) {
+                for alike in splits.chunk_by(|a, b| a.1.feature == b.1.feature) {
                     let column = &columns[alike[0].1.feature as usize];
-                    alike.iter().for_each(|&(node, _)| block.partition.prefetch(node, column));
+                    alike.iter().for_each(|&(node, _)| block.partitioner.prefetch(node, column));
                     for &(node, split) in alike {
-                        block.partition.divide(
+                        block.partitioner.split(
                             node,
                             tree.steps[node as usize].left,
                             column,
@@ -147,9 +147,9 @@ impl TreeDevice for Device<'_> {
         Ok(())
     }
 
-    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], into: &mut [Vec<Totals>]) -> Result<()> {
+    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], into: &mut [Vec<GradientSums>]) -> Result<()> {
         let counts: Vec<usize> =
-            nodes.iter().map(|&n| self.blocks.iter().map(|b| b.partition.count(n)).sum()).collect();
+            nodes.iter().map(|&n| self.blocks.iter().map(|b| b.partitioner.count(n)).sum()).collect();
         let rows: usize = counts.iter().sum();
         // Each task ends by unpacking all the cells, which costs as much as about a thousand rows.
         let share = rows.div_ceil(4 * rayon::current_num_threads()).max(8192);
@@ -161,9 +161,9 @@ impl TreeDevice for Device<'_> {
             let (pieces, mut rest, mut taken) = (count.div_ceil(share).max(1), self.blocks.as_slice(), 0);
             for piece in 1..=pieces {
                 let within = rest.iter().take_while(|block| {
-                    let own = block.partition.count(node);
-                    let fits = taken + own / 2 <= count * piece / pieces;
-                    taken += if fits { own } else { 0 };
+                    let in_block = block.partitioner.count(node);
+                    let fits = taken + in_block / 2 <= count * piece / pieces;
+                    taken += if fits { in_block } else { 0 };
                     fits
                 });
                 let blocks;
@@ -183,17 +183,17 @@ impl TreeDevice for Device<'_> {
         let next = AtomicUsize::new(0);
         (0..tasks.len()).into_par_iter().with_min_len(grain(work)).with_max_len(1).for_each(|_| {
             let (_, task) = &tasks[next.fetch_add(1, Ordering::Relaxed)];
-            self.spaces.with(|room, sums| match self.scale.packing {
-                Packing::Single => self.cells.run::<1>(task, sums, &mut room.rows),
-                Packing::Paired => self.cells.run::<2>(task, sums, &mut room.rows),
-                Packing::Wide => self.cells.run::<4>(task, sums, &mut room.rows),
+            self.spaces.with(|room, scratch| match self.scale.packing {
+                Packing::Single => self.cells.run::<1>(task, scratch, &mut room.rows),
+                Packing::Paired => self.cells.run::<2>(task, scratch, &mut room.rows),
+                Packing::Wide => self.cells.run::<4>(task, scratch, &mut room.rows),
             });
         });
         Ok(())
     }
 
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
-        let rows: i64 = nodes.iter().map(|&node| tree.site(node).totals.rows).sum();
+        let rows: i64 = nodes.iter().map(|&node| tree.stats(node).sums.rows).sum();
         let nodes = nodes.par_iter().with_min_len(grain(4 * rows as usize * self.problem.rows.bins.len()));
         Ok(nodes.map(|&node| self.spaces.with(|room, _| self.gather_node(node, room))).collect())
     }
@@ -208,7 +208,7 @@ impl TreeDevice for Device<'_> {
                 let weight = query.integer_weight(rows.weight(block.rows.start + row));
                 counts[256 * leaf + usize::from((key >> query.shift) as u8)] += if matches { weight } else { 0 };
             };
-            let (nodes, sampled) = (block.partition.occupied(), (block.sampled.as_deref(), true));
+            let (nodes, sampled) = (block.partitioner.occupied(), (block.sampled.as_deref(), true));
             self.spaces.with(|room, _| block.visit(self.problem, tree, nodes, sampled, room, count));
             counts
         });
@@ -227,13 +227,13 @@ impl TreeDevice for Device<'_> {
     fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
         let of_output = |output: usize| match subset {
             Subset::All => self.blocks.iter().map(|block| &*block.scores[output]).collect::<Vec<_>>().concat(),
-            Subset::Watched => {
-                let mut rest = self.problem.roles.watched.as_slice();
+            Subset::Evaluation => {
+                let mut rest = self.problem.roles.evaluation.as_slice();
                 let mut scores = Vec::with_capacity(rest.len());
                 for block in &self.blocks {
-                    let own;
-                    (own, rest) = rest.split_at(rest.partition_point(|&row| (row as usize) < block.rows.end));
-                    scores.extend(own.iter().map(|&row| block.scores[output][row as usize - block.rows.start]));
+                    let in_block;
+                    (in_block, rest) = rest.split_at(rest.partition_point(|&row| (row as usize) < block.rows.end));
+                    scores.extend(in_block.iter().map(|&row| block.scores[output][row as usize - block.rows.start]));
                 }
                 scores
             }

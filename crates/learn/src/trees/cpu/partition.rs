@@ -1,161 +1,247 @@
-//! Which node each of a block's rows is in.
-//!
-//! Real trees are lopsided: a few nodes hold most of the rows. Those keep a bitmap, which a vector comparison divides
-//! at a small fraction of a cycle for each row of the block, without moving any row. The many small nodes keep lists.
+//! The kernels that partition a node's rows by a split: 64 rows at a time for a bitmap, and 8 for a list.
 
-use std::ops::Range;
-
-use super::bits::{self, SLACK};
-use super::block::MOST_ROWS;
-use super::divide::{divide, divide_list};
 use crate::binning::Column;
-use crate::trees::tree::{NodeId, Rule};
+use crate::trees::tree::Rule;
 
-/// A node with less than one row in this many keeps a list. So at most this many keep a bitmap.
-pub const SPARSE: usize = 32;
-
-/// A node's rows in one block.
-#[derive(Debug, Clone, Copy, Default)]
-struct Place {
-    count: u32,
-    /// The start of its list, or the number of its bitmap.
-    at: u32,
-}
-
-/// A view of a node's rows.
-pub enum Rows<'a> {
-    Bitmap(&'a [u64]),
-    List(&'a [u16]),
-}
-
-pub struct Partition {
-    /// The block's rows in the rank's table.
-    rows: Range<usize>,
-    /// By node. A divided node, and one past the end, has no rows.
-    places: Vec<Place>,
-    bitmaps: Vec<Vec<u64>>,
-    unused_bitmaps: Vec<u32>,
-    /// Every list. A row enters once in a tree, and its list is then divided in place.
-    lists: Vec<u16>,
-    listed: usize,
-}
-
-impl Partition {
-    pub fn new(rows: Range<usize>) -> Self {
-        let lists = vec![0; rows.len() + SLACK];
-        Self { rows, places: Vec::new(), bitmaps: Vec::new(), unused_bitmaps: Vec::new(), lists, listed: 0 }
-    }
-
-    /// Puts every row in the root.
-    pub fn reset(&mut self) {
-        self.unused_bitmaps.clear();
-        self.unused_bitmaps.extend(0..self.bitmaps.len() as u32);
-        let (at, len) = (self.fresh_bitmap(), self.rows.len());
-        let all = &mut self.bitmaps[at as usize];
-        all.fill(u64::MAX);
-        all[(len - 1) / 64] >>= len.wrapping_neg() % 64;
-        self.places.clear();
-        self.places.push(Place { count: len as u32, at });
-        self.listed = 0;
-    }
-
-    pub fn count(&self, node: NodeId) -> usize {
-        self.places.get(node as usize).map_or(0, |place| place.count as usize)
-    }
-
-    pub fn rows(&self, node: NodeId) -> Rows<'_> {
-        let place = self.places.get(node as usize).copied().unwrap_or_default();
-        if self.is_sparse(place.count as usize) {
-            Rows::List(&self.lists[place.at as usize..][..place.count as usize])
-        } else {
-            Rows::Bitmap(&self.bitmaps[place.at as usize])
+/// Leaves in `rows` those that go left and writes the others to `right`; returns how many went left.
+/// The bitmaps begin at row `start` of the column.
+pub fn partition_bitmap(column: &Column, start: usize, rule: &Rule, rows: &mut [u64], right: &mut [u64]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if paceline_runtime::has_avx2() {
+        // SAFETY: the processor has just been found to have the features.
+        if let Some(count) = unsafe { avx2::partition_bitmap(column, start, rule, rows, right) } {
+            return count;
         }
     }
+    partition_plainly(column, start, rule, rows, right)
+}
 
-    /// The nodes that hold rows.
-    pub fn occupied(&self) -> impl Iterator<Item = NodeId> {
-        (0..).zip(&self.places).filter(|(_, place)| place.count > 0).map(|(node, _)| node)
+fn partition_plainly(column: &Column, start: usize, rule: &Rule, rows: &mut [u64], right: &mut [u64]) -> usize {
+    // Comparing into bytes vectorises everywhere, and a multiplication gathers eight of them into bits.
+    fn mask<B: Copy>(bins: &[B; 64], goes_left: impl Fn(B) -> bool) -> u64 {
+        let flags = bins.map(|bin| u8::from(goes_left(bin)));
+        let bytes = flags.as_chunks::<8>().0.iter().map(|eight| u64::from_le_bytes(*eight));
+        bytes.rev().fold(0, |mask, eight| mask << 8 | eight.wrapping_mul(0x0102_0408_1020_4080) >> 56)
     }
+    match (column, rule) {
+        (Column::Narrow(bins), &Rule::Range { first, last }) => {
+            let (first, span) = (first as u8, (last - first) as u8);
+            apply(&bins[start..], rows, right, |bins| mask(bins, |bin| bin.wrapping_sub(first) <= span))
+        }
+        (Column::Narrow(bins), _) => {
+            apply(&bins[start..], rows, right, |bins| mask(bins, |b| rule.goes_left(b.into())))
+        }
+        (Column::Wide(bins), _) => apply(&bins[start..], rows, right, |bins| mask(bins, |bin| rule.goes_left(bin))),
+    }
+}
 
-    /// A node's rows in ascending order: those whose bit in `mask` is `wanted`, if there is a mask.
-    pub fn list<'a>(&'a self, node: NodeId, mask: Option<&[u64]>, wanted: bool, room: &'a mut [u16]) -> &'a [u16] {
-        let flip = if wanted { 0 } else { u64::MAX };
-        let count = match (self.rows(node), mask) {
-            (Rows::List(rows), None) => return rows,
-            (Rows::List(rows), Some(mask)) => rows.iter().fold(0, |count, &row| {
-                room[count] = row;
-                count + ((mask[usize::from(row) / 64] ^ flip) >> (row % 64) & 1) as usize
-            }),
-            (Rows::Bitmap(words), None) => bits::list(words, self.count(node), room),
-            (Rows::Bitmap(words), Some(mask)) => {
-                let mut both = [0; MOST_ROWS / 64];
-                both.iter_mut().zip(words).zip(mask).for_each(|((both, word), mask)| *both = word & (mask ^ flip));
-                bits::list(&both[..words.len()], self.count(node), room)
+#[inline(always)]
+fn apply<B>(bins: &[B], rows: &mut [u64], right: &mut [u64], mask: impl Fn(&[B; 64]) -> u64) -> usize {
+    let mut count = 0;
+    for ((rows, right), bins) in rows.iter_mut().zip(right).zip(bins.as_chunks::<64>().0) {
+        paceline_runtime::prefetch(bins.as_ptr().wrapping_add(1024));
+        let mask = mask(bins);
+        (*rows, *right) = (*rows & mask, *rows & !mask);
+        count += rows.count_ones() as usize;
+    }
+    count
+}
+
+/// Moves the rows that go left to the front, keeping both sides in order, and returns their number. `room` holds as many
+/// rows as the list.
+#[inline(always)]
+pub fn partition_list<B: Copy>(list: &mut [u16], bins: &[B], room: &mut [u16], goes_left: impl Fn(B) -> bool) -> usize {
+    let goes_left = |row: u16| goes_left(bins[usize::from(row)]);
+    #[allow(unused_mut)]
+    let (mut done, mut lefts) = (0, 0);
+    #[cfg(target_arch = "x86_64")]
+    if list.len() >= 8 && paceline_runtime::has_avx2() {
+        // SAFETY: the processor has just been found to have the features.
+        (done, lefts) = unsafe { avx2::partition_eights(list, room, goes_left) };
+    }
+    for index in done..list.len() {
+        let row = list[index];
+        (list[lefts], room[index - lefts]) = (row, row);
+        lefts += usize::from(goes_left(row));
+    }
+    let rights = list.len() - lefts;
+    list[lefts..].copy_from_slice(&room[..rights]);
+    lefts
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    use bytemuck::{cast, pod_read_unaligned};
+
+    use super::{Column, Rule, apply};
+    use crate::trees::cpu::bits::PLACES;
+
+    /// Sets of more than this many groups of 256 bins are quicker to look up one row at a time.
+    const MOST_GROUPS: usize = 8;
+
+    #[target_feature(enable = "avx2,popcnt")]
+    pub fn partition_bitmap(
+        column: &Column,
+        start: usize,
+        rule: &Rule,
+        rows: &mut [u64],
+        right: &mut [u64],
+    ) -> Option<usize> {
+        let bits = |[low, high]: [__m256i; 2]| {
+            u64::from(_mm256_movemask_epi8(low) as u32) | u64::from(_mm256_movemask_epi8(high) as u32) << 32
+        };
+        // Packing works within halves of a register, so the quarters are put back in order.
+        let in_order = |packed| _mm256_permute4x64_epi64::<0b11_01_10_00>(packed);
+        Some(match (column, rule) {
+            (Column::Narrow(bins), &Rule::Range { first, last }) => {
+                let (first, span) = (_mm256_set1_epi8(first as i8), _mm256_set1_epi8((last - first) as i8));
+                let within = |bins| {
+                    let above = _mm256_sub_epi8(bins, first);
+                    _mm256_cmpeq_epi8(_mm256_min_epu8(above, span), above)
+                };
+                apply(&bins[start..], rows, right, |bins| {
+                    let [low, high]: [__m256i; 2] = cast(*bins);
+                    bits([within(low), within(high)])
+                })
             }
-        };
-        &room[..count]
-    }
-
-    /// Asks for the bins that dividing a listed node will need. Asking for many nodes' at once keeps memory busy, which
-    /// their short loops alone do not.
-    pub fn prefetch(&self, node: NodeId, column: &Column) {
-        let Rows::List(rows) = self.rows(node) else { return };
-        let (start, width) = match column {
-            Column::Narrow(bins) => (bins[self.rows.start..].as_ptr(), 1),
-            Column::Wide(bins) => (bins[self.rows.start..].as_ptr().cast(), 2),
-        };
-        rows.iter().for_each(|&row| paceline_runtime::prefetch(start.wrapping_add(width * usize::from(row))));
-    }
-
-    /// Moves a node's rows to its children, `left` and the next. `room` holds a block's rows.
-    pub fn divide(&mut self, node: NodeId, left: NodeId, column: &Column, rule: &Rule, room: &mut [u16]) {
-        let Some(place) = self.places.get_mut(node as usize).filter(|place| place.count > 0) else { return };
-        let Place { count, at } = std::mem::take(place);
-        let children = if self.is_sparse(count as usize) {
-            let (list, rows) = (&mut self.lists[at as usize..][..count as usize], self.rows.clone());
-            let lefts = match (column, rule) {
-                (Column::Narrow(bins), &Rule::Range { first, last }) => {
-                    let (first, span) = (first as u8, (last - first) as u8);
-                    divide_list(list, &bins[rows], room, |bin| bin.wrapping_sub(first) <= span)
-                }
-                (Column::Narrow(bins), _) => divide_list(list, &bins[rows], room, |bin| rule.goes_left(bin.into())),
-                (Column::Wide(bins), _) => divide_list(list, &bins[rows], room, |bin| rule.goes_left(bin)),
-            } as u32;
-            [Place { count: lefts, at }, Place { count: count - lefts, at: at + lefts }]
-        } else {
-            let other = self.fresh_bitmap();
-            let mut right = std::mem::take(&mut self.bitmaps[other as usize]);
-            let lefts = divide(column, self.rows.start, rule, &mut self.bitmaps[at as usize], &mut right) as u32;
-            self.bitmaps[other as usize] = right;
-            [Place { count: lefts, at }, Place { count: count - lefts, at: other }].map(|place| self.settle(place))
-        };
-        let left = left as usize;
-        self.places.resize(self.places.len().max(left + 2), Place::default());
-        self.places[left..left + 2].copy_from_slice(&children);
-    }
-
-    fn is_sparse(&self, count: usize) -> bool {
-        count * SPARSE < self.rows.len()
-    }
-
-    fn fresh_bitmap(&mut self) -> u32 {
-        self.unused_bitmaps.pop().unwrap_or_else(|| {
-            self.bitmaps.push(vec![0; self.rows.len().div_ceil(64)]);
-            self.bitmaps.len() as u32 - 1
+            (Column::Narrow(bins), Rule::Set(words)) => {
+                let group = Group::new(words);
+                apply(&bins[start..], rows, right, |bins| {
+                    let [low, high]: [__m256i; 2] = cast(*bins);
+                    bits([group.holds(low), group.holds(high)])
+                })
+            }
+            (Column::Wide(bins), &Rule::Range { first, last }) => {
+                let (first, span) = (_mm256_set1_epi16(first as i16), _mm256_set1_epi16((last - first) as i16));
+                let within = |bins| {
+                    let above = _mm256_sub_epi16(bins, first);
+                    _mm256_cmpeq_epi16(_mm256_min_epu16(above, span), above)
+                };
+                let both = |a, b| in_order(_mm256_packs_epi16(within(a), within(b)));
+                apply(&bins[start..], rows, right, |bins| {
+                    let [a, b, c, d]: [__m256i; 4] = cast(*bins);
+                    bits([both(a, b), both(c, d)])
+                })
+            }
+            (Column::Wide(bins), Rule::Set(words)) if words.len() <= 8 * MOST_GROUPS => {
+                let groups: Vec<Group> = words.chunks_exact(8).map(|words| Group::new(words)).collect();
+                let both = |a, b| {
+                    let byte = _mm256_set1_epi16(0xff);
+                    let low = _mm256_packus_epi16(_mm256_and_si256(a, byte), _mm256_and_si256(b, byte));
+                    let high = _mm256_packus_epi16(_mm256_srli_epi16::<8>(a), _mm256_srli_epi16::<8>(b));
+                    let mut held = _mm256_setzero_si256();
+                    for (index, group) in groups.iter().enumerate() {
+                        let here = _mm256_cmpeq_epi8(high, _mm256_set1_epi8(index as i8));
+                        held = _mm256_or_si256(held, _mm256_and_si256(here, group.holds(low)));
+                    }
+                    in_order(held)
+                };
+                apply(&bins[start..], rows, right, |bins| {
+                    let [a, b, c, d]: [__m256i; 4] = cast(*bins);
+                    bits([both(a, b), both(c, d)])
+                })
+            }
+            (Column::Wide(_), Rule::Set(_)) => return None,
         })
     }
 
-    /// Turns a new bitmap into a list if it has become sparse.
-    fn settle(&mut self, place: Place) -> Place {
-        let count = place.count as usize;
-        if !self.is_sparse(count) {
-            return place;
+    /// Partitions whole groups of eight rows, the left ones in place and the right ones into `room`. Returns how many rows
+    /// that was, and how many went left.
+    #[target_feature(enable = "avx2,popcnt")]
+    pub fn partition_eights(list: &mut [u16], room: &mut [u16], goes_left: impl Fn(u16) -> bool) -> (usize, usize) {
+        let chosen = |rows: [u16; 8], bits: u8| -> [u16; 8] {
+            let places = _mm_mullo_epi16(cast(PLACES[usize::from(bits)]), _mm_set1_epi16(0x0202));
+            cast(_mm_shuffle_epi8(cast(rows), _mm_add_epi16(places, _mm_set1_epi16(0x0100))))
+        };
+        let (mut done, mut lefts) = (0, 0);
+        // A stretch's bins are fetched first, so that no store's address waits on a cache miss.
+        let mut flags = [0u8; 64];
+        while list.len() - done >= 8 {
+            let groups = list[done..].as_chunks::<8>().0;
+            let flags = &mut flags[..groups.len().min(64)];
+            for (bits, rows) in flags.iter_mut().zip(groups) {
+                *bits = rows.iter().rev().fold(0, |bits: u8, &row| bits.wrapping_add(bits) | u8::from(goes_left(row)));
+            }
+            for &bits in &*flags {
+                let rows: [u16; 8] = list[done..done + 8].try_into().expect("eight rows");
+                list[lefts..lefts + 8].copy_from_slice(&chosen(rows, bits));
+                room[done - lefts..][..8].copy_from_slice(&chosen(rows, !bits));
+                (done, lefts) = (done + 8, lefts + bits.count_ones() as usize);
+            }
         }
-        let at = self.listed;
-        if count > 0 {
-            self.listed += bits::list(&self.bitmaps[place.at as usize], count, &mut self.lists[at..]);
+        (done, lefts)
+    }
+
+    /// A set of 256 bins, as two tables of 16 bytes for the byte shuffle.
+    struct Group([__m256i; 2]);
+
+    impl Group {
+        #[target_feature(enable = "avx2")]
+        fn new(words: &[u32]) -> Self {
+            let table =
+                |at: usize| _mm256_broadcastsi128_si256(pod_read_unaligned(bytemuck::cast_slice(&words[at..at + 4])));
+            Self([table(0), table(4)])
         }
-        self.unused_bitmaps.push(place.at);
-        Place { count: place.count, at: at as u32 }
+
+        /// All ones in each byte whose bin is in the set.
+        #[inline]
+        #[target_feature(enable = "avx2")]
+        fn holds(&self, bins: __m256i) -> __m256i {
+            let place = _mm256_and_si256(_mm256_srli_epi16::<3>(bins), _mm256_set1_epi8(15));
+            let byte =
+                _mm256_blendv_epi8(_mm256_shuffle_epi8(self.0[0], place), _mm256_shuffle_epi8(self.0[1], place), bins);
+            let powers = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
+            let bit = _mm256_shuffle_epi8(powers, _mm256_and_si256(bins, _mm256_set1_epi8(7)));
+            _mm256_cmpeq_epi8(_mm256_and_si256(byte, bit), bit)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use paceline_runtime::random::Stream;
+
+    use super::*;
+
+    #[test]
+    fn a_list_of_any_length_is_divided_in_order() {
+        let stream = Stream::new(0, 0, "test");
+        let bins: Vec<u8> = (0..4000).map(|row| stream.below(row, 10) as u8).collect();
+        for (len, most) in (0..40).chain([511, 512, 513, 1300]).zip((0..11).cycle()) {
+            let mut list: Vec<u16> = (0..len).map(|index| 3 * index).collect();
+            let (left, right): (Vec<u16>, Vec<u16>) = list.iter().partition(|&&row| bins[usize::from(row)] < most);
+            let lefts = partition_list(&mut list, &bins, &mut vec![0; len.into()], |bin| bin < most);
+            assert_eq!(list.split_at(lefts), (&*left, &*right));
+        }
+    }
+
+    #[test]
+    fn vector_and_plain_division_equal_the_rule_row_by_row() {
+        for (seed, bins) in (0..60).zip([3, 256, 257, 700, 2048, 65_536].into_iter().cycle()) {
+            let stream = Stream::new(seed, 0, "test");
+            let draws = (0..1088).map(|row| stream.below(row, bins) as u16);
+            let column = if bins <= 256 {
+                Column::Narrow(draws.map(|b| b as u8).collect())
+            } else {
+                Column::Wide(draws.collect())
+            };
+            let set =
+                Rule::Set((0..bins.next_multiple_of(256) / 32).map(|i| stream.branch(1).bits(i) as u32).collect());
+            let last = 1 + stream.branch(2).below(0, bins - 1) as u16;
+            for rule in [set, Rule::Range { first: 0, last }, Rule::Range { first: 1, last }] {
+                let rows: Vec<u64> = (0..16).map(|i| stream.branch(3).bits(i)).collect();
+                let goes_left = |word: usize| {
+                    (0..64).map(|bit| u64::from(rule.goes_left(column.bin(64 + 64 * word + bit))) << bit).sum::<u64>()
+                };
+                for partition_bitmap in [partition_bitmap, partition_plainly] {
+                    let (mut left, mut right) = (rows.clone(), vec![0; 16]);
+                    let count = partition_bitmap(&column, 64, &rule, &mut left, &mut right);
+                    assert!((0..16).all(|i| (left[i], right[i]) == (rows[i] & goes_left(i), rows[i] & !goes_left(i))));
+                    assert_eq!(count as u32, left.iter().map(|word| word.count_ones()).sum());
+                }
+            }
+        }
     }
 }

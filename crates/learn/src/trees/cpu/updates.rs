@@ -4,7 +4,7 @@ use paceline_runtime::math::ROUNDER;
 use paceline_runtime::{prefetch, vectorised};
 
 use crate::binning::Column;
-use crate::trees::fixed::{COUNT_BITS, PACKED_ROWS, Scale, Totals};
+use crate::trees::fixed::{COUNT_BITS, GradientSums, PACKED_ROWS, Scale};
 
 /// The cells of a column of bytes. They are a little more than 256, so that the commonest codes of different columns do
 /// not share cache sets.
@@ -35,7 +35,7 @@ pub struct Words<'a, const L: usize> {
     pub is_kept: bool,
 }
 
-/// [`packed`] totals straight from a gradient, or from a gradient and a hessian.
+/// [`packed`] gradient sums straight from a gradient, or from a gradient and a hessian.
 ///
 /// Both lanes go through the same operations, each of which is then one vector instruction. A gradient is rounded to a
 /// multiple of the count's range, which stands for shifting it.
@@ -51,7 +51,7 @@ struct Packer {
 impl Packer {
     fn new(scale: Scale) -> Self {
         let shift = f64::from(1 << COUNT_BITS);
-        // A compiler that knew these would simplify each lane in its own way, and no longer pair them.
+        // Hidden from the optimiser, which would fold each lane's constants apart and lose the vector instructions.
         std::hint::black_box(Self {
             scale,
             factor: [scale.gradient * shift, scale.hessian],
@@ -64,7 +64,7 @@ impl Packer {
     #[inline(always)]
     fn word<const L: usize>(&self, floats: &[f32; L]) -> [i64; L] {
         if L != 2 {
-            return packed(self.scale.totals(floats[0], 1.0));
+            return packed(self.scale.quantise(floats[0], 1.0));
         }
         let mut word = [0; L];
         for lane in 0..L {
@@ -78,19 +78,19 @@ impl Packer {
 }
 
 #[inline(always)]
-fn packed<const L: usize>(totals: Totals) -> [i64; L] {
-    let counted = totals.gradient << COUNT_BITS | 1;
-    let lanes = if L <= 2 { [counted, totals.hessian, 0, 0] } else { [totals.gradient, totals.hessian, 1, 0] };
+fn packed<const L: usize>(sums: GradientSums) -> [i64; L] {
+    let counted = sums.gradient << COUNT_BITS | 1;
+    let lanes = if L <= 2 { [counted, sums.hessian, 0, 0] } else { [sums.gradient, sums.hessian, 1, 0] };
     std::array::from_fn(|lane| lanes[lane])
 }
 
 #[inline(always)]
-pub fn unpacked<const L: usize>(word: [i64; L]) -> Totals {
+pub fn unpacked<const L: usize>(word: [i64; L]) -> GradientSums {
     let (gradient, rows) = (word[0] >> COUNT_BITS, word[0] & PACKED_ROWS as i64);
     match *word.as_slice() {
-        [_, hessian] => Totals { gradient, hessian, rows },
-        [gradient, hessian, rows, _] => Totals { gradient, hessian, rows },
-        _ => Totals { gradient, hessian: rows, rows },
+        [_, hessian] => GradientSums { gradient, hessian, rows },
+        [gradient, hessian, rows, _] => GradientSums { gradient, hessian, rows },
+        _ => GradientSums { gradient, hessian: rows, rows },
     }
 }
 
@@ -104,12 +104,12 @@ impl<const L: usize> Words<'_, L> {
     pub fn make(&mut self, run: Run<'_>, width: usize) {
         let Some(floats) = self.floats.take() else { return };
         for (index, word) in self.words.iter_mut().enumerate() {
-            let own = width
+            let at = width
                 * match run {
                     Run::From(first) => first + index,
                     Run::Listed(rows) => rows[index] as usize,
                 };
-            *word = packed(self.scale.totals(floats[own], if width == 2 { floats[own + 1] } else { 1.0 }));
+            *word = packed(self.scale.quantise(floats[at], if width == 2 { floats[at + 1] } else { 1.0 }));
         }
     }
 
@@ -237,8 +237,8 @@ mod tests {
         let (gradients, hessians): (Vec<f32>, Vec<f32>) = (0..999).map(|i| (draw(i), draw(i + 999).abs())).unzip();
         let scale = Scale::new(Magnitudes::of(&[0.5], &[0.5]), Hessians::Varying, 999).unwrap();
         for (gradient, hessian) in gradients.into_iter().zip(hessians) {
-            assert_eq!(Packer::new(scale).word(&[gradient, hessian]), packed::<2>(scale.totals(gradient, hessian)));
-            assert_eq!(Packer::new(scale).word(&[gradient]), packed::<1>(scale.totals(gradient, 1.0)));
+            assert_eq!(Packer::new(scale).word(&[gradient, hessian]), packed::<2>(scale.quantise(gradient, hessian)));
+            assert_eq!(Packer::new(scale).word(&[gradient]), packed::<1>(scale.quantise(gradient, 1.0)));
         }
     }
 }

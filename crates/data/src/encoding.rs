@@ -1,0 +1,163 @@
+//! From a table's batches to a learner's: categories become codes, and labels become class numbers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use paceline_job::{Error, Message, Result, gather, message, option, some_of};
+use paceline_learn::rows::{Batch, FeatureKind};
+use paceline_runtime::Worker;
+use paceline_table::{Column, Recipe};
+
+use crate::{Dictionary, Labels};
+
+/// How a model reads its data.
+#[derive(Debug, Clone)]
+pub struct Encoding {
+    /// From columns to features.
+    pub recipe: Recipe,
+    /// The levels of each feature that is a category.
+    pub dictionaries: Vec<Option<Dictionary>>,
+    /// The classes, if the target is one.
+    pub labels: Option<Labels>,
+}
+
+impl Encoding {
+    /// The features' names.
+    pub fn names(&self) -> Vec<String> {
+        self.recipe.features().iter().map(|feature| feature.name.clone()).collect()
+    }
+
+    /// The features' kinds.
+    pub fn kinds(&self) -> Vec<FeatureKind> {
+        let kind = |levels: &Dictionary| FeatureKind::Category { levels: levels.values().len() };
+        self.dictionaries.iter().map(|levels| levels.as_ref().map_or(FeatureKind::Number, kind)).collect()
+    }
+}
+
+/// Encodes batches, and counts the rows whose category it does not know.
+pub struct Encoder<'a> {
+    pub(crate) encoding: &'a Encoding,
+    /// For each feature, how many, and the least of their values.
+    unknown: Vec<Mutex<(u64, String)>>,
+}
+
+/// For each column of one part, its current local dictionary and the code of each entry.
+pub struct Translations(Vec<(Arc<[String]>, Vec<f64>)>);
+
+impl<'a> Encoder<'a> {
+    /// One that has met no unknown category yet.
+    pub fn new(encoding: &'a Encoding) -> Self {
+        Self { encoding, unknown: encoding.dictionaries.iter().map(|_| Mutex::default()).collect() }
+    }
+
+    /// An empty cache, for the batches of one part.
+    pub fn translations(&self) -> Translations {
+        Translations(vec![Default::default(); self.unknown.len() + 1])
+    }
+
+    /// The batch as a learner takes it. One without a target has a zero for each row.
+    pub fn encode(&self, batch: paceline_table::Batch, Translations(translations): &mut Translations) -> Result<Batch> {
+        let columns =
+            batch.features.into_iter().zip(&self.encoding.dictionaries).zip(&mut translations[1..]).zip(&self.unknown);
+        let features = columns.map(|(((column, dictionary), translation), unknown)| match (column, dictionary) {
+            (Column::Categories { codes, values }, Some(dictionary)) => {
+                let (translated, unseen) = translate(&codes, &values, dictionary, translation);
+                if unseen > 0 {
+                    let lost = codes.iter().zip(&translated).filter(|(_, code)| code.is_nan());
+                    let least = lost.filter_map(|(&code, _)| values.get(code as usize)).min();
+                    let mut unknown = unknown.lock().unwrap_or_else(PoisonError::into_inner);
+                    add_unknown(&mut unknown, (unseen, least.cloned().unwrap_or_default()));
+                }
+                translated
+            }
+            (Column::Numbers(numbers), _) => numbers,
+            (Column::Categories { .. }, None) => {
+                unreachable!("a model has a dictionary for each category of its recipe")
+            }
+        });
+        let features = features.collect();
+        let targets = match (batch.target, &self.encoding.labels) {
+            (None, _) => vec![0.0; batch.rows],
+            (Some(Column::Numbers(numbers)), None) => numbers,
+            (Some(Column::Numbers(numbers)), Some(Labels::Numbers(labels))) => {
+                let class = |number: &f64| labels.binary_search_by(|label| label.total_cmp(&(number + 0.0))).ok();
+                let classes: Option<Vec<f64>> = numbers.iter().map(|number| Some(class(number)? as f64)).collect();
+                classes.ok_or_else(|| {
+                    self.unknown_labels(numbers.iter().filter(|n| class(n).is_none()).map(f64::to_string))
+                })?
+            }
+            (Some(Column::Categories { codes, values }), Some(Labels::Text(labels))) => {
+                let (classes, unseen) = translate(&codes, &values, labels, &mut translations[0]);
+                if unseen > 0 {
+                    let unknown = codes.iter().zip(classes).filter(|(_, class)| class.is_nan());
+                    return Err(self.unknown_labels(unknown.map(|(&code, _)| values[code as usize].clone())));
+                }
+                classes
+            }
+            _ => unreachable!("a model's labels are of its target's kind"),
+        };
+        Ok(Batch { first_row: 0, features, targets, weights: batch.weights, offsets: batch.offsets })
+    }
+
+    fn unknown_labels(&self, labels: impl Iterator<Item = String>) -> Error {
+        let (target, labels) = (&self.encoding.recipe.target().name, some_of(labels.collect::<BTreeSet<_>>()));
+        let classes = some_of(self.encoding.labels.iter().flat_map(Labels::names));
+        Error::data(message!(
+            "`{target}` has labels that are not among the model's classes: {labels}; the classes are {classes}. Spell them \
+             alike, or leave those rows out with ",
+            option("where")
+        ))
+    }
+
+    /// A warning for each feature in which any rank has met unknown categories.
+    pub fn warnings(&self, worker: &Worker) -> Result<Vec<Message>> {
+        let local = self.unknown.iter().map(|local| local.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let local: Vec<_> = local.enumerate().filter(|(_, (count, _))| *count > 0).collect();
+        let mut all = BTreeMap::<usize, (u64, String)>::new();
+        for (feature, unknown) in gather(&local, worker)?.into_iter().flatten() {
+            add_unknown(all.entry(feature).or_default(), unknown);
+        }
+        let warning = |(feature, (count, example)): (usize, (u64, String))| {
+            let (name, looks) = (&self.encoding.recipe.features()[feature].name, paceline_files::looks(&example));
+            let mut known = self.encoding.dictionaries[feature].iter().flat_map(|known| known.values().iter());
+            let alike = known.find(|known| paceline_files::looks(known) == looks);
+            format!(
+                "{count} {} a value of `{name}` that was not seen in training, which is scored as missing: {}`{example:.80}`{}",
+                if count == 1 { "row has" } else { "rows have" },
+                if count == 1 { "" } else { "for one, " },
+                alike.map_or_else(String::new, |alike| format!(", which training spelled `{alike:.80}`"))
+            )
+        };
+        Ok(all.into_iter().map(warning).map(Message::from).collect())
+    }
+}
+
+/// Keeps the least example, so that it does not depend on threads or ranks.
+fn add_unknown(all: &mut (u64, String), (count, example): (u64, String)) {
+    if all.0 == 0 || example < all.1 {
+        all.1 = example;
+    }
+    all.0 += count;
+}
+
+/// The model's codes for a column's, NaN for missing and unknown ones, and the number of the unknown.
+fn translate(
+    codes: &[u32],
+    values: &Arc<[String]>,
+    dictionary: &Dictionary,
+    cached: &mut (Arc<[String]>, Vec<f64>),
+) -> (Vec<f64>, u64) {
+    if !Arc::ptr_eq(&cached.0, values) {
+        *cached = (
+            values.clone(),
+            values.iter().map(|value| dictionary.code(value).map_or(f64::NAN, |code| code as f64)).collect(),
+        );
+    }
+    let mut unknown = 0;
+    let translated = codes.iter().map(|&code| {
+        let known = cached.1.get(code as usize);
+        unknown += u64::from(known.is_some_and(|code| code.is_nan()));
+        known.copied().unwrap_or(f64::NAN)
+    });
+    (translated.collect(), unknown)
+}

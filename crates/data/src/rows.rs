@@ -1,0 +1,117 @@
+//! Streaming a table's kept rows to a learner.
+
+use std::ops::{ControlFlow, Range};
+
+use paceline_job::{Error, Message, Result};
+use paceline_learn::rows::{Batch, FeatureKind, RowSource};
+use paceline_runtime::Worker;
+use paceline_table::{Part, Purpose, Scan, ScanOptions};
+
+use crate::{Encoder, Encoding, Holdout, KeptRows};
+
+/// Hands `sink` a part's batches until it fails or the job is cancelled.
+pub fn read_part(
+    scan: &Scan,
+    part: &Part,
+    worker: &Worker,
+    sink: &mut dyn FnMut(paceline_table::Batch) -> Result<()>,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    scan.read(part, &mut |batch| {
+        outcome = worker.check_cancelled().map_err(Error::from).and_then(|()| sink(batch));
+        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    outcome
+}
+
+/// A rank's kept rows, as learners stream them.
+pub struct Rows<'a> {
+    encoder: Encoder<'a>,
+    scan: Scan,
+    /// What each class's weights are multiplied by.
+    pub class_weights: Option<Vec<f64>>,
+    /// Rows that get no weight.
+    pub hidden: Option<Holdout>,
+    kept: &'a KeptRows,
+    kinds: Vec<FeatureKind>,
+    worker: &'a Worker<'a>,
+}
+
+impl<'a> Rows<'a> {
+    /// Decodes what `purpose` needs of them.
+    pub fn new(kept: &'a KeptRows, encoding: &'a Encoding, purpose: Purpose, worker: &'a Worker<'a>) -> Result<Self> {
+        let scan = Scan::new(
+            &kept.table,
+            &encoding.recipe,
+            ScanOptions { filter: kept.filter.clone(), purpose, keep: Vec::new() },
+        )?;
+        Ok(Self {
+            encoder: Encoder::new(encoding),
+            scan,
+            class_weights: None,
+            hidden: None,
+            kept,
+            kinds: encoding.kinds(),
+            worker,
+        })
+    }
+
+    /// What the user should know about the files, and about categories that no dictionary has in the rows read so far.
+    pub fn warnings(&self) -> Result<Vec<Message>> {
+        Ok([self.scan.warnings(), &self.encoder.warnings(self.worker)?].concat())
+    }
+
+    fn reweigh(&self, batch: &mut Batch) {
+        if self.class_weights.is_none() && self.hidden.is_none() {
+            return;
+        }
+        let weights = batch.weights.get_or_insert_with(|| vec![1.0; batch.targets.len()]);
+        for ((row, weight), &target) in (batch.first_row..).zip(weights).zip(&batch.targets) {
+            *weight *= self.class_weights.as_ref().map_or(1.0, |by_class| by_class[target as usize]);
+            *weight *= f64::from(!self.hidden.is_some_and(|hidden| hidden.holds(row)));
+        }
+    }
+}
+
+impl RowSource for Rows<'_> {
+    fn kinds(&self) -> &[FeatureKind] {
+        &self.kinds
+    }
+
+    fn is_weighted(&self) -> bool {
+        self.encoder.encoding.recipe.weight().is_some() || self.class_weights.is_some() || self.hidden.is_some()
+    }
+
+    fn parts(&self) -> Vec<Range<u64>> {
+        self.kept.parts.iter().map(|(_, rows)| rows.clone()).collect()
+    }
+
+    fn read(
+        &self,
+        part: usize,
+        sink: &mut dyn FnMut(&Batch) -> paceline_learn::Result<()>,
+    ) -> paceline_learn::Result<()> {
+        let (part, numbers) = &self.kept.parts[part];
+        let (mut first_row, mut translations) = (numbers.start, self.encoder.translations());
+        let changed = || Error::data("the data changed while it was being read; run again once it is complete");
+        read_part(&self.scan, part, self.worker, &mut |batch| {
+            let mut batch = Batch { first_row, ..self.encoder.encode(batch, &mut translations)? };
+            first_row += batch.rows() as u64;
+            self.reweigh(&mut batch);
+            if first_row > numbers.end { Err(changed()) } else { Ok(sink(&batch)?) }
+        })?;
+        if first_row == numbers.end { Ok(()) } else { Err(changed().into()) }
+    }
+}
+
+/// Some of a batch's rows.
+pub fn pick(batch: &Batch, rows: &[usize]) -> Batch {
+    let pick = |column: &Vec<f64>| rows.iter().map(|&row| column[row]).collect();
+    Batch {
+        first_row: batch.first_row,
+        features: batch.features.iter().map(pick).collect(),
+        targets: pick(&batch.targets),
+        weights: batch.weights.as_ref().map(pick),
+        offsets: batch.offsets.as_ref().map(pick),
+    }
+}

@@ -1,0 +1,124 @@
+//! The envelope of the files that users keep, and those of them that describe a run or a machine.
+
+pub mod profile;
+pub mod shapes;
+pub mod trace;
+
+use std::fmt::Display;
+use std::io::{BufWriter, Read, Write};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorKind, Result};
+
+/// The largest file. A default forest of a few million rows has some gigabytes.
+const MOST_BYTES: u64 = 16 << 30;
+
+/// A model's or checkpoint's bytes. Only a plain file that begins as ours do may be larger than other inputs, so that a
+/// wrong file, or one that unpacks without end, is refused early.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    const START: &[u8] = br#"{"format":"paceline-"#;
+    let mut start = [0; START.len()];
+    let is_ours = path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == START;
+    Ok(paceline_files::read_at_most(path, if is_ours { MOST_BYTES } else { paceline_files::MAX_READ_BYTES })?)
+}
+
+/// Keeps a file that could never be opened from taking the place of a good one.
+struct Bounded<W> {
+    out: W,
+    room: u64,
+}
+
+impl<W: Write> Write for Bounded<W> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if bytes.len() as u64 > self.room {
+            let limit = MOST_BYTES >> 30;
+            return Err(std::io::Error::other(format!(
+                "it passes the limit of {limit} GiB; grow fewer trees or leaves"
+            )));
+        }
+        self.out.write(bytes).inspect(|&written| self.room -= written as u64)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// A kind of file: one JSON object that begins with its `format` and `version`.
+pub trait Format: Serialize + DeserializeOwned {
+    /// Such as `model`, for `paceline-model`.
+    const NOUN: &str;
+    /// The version that is written.
+    const VERSION: u64;
+
+    /// Writes the file's bytes.
+    fn write_to(&self, out: impl Write) -> std::io::Result<()> {
+        #[derive(Serialize)]
+        struct Envelope<'a, T> {
+            format: String,
+            version: u64,
+            #[serde(flatten)]
+            contents: &'a T,
+        }
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        serde_json::to_writer(
+            &mut out,
+            &Envelope { format: format!("paceline-{}", Self::NOUN), version: Self::VERSION, contents: self },
+        )?;
+        out.write_all(b"\n")?;
+        out.flush()
+    }
+
+    /// Writes the file. If that fails, an existing one stays as it was.
+    fn save(&self, path: &Path) -> Result<()> {
+        Ok(paceline_files::replace(path, |out| self.write_to(Bounded { out, room: MOST_BYTES }))?)
+    }
+
+    /// Reads the file's bytes. `place` names them in messages.
+    fn parse(bytes: &[u8], place: &dyn Display) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: String,
+            version: serde_json::Value,
+        }
+        let noun = Self::NOUN;
+        let refuse = |problem: String| Error::new(ErrorKind::Format, format!("{place} {problem}"));
+        match serde_json::from_slice::<Header>(bytes) {
+            Err(error) if error.is_eof() => {
+                Err(refuse(format!("ends too soon to be a Paceline {noun}; it may be a truncated copy")))
+            }
+            Ok(header) if header.format == format!("paceline-{noun}") && header.version != Self::VERSION => {
+                Err(refuse(format!(
+                    "is a {noun} of format version {:.20}, but this Paceline reads version {}; upgrade Paceline",
+                    header.version.to_string(),
+                    Self::VERSION
+                )))
+            }
+            Ok(header) if header.format == format!("paceline-{noun}") => {
+                serde_json::from_slice(bytes).map_err(|error| Self::damaged(place, error))
+            }
+            Ok(header) => Err(refuse(format!("is not a Paceline {noun}: its format is `{:.40}`", header.format))),
+            Err(_) => Err(refuse(format!("is not a Paceline {noun}"))),
+        }
+    }
+
+    /// The error for a file that contradicts itself.
+    fn damaged(place: &dyn Display, problem: impl Display) -> Error {
+        Error::new(ErrorKind::Format, format!("{place} is a damaged {}: {:.200}", Self::NOUN, problem.to_string()))
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn nothing_is_written_past_the_limit() {
+    let mut bounded = Bounded { out: Vec::new(), room: 5 };
+    bounded.write_all(b"abc").unwrap();
+    assert!(bounded.write_all(b"def").unwrap_err().to_string().contains("fewer trees"));
+    bounded.write_all(b"de").unwrap();
+    assert_eq!(bounded.out, b"abcde");
+}

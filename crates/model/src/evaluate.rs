@@ -1,0 +1,81 @@
+//! Measuring a model on rows that have a target.
+
+use paceline_data::{Holdout, KeptRows, Rows, pick};
+use paceline_job::devices::Device;
+use paceline_job::{Context, Error, Message, Result, Run};
+use paceline_learn::metric::Tally;
+use paceline_learn::rows::{Batch, RowSource};
+use paceline_runtime::{Cost, Reduce, Worker};
+use paceline_table::{Purpose, Source, check_predicate};
+use rayon::prelude::*;
+
+use crate::{Body, Model, NamedValues, check_range, metrics_for};
+
+/// How well a model predicts some rows.
+#[derive(Debug, Clone)]
+pub struct Evaluation {
+    /// The rows measured.
+    pub rows: u64,
+    /// Each metric that suits the model, weighted if it was trained with weights. NaN where one is undefined.
+    pub metrics: NamedValues,
+    /// The job's record.
+    pub run: Run,
+}
+
+/// Measures `model` on the rows of `data` that pass `filter`.
+pub fn evaluate(model: &Model, data: &Source, filter: Option<&str>, context: &Context<'_>) -> Result<Evaluation> {
+    filter.map(check_predicate).transpose()?;
+    context.run(|rank| {
+        let (recipe, worker) = (&model.encoding.recipe, &rank.worker);
+        model.check_same_on_ranks(worker)?;
+        let kept = KeptRows::count(rank.open(data)?, recipe, filter.map(str::to_owned), worker)?;
+        kept.found.require_rows("evaluate on", &recipe.target().name)?;
+        check_range(model.loss, &recipe.target().name, &kept.found)?;
+        let mut warnings = Vec::from_iter(kept.found.blank_warning("rows", &recipe.target().name));
+        let device = rank.device(model.workload(kept.found.rows), &mut warnings)?;
+        let (rows, metrics) = measure(model, &device, (&kept, None), &mut warnings, worker)?;
+        Ok(Evaluation { rows, metrics, run: rank.finish("eval", &device, (rows, recipe.features().len()), warnings)? })
+    })
+}
+
+/// The number of the kept rows, or of those in the holdout, and the model's metrics on them.
+pub fn measure(
+    model: &Model,
+    device: &Device,
+    (kept, holdout): (&KeptRows, Option<Holdout>),
+    warnings: &mut Vec<Message>,
+    worker: &Worker,
+) -> Result<(u64, NamedValues)> {
+    let (rows, scorer) = (Rows::new(kept, &model.encoding, Purpose::Fit, worker)?, model.scorer(device)?);
+    let empty = Tally::new(
+        &metrics_for(model.loss),
+        model.link().apply(model.base().into_iter().map(|x| vec![x]).collect())[0][0],
+    );
+    let features = rows.kinds().len();
+    let scored = holdout.map_or(rows.rows() as f64, |holdout| holdout.share() * rows.rows() as f64) as u64;
+    let trees = if let Body::Trees(ensemble) = &model.body { ensemble.trees.len() } else { 1 };
+    let cost = Cost { operations: scored * trees as u64, ..Cost::of(rows.rows(), 0, 8 * features) };
+    worker.superstep("evaluate", cost, || {
+        let tallies = (0..kept.parts.len()).into_par_iter().map(|part| {
+            let (mut count, mut tally) = (0, empty.clone());
+            rows.read(part, &mut |batch| {
+                let held = holdout.map(|holdout| held_rows(batch, holdout));
+                let batch = held.as_ref().unwrap_or(batch);
+                count += batch.rows() as i64;
+                tally.add(&scorer.predictions(batch)?, &batch.targets, batch.weights.as_deref());
+                Ok(())
+            })?;
+            Ok::<_, Error>((count, tally))
+        });
+        let (count, tally) = tallies.try_reduce(|| (0, empty.clone()), |a, b| Ok((a.0 + b.0, a.1.merge(b.1))))?;
+        let mut count = [count];
+        worker.all_reduce(&mut count, Reduce::Sum)?;
+        warnings.extend(rows.warnings()?);
+        Ok((count[0] as u64, NamedValues::of_metrics(&tally.finish(worker)?)))
+    })
+}
+
+fn held_rows(batch: &Batch, holdout: Holdout) -> Batch {
+    let rows: Vec<usize> = (0..batch.rows()).filter(|&row| holdout.holds(batch.first_row + row as u64)).collect();
+    pick(batch, &rows)
+}

@@ -1,0 +1,59 @@
+//! The file beside an exported model, which says how to make its input from raw columns.
+
+use paceline_data::Labels;
+use paceline_job::some_of;
+use paceline_table::Origin;
+use serde_json::{Value, json};
+
+use crate::Model;
+
+/// The steps that are the same for every format.
+pub fn instructions(model: &Model) -> Vec<String> {
+    let (names, origins) = (model.encoding.names(), model.encoding.recipe.origins());
+    let those = |holds: &dyn Fn(usize) -> bool| some_of((0..names.len()).filter(|&at| holds(at)).map(|at| &names[at]));
+    let computed = those(&|at| !matches!(origins[at], Origin::Numbers | Origin::Column));
+    let categories = those(&|at| model.encoding.dictionaries[at].is_some());
+    let mut steps = vec![
+        "Give one column for each entry of `features`, in order, with NaN for missing, 0 for false and 1 for true."
+            .to_owned(),
+    ];
+    if !computed.is_empty() {
+        steps.push(format!("Compute {computed} as each `expression` says; times are in UTC, and Monday is weekday 1."));
+    }
+    if !categories.is_empty() {
+        steps.push(format!(
+            "Replace each value of {categories} with its position in `categories`, from 0, or with NaN if it is not there."
+        ));
+    }
+    steps
+}
+
+pub fn describe(model: &Model, instructions: &[String], warnings: &[String]) -> Value {
+    let encoding = &model.encoding;
+    let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
+    let features = encoding.names().into_iter().zip(model.encoding.recipe.origins()).zip(&encoding.dictionaries);
+    let features = features.map(|((name, origin), dictionary)| {
+        let expression = match origin {
+            Origin::Numbers | Origin::Column => quoted(&name),
+            Origin::Derived(expression) => expression,
+            Origin::Calendar { part, of } => format!("{part}({})", quoted(&of)),
+            Origin::Seconds { from, to } => format!("epoch({}) - epoch({})", quoted(&to), quoted(&from)),
+        };
+        let categories = dictionary.as_ref().map(|dictionary| dictionary.values().to_vec());
+        json!({ "name": name, "expression": expression, "categories": categories })
+    });
+    let classes = encoding.labels.as_ref().map(|labels| match labels {
+        Labels::Numbers(numbers) => json!(numbers),
+        Labels::Text(_) => json!(labels.names()),
+    });
+    json!({
+        "format": "paceline-inputs",
+        "version": 1,
+        "instructions": instructions,
+        "warnings": warnings,
+        "features": features.collect::<Vec<_>>(),
+        "offset": encoding.recipe.offset(),
+        "classes": classes,
+        "recipe": encoding.recipe.to_stored(),
+    })
+}

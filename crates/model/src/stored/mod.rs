@@ -1,0 +1,248 @@
+//! The model file. Numbers are written with the fewest digits that read back to the same bits.
+
+mod tree;
+
+use std::fmt::Display;
+use std::path::Path;
+
+use paceline_data::{Dictionary, Encoding, Labels, MOST_CLASSES, MOST_LEVELS};
+use paceline_job::Result;
+use paceline_job::stored::{self, Format};
+use paceline_learn::ensemble::Ensemble;
+use paceline_learn::linear::{LinearModel, Term};
+use paceline_learn::loss::Loss;
+use paceline_learn::rows::FeatureKind;
+use paceline_table::{Recipe, StoredRecipe};
+use serde::{Deserialize, Serialize};
+
+use self::tree::StoredTree;
+use crate::{Body, Learner, Model};
+
+/// A contradiction within a file.
+type Flaw = &'static str;
+
+fn ensure(holds: bool, flaw: Flaw) -> std::result::Result<(), Flaw> {
+    if holds { Ok(()) } else { Err(flaw) }
+}
+
+/// A model as its file holds it.
+#[derive(Serialize, Deserialize)]
+pub struct StoredModel {
+    learner: StoredLearner,
+    loss: StoredLoss,
+    recipe: StoredRecipe,
+    /// For each feature: its levels in ascending order, or null for a number.
+    categories: Vec<Option<Vec<String>>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    classes: Option<StoredClasses>,
+    /// Each output's score before any tree or term.
+    base: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    terms: Vec<StoredTerm>,
+    /// Round after round, one for each output.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    trees: Vec<StoredTree>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum StoredLearner {
+    Boost,
+    Forest,
+    ElasticNet,
+    Descent,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "kebab-case")]
+enum StoredLoss {
+    Squared,
+    Absolute,
+    Huber { delta: f64 },
+    Quantile { level: f64 },
+    Poisson,
+    Gamma,
+    Tweedie { power: f64 },
+    Logistic,
+    Softmax,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredClasses {
+    Numbers(Vec<f64>),
+    Text(Vec<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredTerm {
+    Number { slope: f64, mean: f64 },
+    Category { levels: Vec<f64>, missing: f64, mean: f64 },
+}
+
+impl Format for StoredModel {
+    const NOUN: &str = "model";
+    const VERSION: u64 = 1;
+}
+
+impl Model {
+    /// Reads a model file.
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::from_bytes(&stored::read(path)?, &path.display())
+    }
+
+    /// Reads a model file's bytes, which `place` names in messages.
+    pub fn from_bytes(bytes: &[u8], place: &dyn Display) -> Result<Self> {
+        StoredModel::parse(bytes, place)?.restore(place)
+    }
+
+    /// Writes the model file. If that fails, an existing one stays as it was.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        self.stored().save(path)
+    }
+
+    /// The model file's bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.stored().write_to(&mut bytes).expect("writing to memory does not fail");
+        bytes
+    }
+
+    fn stored(&self) -> StoredModel {
+        let head = StoredModel::head(&self.encoding, self.learner, self.loss);
+        let term = |term: &Term| match term.clone() {
+            Term::Number { slope, mean } => StoredTerm::Number { slope, mean },
+            Term::Category { levels, missing, mean } => StoredTerm::Category { levels, missing, mean },
+        };
+        match &self.body {
+            Body::Trees(ensemble) => head.with_trees(ensemble),
+            Body::Linear(model) => {
+                StoredModel { base: vec![model.intercept], terms: model.terms.iter().map(term).collect(), ..head }
+            }
+        }
+    }
+}
+
+impl StoredModel {
+    /// A model that has learned nothing yet.
+    pub fn head(encoding: &Encoding, learner: Learner, loss: Loss) -> Self {
+        Self {
+            learner: match learner {
+                Learner::Boost => StoredLearner::Boost,
+                Learner::Forest => StoredLearner::Forest,
+                Learner::ElasticNet => StoredLearner::ElasticNet,
+                Learner::Descent => StoredLearner::Descent,
+            },
+            loss: match loss {
+                Loss::Squared => StoredLoss::Squared,
+                Loss::Absolute => StoredLoss::Absolute,
+                Loss::Huber(delta) => StoredLoss::Huber { delta },
+                Loss::Quantile(level) => StoredLoss::Quantile { level },
+                Loss::Poisson => StoredLoss::Poisson,
+                Loss::Gamma => StoredLoss::Gamma,
+                Loss::Tweedie(power) => StoredLoss::Tweedie { power },
+                Loss::Logistic => StoredLoss::Logistic,
+                Loss::Softmax(_) => StoredLoss::Softmax,
+            },
+            recipe: encoding.recipe.to_stored(),
+            categories: encoding.dictionaries.iter().map(|levels| Some(levels.as_ref()?.values().to_vec())).collect(),
+            classes: encoding.labels.as_ref().map(|labels| match labels {
+                Labels::Numbers(numbers) => StoredClasses::Numbers(numbers.clone()),
+                Labels::Text(texts) => StoredClasses::Text(texts.values().to_vec()),
+            }),
+            base: Vec::new(),
+            terms: Vec::new(),
+            trees: Vec::new(),
+        }
+    }
+
+    /// The same with these trees.
+    pub fn with_trees(self, ensemble: &Ensemble) -> Self {
+        Self { base: ensemble.base.clone(), trees: ensemble.trees.iter().map(StoredTree::of).collect(), ..self }
+    }
+
+    /// Checks everything that prediction takes for granted.
+    pub fn restore(self, place: &dyn Display) -> Result<Model> {
+        let recipe = Recipe::from_stored(self.recipe.clone()).map_err(|error| Self::damaged(place, error))?;
+        self.restore_with(recipe).map_err(|flaw| Self::damaged(place, flaw))
+    }
+
+    fn restore_with(self, recipe: Recipe) -> std::result::Result<Model, Flaw> {
+        ensure(!recipe.features().is_empty(), "it has no features")?;
+        let encoding = restore_encoding(recipe, self.categories, self.classes)?;
+        let classes = encoding.labels.as_ref().map(Labels::count);
+        let loss = match (self.loss, classes) {
+            (StoredLoss::Squared, None) => Loss::Squared,
+            (StoredLoss::Absolute, None) => Loss::Absolute,
+            (StoredLoss::Huber { delta }, None) if delta > 0.0 => Loss::Huber(delta),
+            (StoredLoss::Quantile { level }, None) if 0.0 < level && level < 1.0 => Loss::Quantile(level),
+            (StoredLoss::Poisson, None) => Loss::Poisson,
+            (StoredLoss::Gamma, None) => Loss::Gamma,
+            (StoredLoss::Tweedie { power }, None) if 1.0 < power && power < 2.0 => Loss::Tweedie(power),
+            (StoredLoss::Logistic, Some(2)) => Loss::Logistic,
+            (StoredLoss::Softmax, Some(classes @ 2..=MOST_CLASSES)) => Loss::Softmax(classes),
+            _ => return Err("its loss does not suit its classes"),
+        };
+        let learner = match self.learner {
+            StoredLearner::Boost => Learner::Boost,
+            StoredLearner::Forest => Learner::Forest,
+            StoredLearner::ElasticNet => Learner::ElasticNet,
+            StoredLearner::Descent => Learner::Descent,
+        };
+        ensure(self.base.len() == loss.outputs(), "it lacks a base for each score")?;
+        let kinds = encoding.kinds();
+        let body = if matches!(learner, Learner::Boost | Learner::Forest) {
+            let whole_rounds = !self.trees.is_empty() && self.trees.len().is_multiple_of(self.base.len());
+            ensure(whole_rounds && self.terms.is_empty(), "it lacks a tree for each score in each round")?;
+            let trees =
+                self.trees.into_iter().map(|tree| tree.restore(&kinds)).collect::<std::result::Result<_, _>>()?;
+            Body::Trees(Ensemble { base: self.base, trees })
+        } else {
+            ensure(
+                self.base.len() == 1 && self.terms.len() == kinds.len() && self.trees.is_empty(),
+                "it lacks a term for each feature",
+            )?;
+            let terms = self.terms.into_iter().zip(kinds).map(|pair| match pair {
+                (StoredTerm::Number { slope, mean }, FeatureKind::Number) => Ok(Term::Number { slope, mean }),
+                (StoredTerm::Category { levels, missing, mean }, FeatureKind::Category { levels: count })
+                    if levels.len() == count =>
+                {
+                    Ok(Term::Category { levels, missing, mean })
+                }
+                _ => Err("a term does not suit its feature"),
+            });
+            Body::Linear(LinearModel { intercept: self.base[0], terms: terms.collect::<std::result::Result<_, _>>()? })
+        };
+        Ok(Model { encoding, learner, loss, body })
+    }
+}
+
+fn restore_encoding(
+    recipe: Recipe,
+    categories: Vec<Option<Vec<String>>>,
+    classes: Option<StoredClasses>,
+) -> std::result::Result<Encoding, Flaw> {
+    let dictionary = |values: Vec<String>| {
+        ensure(
+            values.len() <= MOST_LEVELS && values.is_sorted_by(|a, b| a < b),
+            "its categories are too many or out of order",
+        )?;
+        Ok(Dictionary::from_iter(values))
+    };
+    let are_categories = recipe.features().iter().map(|feature| feature.is_category());
+    ensure(are_categories.eq(categories.iter().map(Option::is_some)), "its categories do not match its features")?;
+    let dictionaries = categories
+        .into_iter()
+        .map(|values| values.map(dictionary).transpose())
+        .collect::<std::result::Result<_, Flaw>>()?;
+    let labels = match (classes, recipe.target().is_category()) {
+        (None, false) => None,
+        (Some(StoredClasses::Numbers(numbers)), false) if numbers.is_sorted_by(|a, b| a < b) => {
+            Some(Labels::Numbers(numbers))
+        }
+        (Some(StoredClasses::Text(texts)), true) => Some(Labels::Text(dictionary(texts)?)),
+        _ => return Err("its classes do not match its target"),
+    };
+    Ok(Encoding { recipe, dictionaries, labels })
+}

@@ -1,0 +1,64 @@
+//! What the command and the Python bindings need beyond the documented interface. It may change in any release.
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use paceline_job::{counted, figure, message, option};
+pub use paceline_runtime::{Collective, Error as ExchangeError, available_threads};
+use paceline_table::Source;
+pub use paceline_table::arrow::{ELEMENT_KEY, RecordBatch, SchemaRef};
+
+pub use crate::cluster::Cluster;
+use crate::{Data, Result, Runner};
+
+/// Fails, before a long job, if `path` could not be written after it.
+pub fn check_writable(path: &Path) -> Result<()> {
+    Ok(paceline_files::check_writable(path)?)
+}
+
+/// Writes a file beside its place, and renames it there.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    Ok(paceline_files::replace(path, |out| out.write_all(contents))?)
+}
+
+/// Writes the page of an image model's fine-tuning, from the JSON that Python made of it.
+pub fn report_fine_tuning(json: &str, path: &Path) -> Result<()> {
+    paceline_report::Report::of_fine_tuning(&paceline_report::FineTuning::from_json(json)?).save(path)
+}
+
+#[doc(hidden)]
+impl Data {
+    /// Arrow batches, which are shared and not copied.
+    pub fn arrow_batches(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
+        Ok(Self(Source::arrow(schema, batches)?))
+    }
+
+    /// One rank's partitions of a table, each with its position among those of all ranks.
+    pub fn partitions(partitions: Vec<(usize, Self)>) -> Result<Self> {
+        Ok(Self(Source::partitions(partitions.into_iter().map(|(position, data)| (position, data.0)).collect())?))
+    }
+}
+
+#[doc(hidden)]
+impl Runner {
+    /// Run as one rank of a cluster.
+    pub fn cluster(self, cluster: Arc<dyn Collective + Send>) -> Self {
+        Self { cluster: Some(cluster), ..self }
+    }
+
+    /// Call this with the seconds that the machine's profile expects a job to take.
+    pub fn on_expectation(self, listener: impl Fn(f64) + Send + Sync + 'static) -> Self {
+        Self { expectation: Some(Arc::new(listener)), ..self }
+    }
+
+    /// Whether this process prints and writes the results: it does unless it is a later rank of a cluster.
+    pub fn leads(&self) -> bool {
+        self.cluster.as_ref().is_none_or(|cluster| cluster.rank() == 0)
+    }
+
+    /// Whether its device is a card. An unknown device is an error.
+    pub fn names_a_card(&self) -> Result<bool> {
+        use paceline_job::devices::DeviceChoice::{Auto, Cpu};
+        self.within(|context| Ok(!matches!(context.device, Auto | Cpu)))
+    }
+}

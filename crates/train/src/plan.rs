@@ -1,0 +1,244 @@
+//! The settings of a training: what was asked for, and defaults that follow the size of the table for the rest.
+
+use paceline_data::Holdout;
+use paceline_job::{Error, Result, message, option, some_of, suggestion};
+use paceline_learn::binning::BinParams;
+use paceline_learn::linear::{self, descent, elastic_net};
+use paceline_learn::loss::{Link, Loss};
+use paceline_learn::trees::rounds::Stopping;
+use paceline_learn::trees::{Direction, TreeParams, boost, forest};
+use paceline_model::{Learner, metrics_for};
+
+use crate::{Options, Problem, Training};
+
+/// Up to this many rows, a tenth of them is too few to choose the rounds on and too many to spare.
+const SMALL_TABLE: u64 = 50_000;
+
+/// With fewer rows than this nothing can be validated, and boosting runs this many rounds.
+const TINY_TABLE: u64 = 20;
+const UNVALIDATED_ROUNDS: usize = 100;
+
+/// The folds that choose a small table's rounds.
+const FOLDS: u64 = 5;
+
+const MOST_ROUNDS: usize = 5000;
+
+/// Every setting of a fit, with no default left open.
+#[derive(Clone)]
+pub struct Plan {
+    /// The learner, with its settings.
+    pub method: Method,
+    /// The rows on which the model is measured.
+    pub validation: Validation,
+    /// When the rounds of trees end.
+    pub stopping: Stopping,
+    /// How trees bin numbers.
+    pub bins: BinParams,
+    /// Where every random choice comes from.
+    pub seed: u64,
+}
+
+/// A learner's settings.
+#[derive(Clone)]
+#[allow(missing_docs, reason = "the variants are the learners")]
+pub enum Method {
+    Boost(boost::Settings<'static>),
+    Forest(forest::Settings),
+    ElasticNet(elastic_net::Settings),
+    Descent(descent::Settings),
+}
+
+/// Which rows validate.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Validation {
+    /// All rows train.
+    None,
+    /// Those that the user named.
+    Named,
+    /// This share of the rows.
+    Holdout(f64),
+    /// Each of this many folds in turn, after which the model is refitted on all rows.
+    Folds(u64),
+}
+
+impl Plan {
+    /// Fills in the defaults that suit a table of this many `rows`.
+    pub fn choose(training: &Training, problem: &Problem<'_>, rows: u64) -> Result<Self> {
+        let (options, validation) = (&training.options, validation(training, rows));
+        let method = match training.learner() {
+            Learner::Forest => Method::Forest(forest(options, problem, rows)?),
+            Learner::ElasticNet => Method::ElasticNet(elastic_net(options, problem.loss)),
+            Learner::Descent => Method::Descent(descent(options, problem.loss)),
+            _ => Method::Boost(boosting(options, problem, rows)?),
+        };
+        Ok(Self {
+            method,
+            validation,
+            stopping: stopping(training, problem.loss, validation)?,
+            bins: BinParams::new(options.bins.unwrap_or(256) as usize),
+            seed: options.seed.unwrap_or(0),
+        })
+    }
+
+    /// The rows that are held out, if a share of them is.
+    pub fn holdout(&self) -> Option<Holdout> {
+        if let Validation::Holdout(share) = self.validation { Some(Holdout::new(self.seed, share)) } else { None }
+    }
+}
+
+fn validation(training: &Training, rows: u64) -> Validation {
+    match training.options.holdout {
+        Some(share) if share > 0.0 => Validation::Holdout(share),
+        _ if training.validations() > 0 => Validation::Named,
+        _ if !training.stops_early() || rows < TINY_TABLE => Validation::None,
+        _ if rows <= SMALL_TABLE => Validation::Folds(FOLDS),
+        _ => Validation::Holdout(0.1),
+    }
+}
+
+/// With `--trees` alone the defaults are the customary ones, which do much in few rounds. When the rounds are found by
+/// validation they can be gentler, since more of them make up for it.
+fn boosting(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<boost::Settings<'static>> {
+    let loss = problem.loss;
+    let gentle = options.trees.is_none() && (TINY_TABLE..=SMALL_TABLE).contains(&rows);
+    let leaves = if options.trees.is_none() { (rows.isqrt() / 4).clamp(8, 127) as usize } else { 31 };
+    let min_leaf_rows = options.min_leaf_rows.map_or((rows / 100).clamp(1, if gentle { 5 } else { 20 }), u64::from);
+    // A third of the features, but at least three.
+    let few_features = (3.0 / problem.dataset.features() as f64).clamp(1.0 / 3.0, 1.0);
+    let params = TreeParams {
+        leaves: options.leaves.map(|leaves| leaves as usize).or(options.depth.is_none().then_some(leaves)),
+        min_leaf_rows,
+        min_level_rows: min_level_rows(problem, 50),
+        min_leaf_hessian: if matches!(loss, Loss::Logistic | Loss::Softmax(_)) { 1e-3 } else { 0.0 },
+        // Through an exponential, a Newton step from far away overshoots without bound.
+        max_step: if loss.link() == Link::Exp { 2.0 } else { f64::INFINITY },
+        l1: options.l1.unwrap_or(0.0),
+        l2: options.l2.unwrap_or(1.0),
+        column_sample: options.column_sample.unwrap_or(if gentle { few_features } else { 1.0 }),
+        ..tree_params(options, problem)?
+    };
+    Ok(boost::Settings {
+        loss,
+        custom: None,
+        params,
+        learning_rate: options.learning_rate.unwrap_or(if gentle { 0.05 } else { 0.1 }),
+        row_sample: options.row_sample.unwrap_or(1.0),
+        seed: options.seed.unwrap_or(0),
+    })
+}
+
+/// Breiman's defaults: a third of the features and five rows a leaf for numbers, their square root and one for classes.
+fn forest(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<forest::Settings> {
+    let classes = problem.dataset.encoding.labels.as_ref().map(|labels| labels.count());
+    let features = problem.dataset.features() as f64;
+    let params = TreeParams {
+        leaves: options.leaves.map(|leaves| leaves as usize),
+        min_leaf_rows: options
+            .min_leaf_rows
+            .map_or(if classes.is_some() { 1 } else { (rows / 20).clamp(1, 5) }, u64::from),
+        min_level_rows: min_level_rows(problem, 5),
+        column_sample: options.column_sample.unwrap_or(if classes.is_some() {
+            1.0 / features.sqrt()
+        } else {
+            1.0 / 3.0
+        }),
+        ..tree_params(options, problem)?
+    };
+    Ok(forest::Settings { classes, params, row_sample: options.row_sample, seed: options.seed.unwrap_or(0) })
+}
+
+fn stopping(training: &Training, loss: Loss, validation: Validation) -> Result<Stopping> {
+    let (options, validated) = (&training.options, validation != Validation::None);
+    let suitable = metrics_for(loss);
+    let metric = options.metric.map_or(Ok(loss.metric()), |asked| {
+        let names = some_of(suitable.iter().map(|metric| metric.name()));
+        let found = suitable.iter().find(|metric| metric.name() == asked.to_string()).copied();
+        found.ok_or_else(|| {
+            Error::usage(message!(
+                option("metric").with(asked),
+                " does not apply to this loss; its metrics are {names}"
+            ))
+        })
+    })?;
+    let finds_rounds = training.learner() == Learner::Boost && validated && options.trees.is_none();
+    let patience = options.patience.map(|rounds| rounds as usize).or(finds_rounds.then_some(50)).filter(|_| validated);
+    let rounds =
+        options.trees.map_or(if finds_rounds { MOST_ROUNDS } else { UNVALIDATED_ROUNDS }, |rounds| rounds as usize);
+    Ok(Stopping { rounds, patience, metric })
+}
+
+/// A set split can fit noise in each of its levels, so rare ones stay with the unknown. What is rare depends on the table:
+/// never a hundredth of its rows, nor half of what the feature's average level has.
+fn min_level_rows(problem: &Problem<'_>, most: u64) -> Vec<u64> {
+    let rows = problem.rows();
+    let levels = problem
+        .dataset
+        .encoding
+        .dictionaries
+        .iter()
+        .map(|levels| levels.as_ref().map_or(1, |levels| levels.values().len().max(1)));
+    levels.map(|levels| (rows / levels as u64 / 2).max(3).min(rows / 100).clamp(1, most)).collect()
+}
+
+fn tree_params(options: &Options, problem: &Problem<'_>) -> Result<TreeParams> {
+    let features = problem.dataset.encoding.recipe.features();
+    let mut monotone = vec![None; if options.monotone.is_empty() { 0 } else { features.len() }];
+    for constraint in &options.monotone {
+        let (name, direction) = match constraint.rsplit_once(':').map(|(name, sign)| (name.trim(), sign.trim())) {
+            Some((name, "+" | "+1" | "1")) => (name, Direction::Rising),
+            Some((name, "-" | "-1")) => (name, Direction::Falling),
+            _ => return Err(Error::usage(message!(option("monotone"), " takes NAME:+ or NAME:-, not `{constraint}`"))),
+        };
+        let exact = features.iter().position(|feature| feature.name == name);
+        match exact.or_else(|| features.iter().position(|feature| feature.name.to_lowercase() == name.to_lowercase())) {
+            Some(index) if features[index].is_category() => {
+                return Err(Error::usage(message!(
+                    option("monotone"),
+                    " needs numbers, but `{name}` is a category and has no order"
+                )));
+            }
+            Some(index) => monotone[index] = Some(direction),
+            None => {
+                let advice = suggestion(name, features.iter().map(|feature| feature.name.as_str()));
+                return Err(Error::usage(message!(
+                    option("monotone"),
+                    " names `{name}`, which is not a feature{advice}"
+                )));
+            }
+        }
+    }
+    Ok(TreeParams { depth: options.depth.unwrap_or(u32::MAX), monotone, ..TreeParams::default() })
+}
+
+fn linear_loss(loss: Loss) -> linear::Loss {
+    if loss == Loss::Logistic { linear::Loss::Logistic } else { linear::Loss::Squared }
+}
+
+fn elastic_net(options: &Options, loss: Loss) -> elastic_net::Settings {
+    let default = elastic_net::Settings::default();
+    elastic_net::Settings {
+        loss: linear_loss(loss),
+        alpha: options.alpha,
+        l1_ratio: options.l1_ratio.unwrap_or(default.l1_ratio),
+        folds: options.folds.map_or(default.folds, |folds| folds as usize),
+        standardize: !options.no_standardize,
+        tolerance: options.tolerance.unwrap_or(default.tolerance),
+        seed: options.seed.unwrap_or(0),
+        ..default
+    }
+}
+
+fn descent(options: &Options, loss: Loss) -> descent::Settings {
+    let default = descent::Settings::default();
+    descent::Settings {
+        loss: linear_loss(loss),
+        step_size: options.learning_rate,
+        momentum: options.momentum,
+        batch_rows: options.batch_rows,
+        max_epochs: options.epochs.map(|epochs| epochs as usize),
+        tolerance: options.tolerance.unwrap_or(default.tolerance),
+        l2: options.l2.unwrap_or(default.l2),
+        seed: options.seed.unwrap_or(0),
+        ..default
+    }
+}
