@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     trees: int | None
     depth: int | None
     leaves: int | None
+    leaf_values: str | None
     learning_rate: float | None
     bins: int | None
     l1: float | None

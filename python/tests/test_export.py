@@ -15,6 +15,7 @@ TREES = {
     **{loss: {"target": "fare", "loss": loss} for loss in ("absolute", "huber", "poisson", "gamma", "tweedie")},
     "logistic": {"target": "dear"},
     "softmax": {"target": "band"},
+    "vector leaves": {"target": "band", "leaf_values": "vector"},
     "forest": {"target": "fare", "learner": "forest"},
     "forest of two classes": {"target": "dear", "learner": "forest"},
     "forest of five classes": {"target": "band", "learner": "forest"},
@@ -103,7 +104,7 @@ def test_onnx_runtime_predicts_the_same(case, tmp_path):
     np.testing.assert_allclose(found, ours(model, rows), rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.parametrize("case", ["squared", "deep", "poisson", "logistic", "softmax", "forest"])
+@pytest.mark.parametrize("case", ["squared", "deep", "poisson", "logistic", "softmax", "vector leaves", "forest"])
 def test_shap_values_are_those_of_the_shap_package(case, tmp_path):
     xgboost, model, path = need("xgboost"), fitted(case), tmp_path / "m.json"
     rows = {name: values[:300] for name, values in probes(model, np.float32).items()}

@@ -4,6 +4,7 @@ use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::predict::{Flat, Predictor};
 use paceline_learn::loss::Loss;
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
+use paceline_learn::trees::LeafValues;
 use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::boost::{self, Booster};
 use paceline_learn::trees::cpu::Cpu;
@@ -154,18 +155,17 @@ impl Case {
             Ok([vec![scores[0].iter().zip(&binned.targets).map(|(s, y)| s - y).collect()], scores])
         };
         let boosting = self.loss.map(|loss| boost::Settings {
-            loss,
             custom: if self.custom { Some(&given) } else { None },
-            params: TreeParams { l2: 1.0, ..params.clone() },
             learning_rate: 0.3,
             row_sample: self.row_sample,
-            seed: 0,
+            ..boost::Settings::new(loss, TreeParams { l2: 1.0, ..params.clone() })
         });
         let forest = forest::Settings {
             classes: None,
             params,
             row_sample: Some(self.row_sample).filter(|&share| share < 1.0),
             seed: 0,
+            leaf_values: LeafValues::Scalar,
         };
         let mut state = State::default();
         let mut learner: Box<dyn Learner> = match &boosting {

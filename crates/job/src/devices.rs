@@ -43,10 +43,15 @@ impl Workload {
     /// Enough work that `auto` takes any card that it can.
     pub const ENDLESS: Self = Self { thread_seconds: f64::INFINITY, bytes: 0 };
 
+    /// Work that no card can do, so that `auto` takes the CPU.
+    pub const CPU_ONLY: Self = Self { thread_seconds: 0.0, bytes: u64::MAX };
+
     /// With the rule of thumb replaced by the `seconds` of each device, if a card's are known.
     pub(crate) fn judged(self, seconds: impl Fn(&str) -> Option<f64>) -> Self {
         match (["cuda", "rocm"].into_iter().filter_map(&seconds).reduce(f64::min), seconds("cpu")) {
-            (Some(card), Some(cpu)) => Self { thread_seconds: if card < cpu { f64::INFINITY } else { 0.0 }, ..self },
+            (Some(card), Some(cpu)) if self.bytes < Self::CPU_ONLY.bytes => {
+                Self { thread_seconds: if card < cpu { f64::INFINITY } else { 0.0 }, ..self }
+            }
             _ => self,
         }
     }

@@ -58,6 +58,10 @@ pub struct TreeFit<'a> {
     pub bins: f64,
     /// The scores of a row.
     pub outputs: usize,
+    /// Whether one tree serves them all.
+    pub has_vector_leaves: bool,
+    /// The share of the rows that are sampled by gradient, or 1.
+    pub gradient_sample: f64,
     /// Whether the target is a class.
     pub classifies: bool,
     /// Whether rows have weights.
@@ -79,7 +83,8 @@ impl TreeFit<'_> {
     pub fn work(&self, ranks: usize) -> Vec<Phase> {
         let (rows, features) = ((self.rows + self.validation_rows) / ranks as f64, self.features);
         let rounds = self.rounds * self.fits;
-        let trees = rounds * self.outputs as f64;
+        let scores = rounds * self.outputs as f64;
+        let trees = if self.has_vector_leaves { rounds } else { scores };
         let levels = (1.3 * self.leaves.log2()).clamp(1.0, f64::from(self.params.depth).max(1.0));
         // Below the upper levels a node is small, and is finished from its rows.
         let (upper, nodes, batches) = if self.params.leaves.is_some() {
@@ -88,7 +93,8 @@ impl TreeFit<'_> {
             let upper = levels.min((self.rows / 400.0).log2().max(1.0));
             (upper, upper.exp2().min(2.0 * self.leaves), upper)
         };
-        let (summed, finished) = (rows * (1.0 + 0.17 * upper), if upper < levels { rows } else { 0.0 });
+        let (summed, finished) =
+            (self.gradient_sample * rows * (1.0 + 0.17 * upper), if upper < levels { rows } else { 0.0 });
         let evaluated = self.evaluated_share().map_or(rows.min(EVALUATION_SAMPLE / ranks as f64), |share| rows * share);
         let sample = 8.0 * features as f64 * rows.min(sample_rows(features) as f64 / ranks as f64);
         let gathered = 2.0 * finished * (GATHERED_HEAD + features) as f64;
@@ -98,12 +104,12 @@ impl TreeFit<'_> {
             phase("cuts", 1.0, rows, cost::cuts(1, features), sample),
             phase("bin", 1.0, rows, cost::bin(1, features), 0.0),
             phase("load", 1.0, rows, cost::load(1, features), 16.0),
-            phase("gradients", rounds, trees * rows, cost::gradients(1, self.hessians), 24.0),
+            phase("gradients", rounds, scores * rows, cost::gradients(1, self.hessians), 24.0),
             phase("histograms", trees * batches, trees * summed, cost::histograms(1, features), reduced),
             phase("splits", trees * batches, trees * nodes * self.bins, cost::splits(1), 0.0),
             phase("route", trees * batches, trees * rows * upper, cost::partition(1), 0.0),
             phase("subtrees", trees * finished.min(1.0), trees * finished, cost::subtrees(1, features), gathered),
-            phase("scores", trees, trees * rows, cost::scores(1), 0.0),
+            phase("scores", trees, scores * rows, cost::scores(1), 0.0),
             phase("metric", rounds, rounds * evaluated, cost::metric(1, self.outputs), 2e3),
         ]
     }

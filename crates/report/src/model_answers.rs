@@ -87,9 +87,9 @@ impl Answer {
             answer.field("classes", labels.names());
         }
         if let Body::Trees(ensemble) = &model.body {
-            let leaves: usize = ensemble.trees.iter().map(|tree| tree.nodes.len().div_ceil(2)).sum();
+            let leaves: usize = ensemble.shared().map(|copies| copies[0].nodes.len().div_ceil(2)).sum();
             let depth = ensemble.trees.iter().map(|tree| tree.depth()).max().unwrap_or(0);
-            let trees = ensemble.trees.len();
+            let trees = ensemble.shared().count();
             answer.line("trees", format_args!("{trees}, with {leaves} leaves in all and depth up to {depth}"));
             answer.fields(
                 serde_json::json!({"trees": trees, "rounds": ensemble.rounds(), "leaves": leaves, "depth": depth}),

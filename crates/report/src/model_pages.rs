@@ -92,8 +92,8 @@ fn head(kind: &str, model: &Model) -> Page {
     };
     let mut facts = vec![("Model", format!("{learner}, {} loss", model.loss_name()))];
     if let Body::Trees(ensemble) = &model.body {
-        let leaves = ensemble.trees.iter().map(|tree| tree.nodes.len().div_ceil(2) as f64).sum::<f64>();
-        let trees = ensemble.trees.len();
+        let leaves = ensemble.shared().map(|copies| copies[0].nodes.len().div_ceil(2) as f64).sum::<f64>();
+        let trees = ensemble.shared().count();
         facts.push((
             "Size",
             format!("{}, with {:.0} leaves on average", counted(trees as u64, "tree"), leaves / trees as f64),

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 
@@ -59,8 +59,22 @@ struct Log {
     round: u64,
     /// The exchanges and work of the superstep that is running.
     open: Superstep,
+    /// The part of it that belongs to another phase.
+    apart: Option<Superstep>,
     /// The seconds in each exchange whose waiting has not been told apart yet, and the index of its step.
     exchanges: Vec<(f32, Option<u32>)>,
+}
+
+impl Log {
+    /// Adds a step to its phase in this round, and returns where that is.
+    fn record(&mut self, step: Superstep) -> usize {
+        let index = (self.round_start..self.steps.len()).find(|&index| self.steps[index].phase == step.phase);
+        match index {
+            Some(earlier) => self.steps[earlier].absorb(&step),
+            None => self.steps.push(step),
+        }
+        index.unwrap_or(self.steps.len() - 1)
+    }
 }
 
 impl<'a> Worker<'a> {
@@ -127,15 +141,24 @@ impl<'a> Worker<'a> {
         let result = work();
         let seconds = self.started.elapsed().as_secs_f64() - start;
         let log = &mut *self.log();
-        let step = Superstep { round: log.round, start, seconds, ..std::mem::take(&mut log.open) };
-        let index = (log.round_start..log.steps.len()).find(|&index| log.steps[index].phase == phase);
-        let step_index = index.unwrap_or(log.steps.len()) as u32;
-        log.exchanges[first_exchange..].iter_mut().for_each(|(_, step)| *step = Some(step_index));
-        match index {
-            Some(earlier) => log.steps[earlier].absorb(&step),
-            None => log.steps.push(step),
+        let mut step = Superstep { round: log.round, start, seconds, ..std::mem::take(&mut log.open) };
+        let apart = log.apart.take().map(|apart| {
+            let seconds = apart.seconds.min(step.seconds - step.seconds_exchanging).max(0.0);
+            step.seconds -= seconds;
+            Superstep { round: step.round, start: start + step.seconds, seconds, ..apart }
+        });
+        let index = log.record(step);
+        log.exchanges[first_exchange..].iter_mut().for_each(|(_, step)| *step = Some(index as u32));
+        if let Some(apart) = apart {
+            log.record(apart);
         }
         result
+    }
+
+    /// Traces some of the running superstep's time as another phase, for two that are interleaved.
+    pub fn set_apart(&self, phase: &'static str, cost: Cost, time: Duration) {
+        let seconds = time.as_secs_f64();
+        self.log().apart = Some(Superstep { phase, calls: 1, cost, seconds, ..Superstep::default() });
     }
 
     /// Adds work to the running superstep, for one whose cost shows only as it runs.

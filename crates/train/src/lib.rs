@@ -24,7 +24,7 @@ use paceline_model::{Body, Model, measure};
 use paceline_runtime::Worker;
 
 pub use self::hooks::{Derivatives, Hooks, Round};
-pub use self::options::{Metric, Options};
+pub use self::options::{LeafValues, Metric, Options};
 pub use self::plan::{Method, Plan, Validation};
 pub use self::problem::Problem;
 pub use self::size::Size;

@@ -50,6 +50,8 @@ macro_rules! training_options {
             depth "depth" "N": value(u32) ["boost" "forest"] {1.., "at least 1"};
             /// The most leaves in a tree, which then grows best-first.
             leaves "leaves" "N": value(u32) ["boost" "forest"] {2.., "at least 2"};
+            /// With more than two classes: a tree for each in every round, or one tree for all. Default: scalar.
+            leaf_values "leaf-values" "KIND": value(LeafValues) ["boost" "forest"] {};
             /// What each tree is multiplied by; for descent, the step size, which by default it finds itself.
             learning_rate "learning-rate" "X": value(f64) ["boost" "descent"] {1e-30..1e30, "above 0"};
             /// The most bins of a numeric feature, the one for missing values included. Default: 256.
@@ -125,6 +127,16 @@ choices! {
         Accuracy "accuracy",
         /// The area under the ROC curve.
         Auc "auc",
+    }
+}
+
+choices! {
+    /// What a tree's leaves hold where a row has several scores.
+    LeafValues {
+        /// One value: each class has a tree of its own in every round.
+        Scalar "scalar",
+        /// A value for each class: a round has one tree.
+        Vector "vector",
     }
 }
 

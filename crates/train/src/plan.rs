@@ -6,7 +6,7 @@ use paceline_learn::binning::BinParams;
 use paceline_learn::linear::{self, descent, elastic_net};
 use paceline_learn::loss::{Link, Loss};
 use paceline_learn::trees::rounds::Stopping;
-use paceline_learn::trees::{Direction, TreeParams, boost, forest};
+use paceline_learn::trees::{Direction, LeafValues, TreeParams, boost, forest};
 use paceline_model::{Learner, metrics_for};
 
 use crate::{Options, Problem, Training};
@@ -59,6 +59,22 @@ pub enum Validation {
     Holdout(f64),
     /// Each of this many folds in turn, after which the model is refitted on all rows.
     Folds(u64),
+}
+
+impl Method {
+    /// Whether one tree serves all classes.
+    pub fn has_vector_leaves(&self) -> bool {
+        match self {
+            Self::Boost(boost) => boost.has_vector_leaves(),
+            Self::Forest(forest) => forest.has_vector_leaves(),
+            Self::ElasticNet(_) | Self::Descent(_) => false,
+        }
+    }
+
+    /// The share of the rows on which splits are chosen, if they are sampled by gradient.
+    pub fn gradient_sample(&self) -> Option<f64> {
+        if let Self::Boost(boost) = self { boost.samples_by_gradient().then_some(boost.gradient_sample) } else { None }
+    }
 }
 
 impl Plan {
@@ -123,6 +139,8 @@ fn boosting(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<boost
         params,
         learning_rate: options.learning_rate.unwrap_or(if gentle { 0.05 } else { 0.1 }),
         row_sample: options.row_sample.unwrap_or(1.0),
+        leaf_values: leaf_values(options),
+        gradient_sample: 1.0,
         seed: options.seed.unwrap_or(0),
     })
 }
@@ -144,7 +162,17 @@ fn forest(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<forest:
         }),
         ..tree_params(options, problem)?
     };
-    Ok(forest::Settings { classes, params, row_sample: options.row_sample, seed: options.seed.unwrap_or(0) })
+    Ok(forest::Settings {
+        classes,
+        params,
+        leaf_values: leaf_values(options),
+        row_sample: options.row_sample,
+        seed: options.seed.unwrap_or(0),
+    })
+}
+
+fn leaf_values(options: &Options) -> LeafValues {
+    if options.leaf_values == Some(crate::LeafValues::Vector) { LeafValues::Vector } else { LeafValues::Scalar }
 }
 
 fn stopping(training: &Training, loss: Loss, validation: Validation) -> Result<Stopping> {

@@ -47,6 +47,8 @@ pub struct Size {
     /// One for each fold, and the final one.
     fits: f64,
     batch_rows: Option<u64>,
+    has_vector_leaves: bool,
+    gradient_sample: Option<f64>,
 }
 
 impl Size {
@@ -79,6 +81,8 @@ impl Size {
             is_weighted: options.weight.is_some() || options.balance_classes,
             fits: folds as f64 + 1.0,
             batch_rows: options.batch_rows,
+            has_vector_leaves: plan.method.has_vector_leaves(),
+            gradient_sample: plan.method.gradient_sample(),
         }
     }
 
@@ -123,6 +127,9 @@ impl Size {
 
     /// A rank's share of the work that a GPU would take over.
     pub(crate) fn workload(&self, ranks: usize) -> Workload {
+        if self.has_vector_leaves || self.gradient_sample.is_some() {
+            return Workload::CPU_ONLY;
+        }
         let (rows, features) = (self.all_rows() / ranks as f64, self.features as f64);
         let outputs = self.loss.outputs() as f64;
         let (passes, bytes) = match self.learner {
@@ -145,6 +152,8 @@ impl Size {
             features: self.features,
             bins: self.bins,
             outputs: self.loss.outputs(),
+            has_vector_leaves: self.has_vector_leaves,
+            gradient_sample: self.gradient_sample.unwrap_or(1.0),
             classifies: matches!(self.loss, Loss::Logistic | Loss::Softmax(_)),
             is_weighted: self.is_weighted,
             hessians: if is_unit { Hessians::Unit } else { Hessians::Varying },

@@ -71,7 +71,7 @@ fn bytes_of(column: &Column) -> &[u8] {
 
 impl Plan {
     pub fn new(rows: &Binned) -> Self {
-        Self(plan(rows, WINDOW_CELLS))
+        Self(plan(rows, &Vec::from_iter(0..rows.columns.len()), WINDOW_CELLS))
     }
 
     /// The card's memory that the bins will take.

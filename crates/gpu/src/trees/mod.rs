@@ -7,13 +7,15 @@ mod bins;
 mod gradients;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use paceline_learn::Result;
 use paceline_learn::trees::device::{
-    GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Subset, TreeBackend, TreeDevice,
+    GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Sink, Subset, TreeBackend, TreeDevice,
 };
-use paceline_learn::trees::fixed::{GradientSums, Magnitudes, PACKED_ROWS, Packing, Scale};
+use paceline_learn::trees::fixed::{Magnitudes, PACKED_ROWS, Packing, Scale};
+use paceline_learn::trees::shards::{Shard, hand_over};
 use paceline_learn::trees::tree::{NONE, NodeId, ROOT, Step, Tree};
 use paceline_runtime::grain;
 use rayon::prelude::*;
@@ -58,6 +60,9 @@ struct Device<'a> {
     gpu: &'a Gpu,
     rows: usize,
     bins: Bins,
+    shards: Arc<[Shard]>,
+    /// Where each feature's bins begin in the card's histograms.
+    offsets: Vec<usize>,
     gradients: Gradients<'a>,
     /// The node that each row was last seen in, unless the tree is `fresh`.
     nodes: Buffer<u32>,
@@ -85,7 +90,7 @@ struct Listing {
 }
 
 impl TreeBackend for Gpu {
-    fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>> {
+    fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>> {
         let (rows, plan) = (problem.rows.rows(), Plan::new(problem.rows));
         let bytes = plan.bytes(problem.rows) + Gradients::bytes(problem) + 8 * rows + WORKING_BYTES;
         self.require(bytes as u64, &format!("training on {rows} rows of {} features", problem.rows.bins.len()))?;
@@ -102,6 +107,8 @@ impl TreeBackend for Gpu {
             sums: Mirror::new(self, (3 * 64 * bins.len).min(1 << 20))?,
             gathered: Mirror::new(self, 0)?,
             bins,
+            shards,
+            offsets: problem.rows.bin_offsets(),
             output: 0,
             scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },
             collect: module.kernel("collect")?,
@@ -183,13 +190,8 @@ impl Device<'_> {
     }
 
     /// Sums one listing's nodes, or the root if there is none.
-    fn sum_listing(
-        &mut self,
-        tree: &Tree,
-        nodes: &[NodeId],
-        listing: Option<&Listing>,
-        into: &mut [Vec<GradientSums>],
-    ) -> Result<()> {
+    fn sum_listing(&mut self, tree: &Tree, nodes: &[NodeId], listing: Option<&Listing>, sink: Sink<'_>) -> Result<()> {
+        let indices = listing.map_or(0..1, |listing| listing.nodes.clone());
         let lanes = match self.scale.packing {
             Packing::Single => 1,
             Packing::Paired => 2,
@@ -202,7 +204,7 @@ impl Device<'_> {
             None => self.parcel.send().map(|()| None)?,
         };
         let len = 3 * self.bins.len;
-        self.sums.clear(len * into.len())?;
+        self.sums.clear(len * indices.len())?;
         let scale = KernelScale {
             gradient: self.scale.gradient,
             hessian: self.scale.hessian,
@@ -233,9 +235,10 @@ impl Device<'_> {
             shared_bytes: self.bins.shared_bytes as u32,
         };
         self.histograms.launch(shape, &arguments)?;
-        let sums = self.sums.fetch(0..len * into.len())?;
-        let each = into.par_iter_mut().zip(sums.par_chunks_exact(len)).with_min_len(grain(sums.len() / 2));
-        each.for_each(|(histogram, sums)| histogram.copy_from_slice(bytemuck::cast_slice(sums)));
+        let sums = self.sums.fetch(0..len * indices.len())?;
+        let each = indices.into_par_iter().zip(sums.par_chunks_exact(len)).with_min_len(grain(sums.len()));
+        let (shards, offsets) = (&self.shards, &self.offsets);
+        each.for_each(|(index, sums)| hand_over(shards, (bytemuck::cast_slice(sums), offsets), index, sink));
         Ok(())
     }
 }
@@ -269,13 +272,11 @@ impl TreeDevice for Device<'_> {
         Ok(())
     }
 
-    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<GradientSums>]) -> Result<()> {
+    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], sink: Sink<'_>) -> Result<()> {
         if nodes == [ROOT] {
-            return self.sum_listing(tree, nodes, None, into);
+            return self.sum_listing(tree, nodes, None, sink);
         }
-        self.listings(tree, nodes)
-            .iter()
-            .try_for_each(|listing| self.sum_listing(tree, nodes, Some(listing), &mut into[listing.nodes.clone()]))
+        self.listings(tree, nodes).iter().try_for_each(|listing| self.sum_listing(tree, nodes, Some(listing), sink))
     }
 
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {

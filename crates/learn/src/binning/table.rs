@@ -5,29 +5,9 @@ use std::ops::Range;
 use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
 
-use super::Bins;
+use super::{Bins, Column};
 use crate::rows::{Batch, RowNumbers, RowSource};
 use crate::{Error, Result, cost};
-
-/// One feature's bins, padded with zeros to a multiple of 64 rows so that vector loads need no tail.
-#[derive(Debug, Clone)]
-pub enum Column {
-    /// At most 256 bins.
-    Narrow(Vec<u8>),
-    /// More.
-    Wide(Vec<u16>),
-}
-
-impl Column {
-    /// One row's bin.
-    #[inline(always)]
-    pub fn bin(&self, row: usize) -> u16 {
-        match self {
-            Self::Narrow(bins) => bins[row].into(),
-            Self::Wide(bins) => bins[row],
-        }
-    }
-}
 
 /// The scores that rows have before the first new tree, where those are not all zero.
 #[derive(Clone, Copy)]

@@ -54,8 +54,8 @@ struct BitVectorTree {
     splits: Vec<Split>,
     /// The masks of each set's categories. The unions become the first masks of all.
     sets: Vec<Vec<u32>>,
-    /// The leaves' values by Gray code. Their number is a power of two.
-    values: Vec<f64>,
+    /// For each output that it serves, the leaves' values by Gray code. Their number is a power of two.
+    values: Vec<Vec<f64>>,
 }
 
 /// An ensemble's trees laid out for blocks of rows.
@@ -103,9 +103,10 @@ impl BitVectorTrees {
             return None;
         }
         let trees: Vec<_> =
-            ensemble.trees.iter().map(|tree| BitVectorTree::new(tree, &inputs)).collect::<Option<_>>()?;
-        let of_tree =
-            |tree: &BitVectorTree| 1000 + 7 * tree.splits.len() + 2 * tree.sets.iter().map(Vec::len).sum::<usize>();
+            ensemble.shared().map(|copies| BitVectorTree::new(copies, &inputs)).collect::<Option<_>>()?;
+        let of_tree = |tree: &BitVectorTree| {
+            400 + 600 * tree.values.len() + 7 * tree.splits.len() + 2 * tree.sets.iter().map(Vec::len).sum::<usize>()
+        };
         let cycles = (6 * masks + trees.iter().map(of_tree).sum::<usize>(), 12 * inputs.len());
         Some(Self { inputs: inputs.into_values().collect(), trees, masks, cycles })
     }
@@ -117,7 +118,7 @@ impl BitVectorTrees {
 
     /// Room for [`Self::add_scores`].
     pub fn masks(&self) -> Masks {
-        let leaves = self.trees.iter().map(|tree| tree.values.len()).max().unwrap_or(0);
+        let leaves = self.trees.iter().map(|tree| tree.values[0].len()).max().unwrap_or(0);
         Masks { features: vec![Mask::NONE; self.masks], from: vec![Mask::NONE; leaves + 1] }
     }
 
@@ -126,17 +127,19 @@ impl BitVectorTrees {
         for input in &self.inputs {
             input.sort(&features[input.feature][rows.clone()], &mut masks.features);
         }
-        let outputs = scores.len();
-        for (index, tree) in self.trees.iter().enumerate() {
-            let scores = &mut scores[index % outputs][rows.clone()];
+        let mut outputs = (0..scores.len()).cycle();
+        for tree in &self.trees {
             vectorised(
                 #[inline(always)]
                 || {
-                    let (leaves, last) = (tree.leaves(&mut masks.features, &mut masks.from), tree.values.len() - 1);
-                    let values = &tree.values[..=last];
-                    for (scores, leaves) in scores.chunks_mut(LANES).zip(&leaves) {
-                        for (score, &leaf) in scores.iter_mut().zip(&leaves.0) {
-                            *score += values[usize::from(leaf) & last];
+                    let leaves = tree.leaves(&mut masks.features, &mut masks.from);
+                    for (values, output) in tree.values.iter().zip(&mut outputs) {
+                        let last = values.len() - 1;
+                        let values = &values[..=last];
+                        for (scores, leaves) in scores[output][rows.clone()].chunks_mut(LANES).zip(&leaves) {
+                            for (score, &leaf) in scores.iter_mut().zip(&leaves.0) {
+                                *score += values[usize::from(leaf) & last];
+                            }
                         }
                     }
                 },
@@ -198,7 +201,8 @@ impl Input {
 }
 
 impl BitVectorTree {
-    fn new(tree: &Tree, inputs: &BTreeMap<(u32, bool), Input>) -> Option<Self> {
+    fn new(copies: &[Tree], inputs: &BTreeMap<(u32, bool), Input>) -> Option<Self> {
+        let tree = &copies[0];
         let mut leaves = vec![1; tree.nodes.len()];
         for (index, node) in tree.nodes.iter().enumerate().rev() {
             if let Kind::Split { left, .. } = node.kind {
@@ -206,15 +210,22 @@ impl BitVectorTree {
                 leaves[index] = (below <= MOST_LEAVES).then_some(below)?;
             }
         }
-        let mut laid_out =
-            Self { splits: Vec::new(), sets: Vec::new(), values: vec![0.0; leaves[0].next_power_of_two()] };
+        let mut laid_out = Self {
+            splits: Vec::new(),
+            sets: Vec::new(),
+            values: vec![vec![0.0; leaves[0].next_power_of_two()]; copies.len()],
+        };
         // Level by level, so that a split seldom waits for the one before.
         let mut queue = std::collections::VecDeque::from([(0, 0)]);
         while let Some((node, low)) = queue.pop_front() {
             let (feature, test, left) = match &tree.nodes[node].kind {
                 Kind::Split { feature, test, left, .. } => (*feature, test, *left as usize),
-                Kind::Leaf(value) => {
-                    laid_out.values[low ^ low >> 1] = *value;
+                Kind::Leaf(_) => {
+                    for (values, copy) in laid_out.values.iter_mut().zip(copies) {
+                        if let Kind::Leaf(value) = copy.nodes[node].kind {
+                            values[low ^ low >> 1] = value;
+                        }
+                    }
                     continue;
                 }
             };

@@ -9,7 +9,8 @@ pub mod shap;
 pub struct Ensemble {
     /// Each output's score before any tree.
     pub base: Vec<f64>,
-    /// Round after round, a tree for each output.
+    /// Round after round, a tree for each output. A tree with vector leaves is a round of trees that differ only in
+    /// their leaves: [`Ensemble::shared`] finds them, so that they are stored and walked once.
     pub trees: Vec<Tree>,
 }
 
@@ -98,6 +99,26 @@ impl Tree {
         depths.into_iter().max().unwrap_or(0)
     }
 
+    /// Its leaves' values, in the nodes' order.
+    pub fn leaves(&self) -> impl Iterator<Item = f64> {
+        self.nodes.iter().filter_map(|node| if let Kind::Leaf(value) = node.kind { Some(value) } else { None })
+    }
+
+    /// The same splits with these values in its leaves, in the nodes' order.
+    pub fn with_leaves(mut self, values: impl IntoIterator<Item = f64>) -> Self {
+        let leaves = self.nodes.iter_mut().filter(|node| matches!(node.kind, Kind::Leaf(_)));
+        leaves.zip(values).for_each(|(leaf, value)| leaf.kind = Kind::Leaf(value));
+        self
+    }
+
+    fn differs_only_in_leaves(&self, other: &Self) -> bool {
+        let alike = |(a, b): (&Node, &Node)| match (&a.kind, &b.kind) {
+            (Kind::Leaf(_), Kind::Leaf(_)) => a.cover == b.cover,
+            _ => a == b,
+        };
+        self.nodes.len() == other.nodes.len() && self.nodes.iter().zip(&other.nodes).all(alike)
+    }
+
     /// Multiplies every leaf.
     pub fn scale(&mut self, factor: f64) {
         for node in &mut self.nodes {
@@ -112,6 +133,14 @@ impl Ensemble {
     /// The number of trees for each output.
     pub fn rounds(&self) -> usize {
         self.trees.len().checked_div(self.base.len()).unwrap_or(0)
+    }
+
+    /// The trees in order: a whole round at a time where it is one tree with vector leaves, and otherwise one by one.
+    pub fn shared(&self) -> impl Iterator<Item = &[Tree]> {
+        self.trees.chunks(self.base.len().max(1)).flat_map(|round| {
+            let is_shared = round[1..].iter().all(|tree| tree.differs_only_in_leaves(&round[0]));
+            round.chunks(if is_shared { round.len() } else { 1 })
+        })
     }
 
     /// Drops all but the first `rounds` rounds.

@@ -62,6 +62,8 @@ pub struct FlatTree {
 pub struct Flat {
     /// The trees, round after round.
     trees: Vec<FlatTree>,
+    /// The runs of trees that differ only in their leaves, and so need one walk.
+    shared: Vec<Range<usize>>,
     nodes: Vec<FlatNode>,
     /// For each node that is a leaf, its value.
     values: Vec<f64>,
@@ -139,8 +141,12 @@ impl Flat {
             let has_sets = flat.nodes[root as usize..].iter().any(|flat_node| flat_node.slot >= SET);
             flat.trees.push(FlatTree { root, depth: tree.depth(), has_sets: has_sets.into() });
         }
-        let steps =
-            flat.trees.iter().map(|flat_tree| (flat_tree.depth as usize + 1) * (2 + 2 * flat_tree.has_sets as usize));
+        let run = |end: &mut usize, copies: &[_]| Some(std::mem::replace(end, *end + copies.len())..*end);
+        flat.shared = ensemble.shared().scan(0, run).collect();
+        let steps = flat.shared.iter().map(|run| {
+            let FlatTree { depth, has_sets, .. } = flat.trees[run.start];
+            (depth as usize + 1) * (2 + 2 * has_sets as usize) + run.len() - 1
+        });
         Self { cycles: steps.sum::<usize>() + 2 * flat.slots.len(), bit_vectors: BitVectorTrees::new(ensemble), ..flat }
     }
 
@@ -190,14 +196,24 @@ impl Flat {
         at
     }
 
+    /// Adds a run of trees that share their splits to `N` rows of the outputs' `scores`, from `row`.
     #[inline(always)]
-    fn add_tree<const N: usize>(&self, flat_tree: &FlatTree, keys: &[i64], stride: usize, scores: &mut [f64]) {
-        let leaves: [u32; N] = if flat_tree.has_sets == 1 {
-            self.walk::<N, true>(flat_tree, keys, stride)
+    fn add_trees<const N: usize>(
+        &self,
+        run: &[FlatTree],
+        (keys, stride): (&[i64], usize),
+        scores: &mut [Vec<f64>],
+        row: usize,
+    ) {
+        let leaves: [u32; N] = if run[0].has_sets == 1 {
+            self.walk::<N, true>(&run[0], keys, stride)
         } else {
-            self.walk::<N, false>(flat_tree, keys, stride)
+            self.walk::<N, false>(&run[0], keys, stride)
         };
-        scores.iter_mut().zip(leaves).for_each(|(score, leaf)| *score += self.values[leaf as usize]);
+        for (copy, scores) in run.iter().zip(scores) {
+            let values = &self.values[(copy.root - run[0].root) as usize..];
+            scores[row..][..N].iter_mut().zip(leaves).for_each(|(score, leaf)| *score += values[leaf as usize]);
+        }
     }
 
     fn add_by_walking(&self, features: &[Vec<f64>], all: Range<usize>, scores: &mut [Vec<f64>]) {
@@ -212,17 +228,17 @@ impl Flat {
                     .zip(&features[feature][block.clone()])
                     .for_each(|(key, &value)| *key = keying.key(value));
             }
-            for (index, flat_tree) in self.trees.iter().enumerate() {
-                let (groups, rest) = scores[index % outputs][block.clone()].as_chunks_mut::<LANES>();
-                for (group, scores) in groups.iter_mut().enumerate() {
+            for run in &self.shared {
+                let (trees, scores) = (&self.trees[run.clone()], &mut scores[run.start % outputs..]);
+                let whole = block.len() / LANES * LANES;
+                for row in (0..whole).step_by(LANES) {
                     match stride {
-                        ROWS => self.add_tree::<LANES>(flat_tree, &keys[LANES * group..], ROWS, scores),
-                        _ => self.add_tree::<LANES>(flat_tree, &keys[LANES * group..], stride, scores),
+                        ROWS => self.add_trees::<LANES>(trees, (&keys[row..], ROWS), scores, start + row),
+                        _ => self.add_trees::<LANES>(trees, (&keys[row..], stride), scores, start + row),
                     }
                 }
-                for (row, score) in (LANES * groups.len()..).zip(rest) {
-                    self.add_tree::<1>(flat_tree, &keys[row..], stride, std::slice::from_mut(score));
-                }
+                (whole..block.len())
+                    .for_each(|row| self.add_trees::<1>(trees, (&keys[row..], stride), scores, start + row));
             }
         }
     }

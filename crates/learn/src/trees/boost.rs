@@ -5,14 +5,15 @@ use paceline_runtime::random::Stream;
 use paceline_runtime::{Cost, Worker};
 use rayon::prelude::*;
 
-use super::TreeParams;
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::{Hessians, Packing, Scale};
 use super::grow::Grower;
 use super::quantile::{Quantiles, restore_monotony};
 use super::rounds::{Learner, Predicted, State, Stopping, measure};
+use super::sketch::{self, Source};
 use super::start::base_scores;
 use super::tree::Tree;
+use super::{LeafValues, TreeParams};
 use crate::binning::Binned;
 use crate::loss::Loss;
 use crate::metric::Metric;
@@ -36,6 +37,34 @@ pub struct Settings<'a> {
     pub row_sample: f64,
     /// Where every random choice comes from.
     pub seed: u64,
+    /// Whether several outputs share their trees. Vector leaves take no monotone constraint.
+    pub leaf_values: LeafValues,
+    /// Below 1, splits are chosen on at most about this share of the rows, drawn by the size of their gradients, and
+    /// leaves take their values from all rows. It applies only where `row_sample` is 1.
+    pub gradient_sample: f64,
+}
+
+impl Settings<'_> {
+    /// Scalar leaves and every row, at the rate 0.1.
+    pub fn new(loss: Loss, params: TreeParams) -> Self {
+        let (leaf_values, gradient_sample) = (LeafValues::Scalar, 1.0);
+        Self { loss, custom: None, params, learning_rate: 0.1, row_sample: 1.0, seed: 0, leaf_values, gradient_sample }
+    }
+
+    /// Whether one tree serves several outputs.
+    pub fn has_vector_leaves(&self) -> bool {
+        self.leaf_values == LeafValues::Vector && self.loss.outputs() > 1
+    }
+
+    /// Whether rows are sampled by gradient.
+    pub fn samples_by_gradient(&self) -> bool {
+        self.gradient_sample < 1.0 && self.row_sample >= 1.0
+    }
+
+    /// Whether the trees need a device that has a [`sketch::Sketcher`].
+    pub fn is_sketched(&self) -> bool {
+        self.has_vector_leaves() || self.samples_by_gradient()
+    }
 }
 
 /// A boosted model's rows and scores on their device.
@@ -55,7 +84,7 @@ impl<'a> Booster<'a> {
         worker: &Worker,
     ) -> Result<Self> {
         let unit = settings.loss.has_unit_hessian() && settings.custom.is_none() && rows.weights.is_none();
-        let hessians = if unit { Hessians::Unit } else { Hessians::Varying };
+        let hessians = if unit && !settings.is_sketched() { Hessians::Unit } else { Hessians::Varying };
         let problem = Problem { rows, roles, outputs: settings.loss.outputs(), hessians };
         let grower = Grower::new(backend, problem, &settings.params, worker)?;
         let mut booster = Self { quantiles: Quantiles::new(&grower), grower, settings };
@@ -96,6 +125,70 @@ impl<'a> Booster<'a> {
         }
         self.grower.gradients(Objective::Given { gradients: &gradients, hessians: &hessians }, worker)
     }
+
+    /// Grows one tree for these outputs and adds it to their scores. Returns it once for each, with that output's values.
+    fn add_tree(&mut self, round: u64, outputs: &[(usize, Scale)], worker: &Worker) -> Result<Vec<ensemble::Tree>> {
+        let (settings, rows, (output, mut scale)) = (self.settings, self.grower.problem.rows, outputs[0]);
+        let stream = |purpose| Stream::new(settings.seed, round, purpose).branch(output as u64);
+        let sample = |grower: &mut Grower<'_>, fraction: f64| {
+            let sampling = Sampling::fraction(stream("rows"), fraction);
+            worker.superstep("sample", Cost::of(rows.rows() as u64, 1, 0), || grower.device.sample(sampling))
+        };
+        let mut source = Source::Output(output);
+        if settings.has_vector_leaves() {
+            let direction =
+                sketch::direction(outputs.len(), matches!(settings.loss, Loss::Softmax(_)), stream("direction"));
+            (source, scale) = (Source::Sketch, self.grower.project(&direction, worker)?);
+        }
+        if settings.row_sample < 1.0 {
+            sample(&mut self.grower, settings.row_sample)?;
+        } else if settings.samples_by_gradient() {
+            scale =
+                self.grower.sample_by_gradient((source, scale), settings.gradient_sample, stream("rows"), worker)?;
+        }
+        let mut tree = self.grower.grow(output, scale, stream("nodes"), worker)?;
+        if settings.samples_by_gradient() {
+            sample(&mut self.grower, 1.0)?;
+        }
+
+        let level = settings.loss.leaf_quantile().filter(|_| settings.custom.is_none());
+        let is_fitted = settings.is_sketched() && level.is_none();
+        if let Some(level) = level {
+            self.quantiles.refit(&mut self.grower, &mut tree, level, worker)?;
+            restore_monotony(&mut tree, &settings.params);
+        }
+        let mut values =
+            if is_fitted { self.grower.fit_leaves(&tree, outputs, worker)? } else { vec![tree.values.clone()] };
+        values.iter_mut().try_for_each(|values| self.shrink(values))?;
+        worker.superstep("scores", crate::cost::scores((rows.rows() * outputs.len()) as u64), || {
+            if is_fitted {
+                return self.grower.add_leaves(outputs, &values, Scored::All);
+            }
+            tree.values.clone_from(&values[0]);
+            self.grower.device.add_scores(&tree, Scored::All)
+        })?;
+        Ok(tree.by_values(&rows.bins, scale, &values))
+    }
+
+    /// Applies the learning rate to one output's leaves.
+    fn shrink(&self, values: &mut [f64]) -> Result<()> {
+        // A shared leaf may hold one row of a class and next to no hessian for it, which no limit on splits has seen. So no
+        // class steps further than it would in a pure leaf of the first tree, where all are equally common.
+        let furthest = match self.settings.loss {
+            Loss::Softmax(classes) if self.settings.has_vector_leaves() => classes as f64,
+            _ => f64::INFINITY,
+        };
+        values.iter_mut().for_each(|value| *value = value.clamp(-furthest, furthest) * self.settings.learning_rate);
+        if values.iter().all(|value| value.is_finite()) {
+            return Ok(());
+        }
+        Err(Error::Diverged(message!(
+            "a leaf is no longer finite: lower ",
+            option("learning-rate"),
+            " or raise ",
+            option("l2")
+        )))
+    }
 }
 
 impl Learner for Booster<'_> {
@@ -104,34 +197,11 @@ impl Learner for Booster<'_> {
     }
 
     fn round(&mut self, round: u64, worker: &Worker) -> Result<Vec<ensemble::Tree>> {
-        let Settings { loss, params, learning_rate, row_sample, seed, custom } = self.settings;
-        let rows = self.grower.problem.rows;
+        let scales: Vec<(usize, Scale)> = self.scales(worker)?.into_iter().enumerate().collect();
+        let together = if self.settings.has_vector_leaves() { scales.len() } else { 1 };
         let mut trees = Vec::new();
-        for (output, scale) in self.scales(worker)?.into_iter().enumerate() {
-            let stream = |purpose| Stream::new(*seed, round, purpose).branch(output as u64);
-            if *row_sample < 1.0 {
-                let sampling = Sampling::fraction(stream("rows"), *row_sample);
-                worker
-                    .superstep("sample", Cost::of(rows.rows() as u64, 1, 0), || self.grower.device.sample(sampling))?;
-            }
-            let mut tree = self.grower.grow(output, scale, stream("nodes"), worker)?;
-            if let (Some(level), None) = (loss.leaf_quantile(), custom) {
-                self.quantiles.refit(&mut self.grower, &mut tree, level, worker)?;
-                restore_monotony(&mut tree, params);
-            }
-            tree.values.iter_mut().for_each(|value| *value *= learning_rate);
-            if tree.values.iter().any(|value| !value.is_finite()) {
-                return Err(Error::Diverged(message!(
-                    "a leaf is no longer finite: lower ",
-                    option("learning-rate"),
-                    " or raise ",
-                    option("l2")
-                )));
-            }
-            worker.superstep("scores", crate::cost::scores(rows.rows() as u64), || {
-                self.grower.device.add_scores(&tree, Scored::All)
-            })?;
-            trees.push(tree.by_values(&rows.bins, scale));
+        for outputs in scales.chunks(together) {
+            trees.extend(self.add_tree(round, outputs, worker)?);
         }
         Ok(trees)
     }

@@ -1,11 +1,18 @@
 //! The seam through which a device plugs into every tree learner.
 
+use std::sync::Arc;
+
 use paceline_runtime::Worker;
 use paceline_runtime::random::{Stream, threshold};
 use rayon::prelude::*;
 
 use super::fixed::{GradientSums, Hessians, Magnitudes, Scale};
-use super::tree::{NodeId, Tree};
+use super::histograms::Histograms;
+use super::shards::Shard;
+use super::sketch::Sketcher;
+use super::split::Search;
+use super::tree::{NodeId, Split, Tree};
+use super::words::Histogram;
 use crate::Result;
 use crate::binning::Binned;
 use crate::loss::Loss;
@@ -18,7 +25,7 @@ pub trait TreeBackend: Sync {
     }
 
     /// A device that holds the problem's rows, with their starting scores and every training row sampled.
-    fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>>;
+    fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>>;
 }
 
 /// What a device is loaded with.
@@ -37,7 +44,7 @@ pub struct Problem<'a> {
 /// A rank's rows on a device, with their scores and gradients. How it tracks each row's node is private to
 /// it. Every result is an integer or a fixed sequence of float operations, so all devices agree to the bit.
 ///
-/// For each tree the caller makes one `begin_tree`, then any number of `partition`, `histograms` and `gather`, and once
+/// For each tree the caller makes one `begin_tree`, then any number of `partition`, `best_splits` and `gather`, and once
 /// the leaves are fixed `count_residuals` and `add_scores`. The finished tree may have splits whose rows were never
 /// partitioned.
 pub trait TreeDevice: Send {
@@ -56,8 +63,30 @@ pub trait TreeDevice: Send {
     /// Moves the rows of these newly split nodes to their children.
     fn partition(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()>;
 
-    /// Overwrites each histogram with the gradient sums, bin by bin, of its unsplit node's sampled rows.
-    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], into: &mut [Vec<GradientSums>]) -> Result<()>;
+    /// The best split over all ranks of each child of `parents` that has one. Without parents it is the root's, whose
+    /// sums are then set too. A device that does not search by itself lets the host search its histograms.
+    fn best_splits(
+        &mut self,
+        (search, tree): (&Search, &mut Tree),
+        parents: Option<&[NodeId]>,
+        host: &mut Histograms,
+        worker: &Worker,
+    ) -> Result<Vec<Candidate>> {
+        host.best_splits(self, (search, tree), parents, worker)
+    }
+
+    /// Hands `sink` each shard of each unsplit node's histogram once: the gradient sums, bin by bin, of its sampled rows.
+    fn histograms(&mut self, tree: &Tree, nodes: &[NodeId], sink: Sink<'_>) -> Result<()>;
+
+    /// The rows from which keeping a node's histogram, to subtract from, costs less than summing its larger child.
+    fn subtracting_rows(&self) -> usize {
+        0
+    }
+
+    /// Its kernels for growing trees on a sketch of the gradients, if it has them.
+    fn sketcher(&mut self) -> Option<&mut dyn Sketcher> {
+        None
+    }
 
     /// Each unsplit node's sampled rows, in any order, field after field: the low and the high halves of their `f32`
     /// gradients, those of their hessians, and then each feature's bins.
@@ -71,6 +100,20 @@ pub trait TreeDevice: Send {
 
     /// Each output's scores for these rows, in order.
     fn scores(&mut self, rows: Subset) -> Result<Vec<Vec<f64>>>;
+}
+
+/// Takes, on any thread, a node's index among those asked for, a shard's number, and that shard of its histogram.
+pub type Sink<'a> = &'a (dyn Fn(usize, usize, Histogram<'_>) + Sync);
+
+/// An unsplit node, with its best split.
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    /// The node.
+    pub node: NodeId,
+    /// Its best split.
+    pub split: Split,
+    /// The gradient sums of the rows that would go left.
+    pub left: GradientSums,
 }
 
 /// Where no row is held out, about this many of those that train are evaluated after each round.

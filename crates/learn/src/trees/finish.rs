@@ -5,10 +5,9 @@ use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
 
 use super::device::{GATHERED_HEAD, TreeDevice};
-use super::fixed::GradientSums;
 use super::split::Search;
 use super::subtree::{SubtreeSplit, Subtrees};
-use super::tree::{NodeId, NodeStats, Rule, Split, Tree};
+use super::tree::{NodeId, NodeStats, Split, Tree};
 use crate::{Result, cost};
 
 /// The most rows in a small node. They should stay in a core's cache.
@@ -94,14 +93,8 @@ fn from_owners(local: Vec<Vec<SubtreeSplit>>, worker: &Worker) -> Result<Vec<Vec
     for splits in local {
         message.push(splits.len() as i64);
         for SubtreeSplit { node, split, left } in splits {
-            message.extend([node.into(), split.feature.into(), split.gain.to_bits() as i64]);
-            message.extend([left.gradient, left.hessian, left.rows]);
-            match split.rule {
-                Rule::Range { first, last } => message.extend([0, i64::from(first), i64::from(last)]),
-                Rule::Set(words) => {
-                    message.extend([words.len() as i64].into_iter().chain(words.into_iter().map(i64::from)))
-                }
-            }
+            message.push(node.into());
+            split.encode(left, &mut message);
         }
     }
     let mut messages: Vec<_> = worker.all_gather(&message)?.into_iter().map(Vec::into_iter).collect();
@@ -111,13 +104,8 @@ fn from_owners(local: Vec<Vec<SubtreeSplit>>, worker: &Worker) -> Result<Vec<Vec
     {
         let mut next = || message.next().unwrap_or_default();
         let splits = (0..count).map(|_| {
-            let (node, feature, gain) = (next() as u32, next() as u32, f64::from_bits(next() as u64));
-            let left = GradientSums { gradient: next(), hessian: next(), rows: next() };
-            let rule = match next() {
-                0 => Rule::Range { first: next() as u16, last: next() as u16 },
-                words => Rule::Set((0..words).map(|_| next() as u32).collect()),
-            };
-            SubtreeSplit { node, split: Split { feature, rule, gain }, left }
+            let (node, (split, left)) = (next() as u32, Split::decode(&mut next));
+            SubtreeSplit { node, split, left }
         });
         all.push(splits.collect());
     }

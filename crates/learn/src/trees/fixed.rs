@@ -191,6 +191,27 @@ impl Scale {
             rows: 1,
         }
     }
+
+    /// [`Scale::quantise`] for pairs of a gradient and a hessian. Both go through the same operations, as vectors need.
+    #[inline(always)]
+    pub fn quantise_pairs(&self, pairs: &[[f32; 2]], words: &mut [[i64; 2]]) {
+        let [factor, least] = std::hint::black_box([
+            [self.gradient, self.hessian, self.gradient, self.hessian],
+            [f64::MIN, 1.0, f64::MIN, 1.0],
+        ]);
+        let round = |float: f32, lane: usize| {
+            let scaled = f64::from(float) * factor[lane];
+            let scaled = if scaled > least[lane] { scaled } else { least[lane] };
+            (scaled + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
+        };
+        let (groups, rest) = pairs.as_flattened().as_chunks::<4>();
+        for (floats, lanes) in groups.iter().zip(words.as_flattened_mut().as_chunks_mut::<4>().0) {
+            *lanes = [round(floats[0], 0), round(floats[1], 1), round(floats[2], 2), round(floats[3], 3)];
+        }
+        if let [gradient, hessian] = *rest {
+            words[pairs.len() - 1] = [round(gradient, 0), round(hessian, 1)];
+        }
+    }
 }
 
 #[cfg(test)]

@@ -6,12 +6,12 @@ use paceline_runtime::random::Stream;
 use paceline_runtime::{Cost, Worker};
 use rayon::prelude::*;
 
-use super::TreeParams;
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::Hessians;
 use super::grow::Grower;
 use super::rounds::{Learner, Predicted, State};
 use super::start::means;
+use super::{LeafValues, TreeParams, sketch};
 use crate::Result;
 use crate::binning::Binned;
 use crate::ensemble::{Ensemble, Tree};
@@ -29,12 +29,19 @@ pub struct Settings {
     pub row_sample: Option<f64>,
     /// Where every random choice comes from.
     pub seed: u64,
+    /// Whether more than two classes share their trees.
+    pub leaf_values: LeafValues,
 }
 
 impl Settings {
     /// Trees in a round: one, or one for each of more than two classes.
     pub fn outputs(&self) -> usize {
         self.classes.filter(|&classes| classes > 2).unwrap_or(1)
+    }
+
+    /// Whether one tree serves several classes.
+    pub fn has_vector_leaves(&self) -> bool {
+        self.leaf_values == LeafValues::Vector && self.outputs() > 1
     }
 
     /// How the mean of the trees becomes a prediction.
@@ -132,14 +139,26 @@ impl Learner for Forester<'_> {
         worker.superstep("sample", Cost::of(rows.rows() as u64, 1, 0), || self.grower.device.sample(sampling))?;
         let bootstrap = self.settings.row_sample.is_none().then_some(sampling.stream);
         let scales = self.grower.gradients(Objective::Mean { centre: self.centre, bootstrap }, worker)?;
-        let mut trees = Vec::new();
-        for (output, scale) in scales.into_iter().enumerate() {
-            let stream = Stream::new(self.settings.seed, round, "nodes").branch(output as u64);
-            let tree = self.grower.grow(output, scale, stream, worker)?;
-            worker.superstep("scores", crate::cost::scores(rows.rows() as u64), || {
-                self.grower.device.add_scores(&tree, Scored::Unsampled)
-            })?;
-            trees.push(tree.by_values(&rows.bins, scale));
+        let scales: Vec<_> = scales.into_iter().enumerate().collect();
+        let (is_shared, mut trees) = (self.settings.has_vector_leaves(), Vec::new());
+        for outputs in scales.chunks(if is_shared { scales.len() } else { 1 }) {
+            let (output, mut scale) = outputs[0];
+            let stream = |purpose| Stream::new(self.settings.seed, round, purpose).branch(output as u64);
+            if is_shared {
+                scale = self.grower.project(&sketch::direction(outputs.len(), true, stream("direction")), worker)?;
+            }
+            let tree = self.grower.grow(output, scale, stream("nodes"), worker)?;
+            let values =
+                if is_shared { self.grower.fit_leaves(&tree, outputs, worker)? } else { vec![tree.values.clone()] };
+            worker.superstep(
+                "scores",
+                crate::cost::scores((rows.rows() * outputs.len()) as u64),
+                || match is_shared {
+                    true => self.grower.add_leaves(outputs, &values, Scored::Unsampled),
+                    false => self.grower.device.add_scores(&tree, Scored::Unsampled),
+                },
+            )?;
+            trees.extend(tree.by_values(&rows.bins, scale, &values));
         }
         self.rounds = round + 1;
         Ok(trees)

@@ -3,18 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::fixed::GradientSums;
-use super::tree::{NodeId, ROOT, Split, Tree};
-
-/// An unsplit node, with its best split.
-pub struct Candidate {
-    pub node: NodeId,
-    pub split: Split,
-    /// The gradient sums of the rows that would go left.
-    pub left: GradientSums,
-    /// Kept, while memory allows, so that one child's histogram can be found by subtraction.
-    pub histogram: Option<Vec<GradientSums>>,
-}
+use super::device::Candidate;
+use super::tree::{NodeId, ROOT, Tree};
 
 pub struct Frontier {
     waiting: Vec<Candidate>,
@@ -44,21 +34,21 @@ impl Frontier {
         let wanted = self.choose(tree, leaves - 1);
         let mut batch: Vec<_> = self.waiting.extract_if(.., |candidate| wanted.contains(&candidate.node)).collect();
         batch.sort_by_key(|candidate| candidate.node);
-        if self.waiting.len() > 4 * self.batch {
-            self.waiting.sort_by(|a, b| b.split.gain.total_cmp(&a.split.gain));
-            self.waiting[4 * self.batch..].iter_mut().for_each(|candidate| candidate.histogram = None);
-        }
         batch
+    }
+
+    /// The waiting nodes whose histograms are not worth their memory: under best-first growth, all but the best few.
+    pub fn unlikely(&mut self) -> impl Iterator<Item = NodeId> {
+        let likely = if self.leaves.is_some() { 4 * self.batch } else { usize::MAX };
+        if self.waiting.len() > likely {
+            self.waiting.sort_by(|a, b| b.split.gain.total_cmp(&a.split.gain));
+        }
+        self.waiting.iter().skip(likely).map(|candidate| candidate.node)
     }
 
     /// Whether this split node's split belongs in the grown tree.
     pub fn keeps(&self, node: NodeId) -> bool {
         self.leaves.is_none() || self.chosen[node as usize]
-    }
-
-    /// The histograms of the nodes that were never split.
-    pub fn into_histograms(self) -> impl Iterator<Item = Vec<GradientSums>> {
-        self.waiting.into_iter().filter_map(|candidate| candidate.histogram)
     }
 
     /// Replays strict best-first growth over the gains known so far, and returns unsplit nodes that it reaches.

@@ -1,16 +1,17 @@
 //! The one growth loop.
 
-use paceline_runtime::random::Stream;
-use paceline_runtime::{Reduce, Worker, grain};
-use rayon::prelude::*;
+use std::sync::Arc;
 
-use super::device::{Objective, Problem, TreeBackend, TreeDevice};
+use paceline_runtime::random::Stream;
+use paceline_runtime::{Reduce, Worker};
+
+use super::device::{Candidate, Objective, Problem, TreeBackend, TreeDevice};
 use super::fixed::{GradientSums, Magnitudes, Scale};
-use super::frontier::{Candidate, Frontier};
-use super::histograms::{Histograms, Wanted};
-use super::siblings::Siblings;
-use super::split::{Scan, Search};
-use super::tree::{NodeId, NodeStats, ROOT, Tree};
+use super::frontier::Frontier;
+use super::histograms::Histograms;
+use super::shards::{self, Shard};
+use super::split::Search;
+use super::tree::{NodeId, NodeStats, Tree};
 use super::{TreeParams, finish};
 use crate::{Error, Result, cost};
 
@@ -22,16 +23,9 @@ pub struct Grower<'a> {
     pub rows: u64,
     /// The largest weight among them.
     pub heaviest: f64,
-    params: &'a TreeParams,
+    pub params: &'a TreeParams,
     histograms: Histograms,
     finishing_depth: u32,
-}
-
-/// A split node's children, at least one of which may be split in turn.
-struct Children {
-    smaller: NodeId,
-    larger: NodeId,
-    parent: Option<Vec<GradientSums>>,
 }
 
 impl<'a> Grower<'a> {
@@ -43,7 +37,8 @@ impl<'a> Grower<'a> {
     ) -> Result<Self> {
         let features = problem.rows.bins.len();
         worker.superstep("load", cost::load(problem.rows.rows() as u64, features), || {
-            let device = backend.load(problem)?;
+            let shards: Arc<[Shard]> = shards::divide(problem.rows, params.min_leaf_rows, worker)?.into();
+            let device = backend.load(problem, shards.clone())?;
             let weights =
                 problem.rows.weights.iter().flatten().enumerate().filter(|(row, _)| problem.roles.trains(*row));
             let heaviest = if problem.rows.weights.is_some() {
@@ -63,7 +58,7 @@ impl<'a> Grower<'a> {
             if heaviest < 1e-30 {
                 return Err(Error::Data("every weight is below 1e-30, too small to learn from; scale them up".into()));
             }
-            let histograms = Histograms::new(problem.rows.bin_offsets());
+            let histograms = Histograms::new(shards);
             Ok(Self { device, problem, rows: rows[0] as u64, heaviest, params, histograms, finishing_depth })
         })
     }
@@ -91,40 +86,36 @@ impl<'a> Grower<'a> {
         let mut small = Vec::new();
 
         self.device.begin_tree(output, scale)?;
-        let root = [Wanted { node: ROOT, parent: None }];
-        let root = self.histograms.build(&mut *self.device, (&tree, scale.packing), &root, worker)?.remove(0);
-        tree.stats[0].sums = self.histograms.feature(&root, 0).iter().copied().sum();
-        frontier.extend(self.search(&search, &tree, vec![Siblings { first: (ROOT, root), second: None }], worker)?);
-
+        frontier.extend(self.device.best_splits((&search, &mut tree), None, &mut self.histograms, worker)?);
         loop {
             let batch = frontier.next_batch(&tree);
             if batch.is_empty() {
                 break;
             }
+            self.histograms.forget(frontier.unlikely());
             let nodes: Vec<NodeId> = batch.iter().map(|candidate| candidate.node).collect();
-            let mut pairs = Vec::new();
-            for Candidate { node, split, left, histogram } in batch {
+            let mut parents = Vec::new();
+            for Candidate { node, split, left } in batch {
                 let children = search.children(tree.stats(node), &split, left);
                 let first = tree.split(node, split, children);
-                let larger = u32::from(children[1].sums.rows > children[0].sums.rows);
-                let stats = &children[larger as usize];
-                if search.may_split(stats) && !self.is_small(stats) {
-                    pairs.push(Children { smaller: first + 1 - larger, larger: first + larger, parent: histogram });
+                let larger = tree.stats(tree.children_by_rows(node)[1]);
+                if search.may_split(larger) && !self.is_small(larger) {
+                    parents.push(node);
                 } else {
                     small.extend((first..first + 2).filter(|&child| search.may_split(tree.stats(child))));
-                    self.histograms.recycle(histogram);
+                    self.histograms.forget([node]);
                 }
             }
             let rows: i64 = nodes.iter().map(|&node| tree.stats(node).sums.rows).sum();
             let cost = cost::partition(rows as u64 / worker.ranks() as u64);
             worker.superstep("partition", cost, || self.device.partition(&tree, &nodes))?;
-            let siblings = self.siblings(&search, &tree, pairs, worker)?;
-            frontier.extend(self.search(&search, &tree, siblings, worker)?);
+            let found = self.device.best_splits((&search, &mut tree), Some(&parents), &mut self.histograms, worker)?;
+            frontier.extend(found);
         }
 
         finish::subtrees(&mut *self.device, &search, &mut tree, &small, worker)?;
         tree.settle(|node| frontier.keeps(node), |stats| search.value(stats));
-        self.histograms.recycle(frontier.into_histograms());
+        self.histograms.clear();
         Ok(tree)
     }
 
@@ -136,63 +127,9 @@ impl<'a> Grower<'a> {
         // gathered them; the device visits the smaller child for all features, and misses the cache.
         let (finishing, on_device) =
             (3 * self.params.features_per_node(all) + 8 + (64 + 2 * all) / levels, 40 + all / 2);
-        let most_rows = 3 * levels * self.histograms.len() / finishing.saturating_sub(on_device).max(1);
+        let most_rows = levels * self.histograms.bins() / finishing.saturating_sub(on_device).max(1);
         self.params.leaves.is_none()
             && stats.depth >= self.finishing_depth
             && stats.sums.rows as usize <= most_rows.min(finish::MOST_ROWS)
-    }
-
-    /// Builds the smaller children's histograms, and the larger ones' only where the parent's is gone.
-    fn siblings(
-        &mut self,
-        search: &Search,
-        tree: &Tree,
-        pairs: Vec<Children>,
-        worker: &Worker,
-    ) -> Result<Vec<Siblings>> {
-        let mut wanted = Vec::new();
-        for pair in &pairs {
-            wanted.push(Wanted { node: pair.smaller, parent: pair.parent.as_deref() });
-            wanted.extend(pair.parent.is_none().then_some(Wanted { node: pair.larger, parent: None }));
-        }
-        let built = self.histograms.build(&mut *self.device, (tree, search.scale.packing), &wanted, worker)?;
-        let nodes: Vec<NodeId> = wanted.iter().map(|wanted| wanted.node).collect();
-        let mut built = nodes.into_iter().zip(built);
-        let mut siblings = Vec::new();
-        for Children { larger, parent, .. } in pairs {
-            let count = if parent.is_some() { 1 } else { 2 };
-            let mut second = parent.map(|parent| (larger, parent));
-            siblings.extend(built.by_ref().take(count).map(|first| Siblings { first, second: second.take() }));
-        }
-        Ok(siblings)
-    }
-
-    /// The best split of each node that has one.
-    fn search(
-        &mut self,
-        search: &Search,
-        tree: &Tree,
-        siblings: Vec<Siblings>,
-        worker: &Worker,
-    ) -> Result<Vec<Candidate>> {
-        let nodes = siblings.iter().map(|pair| 1 + usize::from(pair.second.is_some())).sum::<usize>();
-        let bins = nodes * self.histograms.len();
-        let searched: Vec<_> = worker.superstep("splits", cost::splits(bins as u64), || {
-            let siblings = siblings.into_par_iter().with_min_len(grain(4 * bins));
-            let searched =
-                siblings.map_init(Scan::default, |scan, pair| pair.search(search, tree, &self.histograms, scan));
-            Ok::<_, Error>(searched.collect())
-        })?;
-        let mut candidates = Vec::new();
-        for (node, split, histogram) in searched.into_iter().flatten().flatten() {
-            let Some(split) = split else {
-                self.histograms.recycle([histogram]);
-                continue;
-            };
-            let bins = (0..=u16::MAX).zip(self.histograms.feature(&histogram, split.feature));
-            let left = bins.filter(|(bin, _)| split.rule.goes_left(*bin)).map(|(_, sums)| *sums).sum();
-            candidates.push(Candidate { node, split, left, histogram: Some(histogram) });
-        }
-        Ok(candidates)
     }
 }

@@ -1,110 +1,144 @@
-//! Histograms over all ranks, and the memory that they live in.
+//! The best splits of a batch of nodes, found on the host from the histograms that a device sums.
+//!
+//! It keeps the histograms of the nodes that wait to be split, so that only the smaller child's rows need be summed.
 
-use paceline_runtime::{Reduce, Worker};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use super::device::TreeDevice;
-use super::fixed::{GradientSums, Packing};
-use super::tree::{NodeId, Tree};
+use paceline_runtime::Worker;
+
+use super::device::{Candidate, TreeDevice};
+use super::exchange::Exchange;
+use super::shards::{Member, Shard};
+use super::siblings::{Best, Kept, Room, Searched, Siblings, lock};
+use super::split::Search;
+use super::tree::{NodeId, ROOT, Tree};
+use super::words::Histogram;
 use crate::{Result, cost};
 
 /// A batch's histograms take about this much memory.
 const BATCH_BYTES: usize = 48 << 20;
 
-/// Builds histograms, and reuses their memory: fresh pages would cost more than a small node's rows do.
+/// The split search on the host, and the histograms that it keeps between calls.
 pub struct Histograms {
-    /// Where each feature's bins begin, and last their number.
-    pub offsets: Vec<usize>,
-    spare: Vec<Vec<GradientSums>>,
-    message: Vec<i64>,
-}
-
-/// A node whose histogram is wanted.
-pub struct Wanted<'a> {
-    pub node: NodeId,
-    /// Its parent's histogram, if that is at hand.
-    pub parent: Option<&'a [GradientSums]>,
+    shards: Arc<[Shard]>,
+    kept: HashMap<NodeId, Kept>,
+    /// Memory is reused, since fresh pages would cost more than a small node's rows do.
+    spare: Vec<Kept>,
+    /// Each thread's working space, and its time spent searching in this batch.
+    rooms: Vec<Mutex<(Room, Duration)>>,
 }
 
 impl Histograms {
-    pub fn new(offsets: Vec<usize>) -> Self {
-        Self { offsets, spare: Vec::new(), message: Vec::new() }
+    pub(super) fn new(shards: Arc<[Shard]>) -> Self {
+        let rooms = (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
+        Self { shards, kept: HashMap::new(), spare: Vec::new(), rooms }
     }
 
     /// The bins in one histogram.
-    pub fn len(&self) -> usize {
-        self.offsets[self.offsets.len() - 1]
+    pub(super) fn bins(&self) -> usize {
+        self.shards.iter().map(Shard::bins).sum()
     }
 
     /// The most nodes to split at once.
-    pub fn batch(&self) -> usize {
-        (BATCH_BYTES / (2 * size_of::<GradientSums>() * self.len())).clamp(2, 512)
+    pub(super) fn batch(&self) -> usize {
+        (BATCH_BYTES / (2 * size_of::<[i64; 2]>() * self.bins())).clamp(2, 512)
     }
 
-    /// One feature's bins.
-    pub fn feature<'a>(&self, histogram: &'a [GradientSums], feature: u32) -> &'a [GradientSums] {
-        &histogram[self.offsets[feature as usize]..self.offsets[feature as usize + 1]]
+    /// Lets go of these nodes' histograms.
+    pub(super) fn forget(&mut self, nodes: impl IntoIterator<Item = NodeId>) {
+        self.spare.extend(nodes.into_iter().filter_map(|node| self.kept.remove(&node)));
     }
 
-    /// Each node's histogram over all ranks, in one superstep.
-    pub fn build(
+    /// Lets go of all histograms.
+    pub(super) fn clear(&mut self) {
+        self.spare.extend(self.kept.drain().map(|(_, kept)| kept));
+    }
+
+    /// As [`TreeDevice::best_splits`], in one superstep.
+    pub fn best_splits<D: TreeDevice + ?Sized>(
         &mut self,
-        device: &mut dyn TreeDevice,
-        (tree, packing): (&Tree, Packing),
-        wanted: &[Wanted<'_>],
+        device: &mut D,
+        (search, tree): (&Search, &mut Tree),
+        parents: Option<&[NodeId]>,
         worker: &Worker,
-    ) -> Result<Vec<Vec<GradientSums>>> {
-        if wanted.is_empty() {
+    ) -> Result<Vec<Candidate>> {
+        // With ranks, a second histogram would have to be exchanged too.
+        let least_kept = if worker.ranks() == 1 { device.subtracting_rows() } else { 0 };
+        let batch = match parents {
+            None => vec![Siblings { summed: self.summed(search, tree, ROOT, least_kept), subtracted: None }],
+            Some(parents) => parents.iter().flat_map(|&node| self.children(search, tree, node, least_kept)).collect(),
+        };
+        if batch.is_empty() {
             return Ok(Vec::new());
         }
-        let (len, features) = (self.len(), self.offsets.len() - 1);
-        let nodes: Vec<NodeId> = wanted.iter().map(|wanted| wanted.node).collect();
+        let nodes: Vec<NodeId> = batch.iter().map(|siblings| siblings.summed.node).collect();
         let rows: i64 = nodes.iter().map(|&node| tree.stats(node).sums.rows).sum();
-        let mut built: Vec<_> =
-            nodes.iter().map(|_| self.spare.pop().unwrap_or_else(|| vec![GradientSums::default(); len])).collect();
-        worker.superstep("histograms", cost::histograms(rows as u64 / worker.ranks() as u64, features), || {
-            device.histograms(tree, &nodes, &mut built)?;
-            match (worker.ranks(), packing) {
-                (1, _) => Ok(()),
-                (_, Packing::Single) => add_over_ranks::<2>(&mut built, wanted, &mut self.message, worker),
-                _ => add_over_ranks::<3>(&mut built, wanted, &mut self.message, worker),
+        worker.superstep(
+            "histograms",
+            cost::histograms(rows as u64 / worker.ranks() as u64, search.bins.len()),
+            || {
+                let search_part = |index: usize, part: (usize, &[Member]), histogram: Histogram<'_>| {
+                    let thread = rayon::current_thread_index().unwrap_or(0) % self.rooms.len();
+                    let ((room, spent), started) = (&mut *lock(&self.rooms[thread]), Instant::now());
+                    batch[index].search(search, part, histogram, room);
+                    *spent += started.elapsed();
+                };
+                if worker.ranks() == 1 {
+                    let members = |shard: usize| (shard, self.shards[shard].members.as_slice());
+                    device.histograms(tree, &nodes, &|index, shard, sums| search_part(index, members(shard), sums))?;
+                } else {
+                    let exchange = Exchange::new(&self.shards, &batch, worker);
+                    exchange.run(|sink| device.histograms(tree, &nodes, sink), &search_part)?;
+                }
+                let searched =
+                    batch.iter().map(|siblings| 1 + usize::from(siblings.subtracted.is_some())).sum::<usize>();
+                let spent = self.rooms.iter().map(|room| std::mem::take(&mut lock(room).1)).max().unwrap_or_default();
+                worker.set_apart("splits", cost::splits((searched * self.bins()) as u64), spent);
+                Ok::<_, crate::Error>(())
+            },
+        )?;
+
+        let mut candidates = Vec::new();
+        for searched in batch.into_iter().flat_map(|pair| [Some(pair.summed), pair.subtracted]).flatten() {
+            let (node, found) = (searched.node, std::mem::take(&mut *lock(&searched.found)));
+            if node == ROOT {
+                tree.stats[0].sums = found.sums;
             }
-        })?;
-        Ok(built)
-    }
-
-    /// Takes back histograms that are no longer needed.
-    pub fn recycle(&mut self, histograms: impl IntoIterator<Item = Vec<GradientSums>>) {
-        self.spare.extend(histograms);
-    }
-}
-
-/// One all-reduce for the whole batch, of `LANES` numbers a bin. A bin that is empty in the parent is empty on every rank
-/// and does not travel, nor do hessians that equal the counts.
-fn add_over_ranks<const LANES: usize>(
-    built: &mut [Vec<GradientSums>],
-    wanted: &[Wanted<'_>],
-    message: &mut Vec<i64>,
-    worker: &Worker,
-) -> Result<()> {
-    message.clear();
-    each_travelling(built, wanted, |sums| message.extend(&[sums.gradient, sums.rows, sums.hessian][..LANES]));
-    worker.all_reduce(message, Reduce::Sum)?;
-    let mut received = message.as_chunks::<LANES>().0.iter();
-    each_travelling(built, wanted, |sums| {
-        let lanes = received.next().expect("as many return as were sent");
-        *sums = GradientSums { gradient: lanes[0], rows: lanes[1], hessian: lanes[LANES - 1] };
-    });
-    Ok(())
-}
-
-#[inline(always)]
-fn each_travelling(built: &mut [Vec<GradientSums>], wanted: &[Wanted<'_>], mut each: impl FnMut(&mut GradientSums)) {
-    for (histogram, wanted) in built.iter_mut().zip(wanted) {
-        match wanted.parent {
-            Some(parent) => {
-                histogram.iter_mut().zip(parent).filter(|(_, of)| of.rows > 0).for_each(|(bin, _)| each(bin))
+            let kept = searched.kept.map(|kept| Kept { packing: searched.packing, ..kept });
+            if found.best.is_some() && is_worth_keeping(search, tree, node, least_kept) {
+                self.kept.extend(kept.map(|kept| (node, kept)));
+            } else {
+                self.spare.extend(kept);
             }
-            None => histogram.iter_mut().for_each(&mut each),
+            candidates.extend(found.best.map(|Best { split, left, .. }| Candidate { node, split, left }));
         }
+        Ok(candidates)
     }
+
+    /// Sums the smaller child if the parent's histogram is at hand, and otherwise each child that may be split.
+    fn children(&mut self, search: &Search, tree: &Tree, parent: NodeId, least_kept: usize) -> Vec<Siblings> {
+        let [smaller, larger] = tree.children_by_rows(parent);
+        let Some(kept) = self.kept.remove(&parent) else {
+            let open = [smaller, larger].into_iter().filter(|&child| search.may_split(tree.stats(child)));
+            let alone = |child| Siblings { summed: self.summed(search, tree, child, least_kept), subtracted: None };
+            return open.map(alone).collect();
+        };
+        let subtracted = Some(Searched::new(search, larger, *tree.stats(larger), Some(kept)));
+        vec![Siblings { summed: self.summed(search, tree, smaller, least_kept), subtracted }]
+    }
+
+    fn summed(&mut self, search: &Search, tree: &Tree, node: NodeId, least_kept: usize) -> Searched {
+        let fresh =
+            || Kept { packing: search.scale.packing, shards: self.shards.iter().map(|_| Mutex::default()).collect() };
+        let kept = is_worth_keeping(search, tree, node, least_kept).then(|| self.spare.pop().unwrap_or_else(fresh));
+        Searched::new(search, node, *tree.stats(node), kept)
+    }
+}
+
+/// Whether a node's children may be searched, and are too large to sum both.
+fn is_worth_keeping(search: &Search, tree: &Tree, node: NodeId, least_rows: usize) -> bool {
+    let stats = tree.stats(node);
+    search.may_split(stats) && stats.depth + 1 < search.params.depth && stats.sums.rows as usize >= least_rows
 }

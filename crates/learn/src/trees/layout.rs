@@ -50,10 +50,10 @@ pub struct Panel {
     pub codes: Column,
 }
 
-/// The columns of each panel, which has at most `most_cells` codes in all, or one column.
-pub fn plan(rows: &Binned, most_cells: usize) -> Vec<Vec<FeatureBundle>> {
+/// The columns of each panel of these features, which has at most `most_cells` codes in all, or one column.
+pub fn plan(rows: &Binned, features: &[usize], most_cells: usize) -> Vec<Vec<FeatureBundle>> {
     let (wide, narrow): (Vec<FeatureBundle>, Vec<FeatureBundle>) =
-        make_bundles(rows).into_iter().partition(|bundle| bundle.is_wide(rows));
+        make_bundles(rows, features).into_iter().partition(|bundle| bundle.is_wide(rows));
     [group(narrow, ROW_BYTES, most_cells), group(wide, ROW_BYTES / 2, most_cells)].concat()
 }
 
@@ -76,9 +76,9 @@ impl Panel {
 }
 
 /// Packs the features into bytes, each time adding the widest that still fits.
-fn make_bundles(rows: &Binned) -> Vec<FeatureBundle> {
-    let used = rows.columns.par_iter().enumerate().map(|(feature, column)| {
-        let (first, last) = match column {
+fn make_bundles(rows: &Binned, features: &[usize]) -> Vec<FeatureBundle> {
+    let used = features.par_iter().map(|&feature| {
+        let (first, last) = match &rows.columns[feature] {
             Column::Narrow(bins) => span(&bins[..rows.rows()]),
             Column::Wide(bins) => span(&bins[..rows.rows()]),
         };

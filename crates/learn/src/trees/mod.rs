@@ -1,23 +1,28 @@
 //! Boosted trees and forests: one growth loop and one split search, over the kernels of a [`device::TreeDevice`].
 
 pub mod boost;
+mod bound;
 pub mod cpu;
 pub mod device;
+mod exchange;
 mod finish;
 pub mod fixed;
 pub mod forest;
 mod frontier;
 mod grow;
-mod histograms;
+pub mod histograms;
 pub mod layout;
 mod quantile;
 pub mod rounds;
+pub mod shards;
 mod siblings;
+pub mod sketch;
 mod spin;
-mod split;
+pub mod split;
 mod start;
 mod subtree;
 pub mod tree;
+pub mod words;
 
 /// The limits and penalties under which a tree grows.
 #[derive(Debug, Clone, PartialEq)]
@@ -70,6 +75,15 @@ impl TreeParams {
     fn features_per_node(&self, features: usize) -> usize {
         ((features as f64 * self.column_sample + 0.5) as usize).max(1).min(features)
     }
+}
+
+/// What a leaf holds where there are several outputs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LeafValues {
+    /// One value: each output has a tree of its own in every round.
+    Scalar,
+    /// A value for each output: a round has one tree.
+    Vector,
 }
 
 /// A monotone constraint.

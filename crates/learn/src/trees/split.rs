@@ -55,6 +55,11 @@ impl Search<'_> {
         self.step(self.real(stats.sums), stats.bounds)
     }
 
+    /// The score that a split of this node has to beat.
+    pub(super) fn unsplit_score(&self, stats: &NodeStats) -> f64 {
+        self.score(self.real(stats.sums), self.value(stats))
+    }
+
     /// The children of a node, given the gradient sums of the rows that go left.
     pub fn children(&self, stats: &NodeStats, split: &Split, left: GradientSums) -> [NodeStats; 2] {
         let child = |side, sums| NodeStats {
@@ -209,7 +214,7 @@ impl Search<'_> {
                 }
             })
         };
-        let unsplit = self.score(node, self.step(node, bounds));
+        let unsplit = self.unsplit_score(stats);
         let gain = highest - unsplit;
         let wins = best.as_ref().is_none_or(|best| gain > best.gain || (gain == best.gain && feature < best.feature));
         if !(wins && gain > LEAST_RELATIVE_GAIN * unsplit.abs()) {

@@ -64,6 +64,28 @@ pub struct Split {
     pub gain: f64,
 }
 
+impl Split {
+    /// Appends it to a message for other ranks, with the gradient sums of the rows that go left.
+    pub(super) fn encode(&self, left: GradientSums, message: &mut Vec<i64>) {
+        message.extend([self.feature.into(), self.gain.to_bits() as i64, left.gradient, left.hessian, left.rows]);
+        match &self.rule {
+            Rule::Range { first, last } => message.extend([0, i64::from(*first), i64::from(*last)]),
+            Rule::Set(words) => message.extend([words.len() as i64].into_iter().chain(words.iter().map(|&w| w.into()))),
+        }
+    }
+
+    /// Reads what [`Split::encode`] wrote.
+    pub(super) fn decode(mut next: impl FnMut() -> i64) -> (Self, GradientSums) {
+        let (feature, gain) = (next() as u32, f64::from_bits(next() as u64));
+        let left = GradientSums { gradient: next(), hessian: next(), rows: next() };
+        let rule = match next() {
+            0 => Rule::Range { first: next() as u16, last: next() as u16 },
+            words => Rule::Set((0..words).map(|_| next() as u32).collect()),
+        };
+        (Self { feature, rule, gain }, left)
+    }
+}
+
 /// A node's statistics: what the split search needs beside its histogram.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct NodeStats {
@@ -140,6 +162,12 @@ impl Tree {
         &self.stats[node as usize]
     }
 
+    /// A split node's children, the one with fewer rows first.
+    pub fn children_by_rows(&self, node: NodeId) -> [NodeId; 2] {
+        let left = self.steps[node as usize].left;
+        if self.stats(left + 1).sums.rows > self.stats(left).sums.rows { [left, left + 1] } else { [left + 1, left] }
+    }
+
     /// Splits `node`, and returns its left child.
     pub fn split(&mut self, node: NodeId, split: Split, children: [NodeStats; 2]) -> NodeId {
         let left = self.stats.len() as NodeId;
@@ -186,8 +214,8 @@ impl Tree {
     }
 
     /// The settled tree as a model keeps it: numbered level by level, whatever the order of growth, and asking about
-    /// values in place of bins.
-    pub fn by_values(&self, bins: &[Bins], scale: Scale) -> ensemble::Tree {
+    /// values in place of bins. There is a copy for each output's `values`, and the copies share each split's gain.
+    pub fn by_values(&self, bins: &[Bins], scale: Scale, values: &[Vec<f64>]) -> Vec<ensemble::Tree> {
         let storable = |x: f64| (x as f32).clamp(f32::MIN_POSITIVE, f32::MAX);
         let (mut order, mut nodes) = (vec![ROOT], Vec::with_capacity(2 * self.leaves.len()));
         while let Some(node) = order.get(nodes.len()).map(|&node| node as usize) {
@@ -196,12 +224,14 @@ impl Tree {
                     let left = order.len() as u32;
                     order.extend([self.steps[node].left, self.steps[node].left + 1]);
                     let test = split.rule.by_values(&bins[split.feature as usize]);
-                    Kind::Split { feature: split.feature, test, left, gain: storable(split.gain) }
+                    Kind::Split { feature: split.feature, test, left, gain: storable(split.gain / values.len() as f64) }
                 }
-                (_, leaf) => Kind::Leaf(self.values[leaf as usize]),
+                _ => Kind::Leaf(0.0),
             };
             nodes.push(ensemble::Node { cover: storable(self.stats[node].sums.hessian as f64 / scale.hessian), kind });
         }
-        ensemble::Tree { nodes }
+        let leaves = order.iter().map(|&node| self.leaf_of[node as usize]).filter(|&leaf| leaf != NONE);
+        let copies = std::iter::repeat_n(ensemble::Tree { nodes }, values.len()).zip(values);
+        copies.map(|(tree, values)| tree.with_leaves(leaves.clone().map(|leaf| values[leaf as usize]))).collect()
     }
 }

@@ -1,9 +1,13 @@
 //! The device seam filled in the plainest way: a node number for each row, and loops over all the rows.
 
+use std::sync::Arc;
+
 use paceline_learn::Result;
 use paceline_learn::loss::{Link, Loss};
 use paceline_learn::trees::device::*;
 use paceline_learn::trees::fixed::{GradientSums, Hessians, Magnitudes, Packing, Scale};
+use paceline_learn::trees::shards::{Shard, hand_over};
+use paceline_learn::trees::sketch::{GradientSampling, Sketcher, Source};
 use paceline_learn::trees::tree::{NONE, NodeId, Tree};
 
 pub struct Naive {
@@ -12,27 +16,33 @@ pub struct Naive {
 
 struct Device<'a> {
     problem: Problem<'a>,
+    shards: Arc<[Shard]>,
     finishing_depth: u32,
     nodes: Vec<NodeId>,
     sampled: Vec<usize>,
     scores: Vec<Vec<f64>>,
     derivatives: Vec<(Vec<f32>, Vec<f32>)>,
+    sketch: Option<(Vec<f32>, Vec<f32>)>,
+    leaves: Vec<usize>,
     output: usize,
     scale: Scale,
 }
 
 impl TreeBackend for Naive {
-    fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>> {
+    fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>> {
         let rows = problem.rows.rows();
         let mut scores = problem.rows.starts.clone();
         scores.resize(problem.outputs, vec![0.0; rows]);
         Ok(Box::new(Device {
             problem,
+            shards,
             finishing_depth: self.finishing_depth,
             nodes: vec![0; rows],
             sampled: (0..rows).filter(|&row| problem.roles.trains(row)).collect(),
             scores,
             derivatives: Vec::new(),
+            sketch: None,
+            leaves: Vec::new(),
             output: 0,
             scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },
         }))
@@ -55,11 +65,21 @@ impl Device<'_> {
     }
 
     fn rows_of(&self, node: NodeId) -> impl Iterator<Item = (usize, f32, f32)> {
-        let (gradients, hessians) = &self.derivatives[self.output];
+        let (gradients, hessians) = self.sketch.as_ref().unwrap_or(&self.derivatives[self.output]);
         self.sampled
             .iter()
             .filter(move |&&row| self.nodes[row] == node)
             .map(|&row| (row, gradients[row], hessians[row]))
+    }
+
+    fn source(&self, source: Source) -> &(Vec<f32>, Vec<f32>) {
+        if let Source::Output(output) = source { &self.derivatives[output] } else { self.sketch.as_ref().unwrap() }
+    }
+
+    fn set_sketch(&mut self, of_row: impl Fn(&Self, usize) -> (f32, f32)) -> Magnitudes {
+        let sketch = (0..self.nodes.len()).map(|row| of_row(self, row)).unzip();
+        let (gradients, hessians) = self.sketch.insert(sketch);
+        Magnitudes::of(gradients, hessians)
     }
 
     fn derivative(&self, objective: Objective<'_>, output: usize, row: usize) -> (f64, f64) {
@@ -99,8 +119,9 @@ impl TreeDevice for Device<'_> {
                 if roles.trains(row) { self.derivative(objective, output, row) } else { (0.0, 0.0) };
             ((gradient * rows.weight(row)) as f32, (hessian * rows.weight(row)) as f32)
         };
-        self.derivatives =
+        let derivatives =
             (0..outputs).map(|output| (0..rows.rows()).map(|row| weighted(output, row)).unzip()).collect();
+        (self.derivatives, self.sketch) = (derivatives, None);
         Ok(self
             .derivatives
             .iter()
@@ -123,17 +144,22 @@ impl TreeDevice for Device<'_> {
         Ok(())
     }
 
-    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], into: &mut [Vec<GradientSums>]) -> Result<()> {
+    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], sink: Sink<'_>) -> Result<()> {
         let offsets = self.problem.rows.bin_offsets();
-        for (&node, histogram) in nodes.iter().zip(into) {
-            histogram.fill(GradientSums::default());
+        for (index, &node) in nodes.iter().enumerate() {
+            let mut histogram = vec![GradientSums::default(); offsets[offsets.len() - 1]];
             for (row, gradient, hessian) in self.rows_of(node) {
                 for (column, offset) in self.problem.rows.columns.iter().zip(&offsets) {
                     histogram[offset + usize::from(column.bin(row))] += self.scale.quantise(gradient, hessian);
                 }
             }
+            hand_over(&self.shards, (&histogram, &offsets), index, sink);
         }
         Ok(())
+    }
+
+    fn sketcher(&mut self) -> Option<&mut dyn Sketcher> {
+        Some(self)
     }
 
     fn gather(&mut self, _: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
@@ -175,5 +201,43 @@ impl TreeDevice for Device<'_> {
         let evaluation =
             |column: &Vec<f64>| self.problem.roles.evaluation.iter().map(|&row| column[row as usize]).collect();
         Ok(if rows == Subset::All { self.scores.clone() } else { self.scores.iter().map(evaluation).collect() })
+    }
+}
+
+impl Sketcher for Device<'_> {
+    fn project(&mut self, direction: &[f32]) -> Magnitudes {
+        self.set_sketch(|device, row| {
+            let terms = device.derivatives.iter().zip(direction);
+            terms.fold((0.0, 0.0), |sums, ((g, h), part)| (sums.0 + part * g[row], sums.1 + part * part * h[row]))
+        })
+    }
+
+    fn gradient_mass(&mut self, source: Source, scale: Scale) -> i64 {
+        self.source(source).0.iter().map(|&gradient| scale.quantise(gradient, 1.0).gradient.abs()).sum()
+    }
+
+    fn sample_by_gradient(&mut self, source: Source, sampling: GradientSampling) -> Magnitudes {
+        let (Problem { rows, roles, .. }, (gradients, hessians)) = (self.problem, self.source(source).clone());
+        let weight = |row: usize| sampling.weight(rows.numbers.at(row), gradients[row]);
+        self.sampled = (0..rows.rows()).filter(|&row| roles.trains(row) && weight(row) > 0.0).collect();
+        self.set_sketch(|_, row| (gradients[row] * weight(row), hessians[row] * weight(row)))
+    }
+
+    fn leaf_sums(&mut self, tree: &Tree, outputs: &[(usize, Scale)]) -> Vec<[i64; 2]> {
+        self.leaves = (0..self.nodes.len()).map(|row| self.leaf(tree, row)).collect();
+        let mut sums = vec![GradientSums::default(); outputs.len() * tree.leaves.len()];
+        for (&(output, scale), sums) in outputs.iter().zip(sums.chunks_mut(tree.leaves.len())) {
+            let (gradients, hessians) = &self.derivatives[output];
+            self.sampled
+                .iter()
+                .for_each(|&row| sums[self.leaves[row]] += scale.quantise(gradients[row], hessians[row]));
+        }
+        sums.iter().map(|sums| [sums.gradient, sums.hessian]).collect()
+    }
+
+    fn add_leaves(&mut self, values: &[(usize, &[f64])], rows: Scored) {
+        for row in (0..self.nodes.len()).filter(|row| rows == Scored::All || self.sampled.binary_search(row).is_err()) {
+            values.iter().for_each(|&(output, values)| self.scores[output][row] += values[self.leaves[row]]);
+        }
     }
 }

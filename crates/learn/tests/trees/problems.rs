@@ -45,7 +45,7 @@ pub struct Outcome {
 }
 
 pub fn boosting(loss: Loss, params: TreeParams) -> boost::Settings<'static> {
-    boost::Settings { loss, custom: None, params, learning_rate: 0.3, row_sample: 1.0, seed: 0 }
+    boost::Settings { learning_rate: 0.3, ..boost::Settings::new(loss, params) }
 }
 
 /// Continuous, skewed, discrete, constant and categorical features, most with missing values, and a target from -4 to 8.
@@ -80,6 +80,26 @@ pub fn mixed(seed: u64, rows: u64) -> (Vec<FeatureKind>, Batch) {
     let mut kinds = vec![FeatureKind::Number; 8];
     (kinds[5], kinds[6]) = (FeatureKind::Category { levels: 9 }, FeatureKind::Category { levels: 600 });
     (kinds, Batch { features, targets, ..Batch::default() })
+}
+
+/// Counts that are mostly one value, of every density, then two one-hot groups, and a target that follows a few of each.
+pub fn mostly_alike(seed: u64, rows: u64, counts: u64) -> (Vec<FeatureKind>, Batch) {
+    let stream = Stream::new(seed, 0, "alike");
+    let count = |feature: u64, row: u64| {
+        let (draws, usual) = (stream.branch(feature), [0.0, 0.0, 7.0, f64::NAN][feature as usize % 4]);
+        let is_set = draws.uniform(row) < [0.2, 0.3, 0.05, 0.01, 0.001][feature as usize % 5];
+        if is_set { draws.branch(0).below(row, [2, 20, 400][feature as usize % 3]) as f64 - 1.0 } else { usual }
+    };
+    let mut features: Vec<Vec<f64>> = (0..counts).map(|f| (0..rows).map(|row| count(f, row)).collect()).collect();
+    for levels in [30, 70] {
+        let level = |row: u64| stream.branch(counts + levels).below(row, levels);
+        features.extend((0..levels).map(|one| (0..rows).map(|row| f64::from(level(row) == one)).collect()));
+    }
+    let effect = |column: &Vec<f64>, row: usize| if column[row] > 0.0 { 2.0 } else { 0.0 };
+    let target =
+        |row| features.iter().step_by(7).map(|column| effect(column, row)).sum::<f64>() + stream.bell(row as u64);
+    let targets = (0..rows as usize).map(target).collect();
+    (vec![FeatureKind::Number; features.len()], Batch { features, targets, ..Batch::default() })
 }
 
 impl Case {

@@ -3,7 +3,7 @@
 use paceline_learn::loss::Loss;
 use paceline_learn::trees::boost::Settings;
 use paceline_learn::trees::cpu::Cpu;
-use paceline_learn::trees::{Direction, TreeParams, forest};
+use paceline_learn::trees::{Direction, LeafValues, TreeParams, forest};
 use paceline_runtime::random::Stream;
 
 use crate::problems::{Case, Plan, boosting, mixed, predict};
@@ -114,7 +114,13 @@ fn the_out_of_bag_error_is_that_on_fresh_rows() {
     let params = TreeParams { column_sample: 0.5, min_leaf_rows: 3, ..TreeParams::default() };
     let case = Case::new(
         mixed(3, 6000),
-        Plan::Forest(forest::Settings { classes: None, params, row_sample: None, seed: 0 }),
+        Plan::Forest(forest::Settings {
+            classes: None,
+            params,
+            row_sample: None,
+            seed: 0,
+            leaf_values: LeafValues::Scalar,
+        }),
         60,
     );
     let mut outcome = case.train();
@@ -133,4 +139,46 @@ fn weights_that_32_bits_cannot_hold_are_refused() {
     let mut case = Case::new(mixed(6, 100), whole_steps(Loss::Squared, TreeParams::default()), 1);
     case.rows.weights = Some(vec![1e-50; 100]);
     case.train();
+}
+
+/// The number of the leaf that each row reaches.
+fn leaves_of(tree: &paceline_learn::ensemble::Tree, rows: &paceline_learn::rows::Batch) -> Vec<usize> {
+    let numbered = tree.clone().with_leaves((0..).map(f64::from));
+    (0..rows.rows()).map(|row| numbered.value(|feature| rows.features[feature][row]) as usize).collect()
+}
+
+#[test]
+fn leaves_chosen_on_a_sample_are_the_means_of_all_their_rows() {
+    let settings = boosting(Loss::Squared, TreeParams { depth: 4, ..TreeParams::default() });
+    let sampled = Settings { gradient_sample: 0.1, learning_rate: 1.0, ..settings.clone() };
+    let mut case = Case::new(mixed(7, 20_000), Plan::Boost(sampled), 1);
+    // With no limit on rare levels, 600 of them would fit the noise of so small a sample.
+    case.rows.features[6].fill(f64::NAN);
+    let outcome = case.train();
+    let (tree, base) = (&outcome.ensemble.trees[0], outcome.ensemble.base[0]);
+    let leaves = leaves_of(tree, &case.rows);
+    for (leaf, value) in tree.leaves().enumerate() {
+        let targets = || leaves.iter().zip(&case.rows.targets).filter(|(of, _)| **of == leaf).map(|(_, y)| *y);
+        assert!((base + value - targets().sum::<f64>() / targets().count() as f64).abs() < 1e-6);
+    }
+    let whole = Case { plan: Plan::Boost(Settings { learning_rate: 1.0, ..settings }), ..case }.train();
+    assert!(outcome.error != whole.error && outcome.error < 1.05 * whole.error, "{} {}", outcome.error, whole.error);
+}
+
+#[test]
+fn a_vector_leaf_holds_each_classs_newton_step() {
+    let settings = boosting(Loss::Softmax(3), TreeParams { depth: 3, l2: 2.0, ..TreeParams::default() });
+    let mut case = Case::new(mixed(8, 3000), Plan::Boost(Settings { leaf_values: LeafValues::Vector, ..settings }), 1);
+    case.rows.targets.iter_mut().for_each(|y| *y = (*y / 2.0).clamp(0.0, 2.0).floor());
+    for (class, tree) in case.train().ensemble.trees.iter().enumerate() {
+        let is_class = |y: &&f64| **y == class as f64;
+        let (share, leaves) =
+            (case.rows.targets.iter().filter(is_class).count() as f64 / 3e3, leaves_of(tree, &case.rows));
+        for (leaf, value) in tree.leaves().enumerate() {
+            let targets = || leaves.iter().zip(&case.rows.targets).filter(|(of, _)| **of == leaf).map(|(_, y)| y);
+            let (rows, hits) = (targets().count() as f64, targets().filter(is_class).count() as f64);
+            let step = (hits - rows * share) / (1.5 * rows * share * (1.0 - share) + 2.0);
+            assert!((value - 0.3 * step.min(3.0)).abs() < 1e-6, "{value} {step}");
+        }
+    }
 }

@@ -1,11 +1,12 @@
 //! The model does not depend on the device, the threads, the ranks or whether small nodes are finished apart.
 
 use paceline_learn::loss::Loss;
+use paceline_learn::trees::boost::Settings;
 use paceline_learn::trees::cpu::Cpu;
-use paceline_learn::trees::{Direction, TreeParams, forest};
+use paceline_learn::trees::{Direction, LeafValues, TreeParams, forest};
 
 use crate::naive::Naive;
-use crate::problems::{Case, Plan, boosting, mixed, predict};
+use crate::problems::{Case, Plan, boosting, mixed, mostly_alike, predict};
 
 fn assert_same_everywhere(case: &Case) {
     let rows = case.rows.rows();
@@ -59,8 +60,7 @@ fn sampling_penalties_and_constraints() {
     let monotone = vec![Some(Direction::Falling), Some(Direction::Rising)];
     let params =
         TreeParams { l1: 2.0, column_sample: 0.5, min_leaf_rows: 3, min_level_rows: vec![5; 8], monotone, ..depth(9) };
-    let settings =
-        paceline_learn::trees::boost::Settings { row_sample: 0.5, seed: 11, ..boosting(Loss::Squared, params) };
+    let settings = Settings { row_sample: 0.5, seed: 11, ..boosting(Loss::Squared, params) };
     assert_same_everywhere(&Case {
         bins: 1000,
         held_every: Some(10),
@@ -75,8 +75,14 @@ fn more_rows_than_a_packed_word_can_count() {
 
 #[test]
 fn rows_that_have_been_put_in_another_order() {
-    let sampled = paceline_learn::trees::boost::Settings { row_sample: 0.6, ..boosting(Loss::Quantile(0.7), depth(5)) };
-    let forest = forest::Settings { classes: None, params: depth(10), row_sample: None, seed: 3 };
+    let sampled = Settings { row_sample: 0.6, ..boosting(Loss::Quantile(0.7), depth(5)) };
+    let forest = forest::Settings {
+        classes: None,
+        params: depth(10),
+        row_sample: None,
+        seed: 3,
+        leaf_values: LeafValues::Scalar,
+    };
     for plan in [Plan::Boost(boosting(Loss::Squared, depth(5))), Plan::Boost(sampled), Plan::Forest(forest)] {
         let mut case = Case::new(mixed(31, 100_000), plan, 2);
         for _ in 0..2 {
@@ -129,12 +135,57 @@ fn a_wide_table() {
 fn forests() {
     for (classes, row_sample) in [(None, None), (Some(2), Some(0.7)), (Some(3), None)] {
         let params = TreeParams { column_sample: 0.34, min_leaf_rows: 2, ..TreeParams::default() };
-        let mut case =
-            Case::new(mixed(30, 6000), Plan::Forest(forest::Settings { classes, params, row_sample, seed: 3 }), 2);
+        let mut case = Case::new(
+            mixed(30, 6000),
+            Plan::Forest(forest::Settings { classes, params, row_sample, seed: 3, leaf_values: LeafValues::Scalar }),
+            2,
+        );
         if let Some(classes) = classes {
             case.rows.targets.iter_mut().for_each(|y| *y = (*y / 3.0).clamp(0.0, classes as f64 - 1.0).floor());
             case.held_every = Some(5);
         }
         assert_same_everywhere(&case);
+    }
+}
+
+#[test]
+fn columns_that_are_mostly_in_one_bin() {
+    let best_first = TreeParams { leaves: Some(20), min_leaf_rows: 5, ..depth(u32::MAX) };
+    for (rows, counts, params) in
+        [(2000, 0, depth(9)), (1500, 900, best_first), (1500, 300, depth(7)), (70_000, 30, depth(2))]
+    {
+        let mut case = Case::new(mostly_alike(rows, rows, counts), Plan::Boost(boosting(Loss::Squared, params)), 1);
+        assert_same_everywhere(&case);
+        case.rows.weights = Some((0..rows).map(|row| (row % 5) as f64).collect());
+        assert_same_everywhere(&case);
+    }
+}
+
+#[test]
+fn vector_leaves_and_sampling_by_gradient() {
+    let classes = |y: f64| (y / 2.0 + 1.0).clamp(0.0, 3.0).floor();
+    let vector = Settings { leaf_values: LeafValues::Vector, ..boosting(Loss::Softmax(4), depth(7)) };
+    let forest = forest::Settings {
+        classes: Some(4),
+        params: depth(9),
+        row_sample: None,
+        seed: 1,
+        leaf_values: LeafValues::Vector,
+    };
+    let sampled = |settings| Plan::Boost(Settings { gradient_sample: 0.3, ..settings });
+    let plans = [
+        (Plan::Boost(vector.clone()), 3),
+        (Plan::Boost(Settings { row_sample: 0.5, ..vector.clone() }), 3),
+        (Plan::Forest(forest), 3),
+        (sampled(vector), 3),
+        (sampled(boosting(Loss::Softmax(4), depth(4))), 12),
+        (sampled(boosting(Loss::Squared, TreeParams { leaves: Some(20), ..depth(9) })), 3),
+        (sampled(boosting(Loss::Quantile(0.3), depth(4))), 3),
+    ];
+    for (seed, (plan, trees)) in (50..).zip(plans) {
+        let mut case = Case { held_every: (seed % 2 == 0).then_some(6), ..Case::new(mixed(seed, 5003), plan, 3) };
+        case.rows.targets.iter_mut().for_each(|y| *y = classes(*y));
+        assert_same_everywhere(&case);
+        assert_eq!(case.train().ensemble.shared().count(), trees);
     }
 }

@@ -39,7 +39,7 @@ pub struct StoredModel {
     base: Vec<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     terms: Vec<StoredTerm>,
-    /// Round after round, one for each output.
+    /// Round after round, one for each output, or one with vector leaves for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     trees: Vec<StoredTree>,
 }
@@ -159,7 +159,7 @@ impl StoredModel {
 
     /// The same with these trees.
     pub fn with_trees(self, ensemble: &Ensemble) -> Self {
-        Self { base: ensemble.base.clone(), trees: ensemble.trees.iter().map(StoredTree::of).collect(), ..self }
+        Self { base: ensemble.base.clone(), trees: ensemble.shared().map(StoredTree::of).collect(), ..self }
     }
 
     /// Checks everything that prediction takes for granted.
@@ -193,10 +193,14 @@ impl StoredModel {
         ensure(self.base.len() == loss.outputs(), "it lacks a base for each score")?;
         let kinds = encoding.kinds();
         let body = if matches!(learner, Learner::Boost | Learner::Forest) {
-            let whole_rounds = !self.trees.is_empty() && self.trees.len().is_multiple_of(self.base.len());
-            ensure(whole_rounds && self.terms.is_empty(), "it lacks a tree for each score in each round")?;
-            let trees =
-                self.trees.into_iter().map(|tree| tree.restore(&kinds)).collect::<std::result::Result<_, _>>()?;
+            const UNEVEN: Flaw = "it lacks a tree for each score in each round";
+            let (outputs, mut trees) = (self.base.len(), Vec::new());
+            for stored in self.trees {
+                let copies = stored.restore(&kinds, outputs)?;
+                ensure(trees.len().is_multiple_of(copies.len()), UNEVEN)?;
+                trees.extend(copies);
+            }
+            ensure(!trees.is_empty() && trees.len().is_multiple_of(outputs) && self.terms.is_empty(), UNEVEN)?;
             Body::Trees(Ensemble { base: self.base, trees })
         } else {
             ensure(

@@ -13,7 +13,7 @@ pub struct StoredTree {
     /// For each node: the feature that it asks about, or -1 for a leaf.
     features: Vec<i32>,
     covers: Vec<f32>,
-    /// For each leaf.
+    /// For each leaf. A tree with vector leaves has them for one score after another.
     leaves: Vec<f64>,
     /// For each split.
     gains: Vec<f32>,
@@ -26,15 +26,13 @@ pub struct StoredTree {
 }
 
 impl StoredTree {
-    pub fn of(tree: &Tree) -> Self {
-        let mut stored = Self::default();
-        for node in &tree.nodes {
+    /// Trees that differ only in their leaves, as one.
+    pub fn of(copies: &[Tree]) -> Self {
+        let mut stored = Self { leaves: copies.iter().flat_map(Tree::leaves).collect(), ..Self::default() };
+        for node in &copies[0].nodes {
             stored.covers.push(node.cover);
             match &node.kind {
-                Kind::Leaf(value) => {
-                    stored.features.push(-1);
-                    stored.leaves.push(*value);
-                }
+                Kind::Leaf(_) => stored.features.push(-1),
                 Kind::Split { feature, test, gain, .. } => {
                     stored.features.push(*feature as i32);
                     stored.gains.push(*gain);
@@ -51,11 +49,15 @@ impl StoredTree {
         stored
     }
 
-    pub fn restore(self, kinds: &[FeatureKind]) -> Result<Tree, Flaw> {
+    /// The tree, or with vector leaves a copy for each of the `outputs`.
+    pub fn restore(self, kinds: &[FeatureKind], outputs: usize) -> Result<Vec<Tree>, Flaw> {
         const UNEVEN: Flaw = "a tree's lists differ in length";
         let splits = self.features.iter().filter(|&&feature| feature != -1).count();
         ensure(self.features.len() == 2 * splits + 1 && self.covers.len() == self.features.len(), UNEVEN)?;
-        ensure(self.leaves.len() == splits + 1 && self.gains.len() == splits, UNEVEN)?;
+        ensure(
+            [1, outputs].map(|copies| copies * (splits + 1)).contains(&self.leaves.len()) && self.gains.len() == splits,
+            UNEVEN,
+        )?;
         ensure(
             self.thresholds.len() == self.missing_left.len() && self.thresholds.len() + self.categories.len() == splits,
             UNEVEN,
@@ -64,14 +66,14 @@ impl StoredTree {
             self.covers.iter().chain(&self.gains).all(|x| *x > 0.0 && x.is_finite()),
             "a cover or gain is not positive",
         )?;
-        let (mut leaves, mut gains) = (self.leaves.into_iter(), self.gains.into_iter());
+        let mut gains = self.gains.into_iter();
         let (mut numbers, mut categories) =
             (self.thresholds.into_iter().zip(self.missing_left), self.categories.into_iter());
         let (mut nodes, mut reached) = (Vec::with_capacity(self.features.len()), 1);
         for (feature, cover) in self.features.into_iter().zip(self.covers) {
             ensure(nodes.len() < reached, "a node has no parent")?;
             if feature == -1 {
-                nodes.push(Node { cover, kind: Kind::Leaf(leaves.next().ok_or(UNEVEN)?) });
+                nodes.push(Node { cover, kind: Kind::Leaf(0.0) });
                 continue;
             }
             let test = match kinds.get(feature as usize).ok_or("a tree asks about a feature that the model lacks")? {
@@ -91,6 +93,10 @@ impl StoredTree {
             nodes.push(Node { cover, kind: Kind::Split { feature: feature as u32, test, left: reached as u32, gain } });
             reached += 2;
         }
-        Ok(Tree { nodes })
+        let copies = std::iter::repeat_n(Tree { nodes }, self.leaves.len() / (splits + 1));
+        Ok(copies
+            .zip(self.leaves.chunks(splits + 1))
+            .map(|(tree, values)| tree.with_leaves(values.iter().copied()))
+            .collect())
     }
 }

@@ -8,6 +8,7 @@ use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::Kind;
 use paceline_learn::loss::Loss;
 use paceline_learn::metric::Metric;
+use paceline_learn::trees::LeafValues;
 use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::boost::{self, Booster};
 use paceline_learn::trees::device::Roles;
@@ -67,9 +68,10 @@ pub fn time(job: BenchJob, rows: u64, rounds: usize, context: &Context<'_>) -> R
 
         let loss = if job == BenchJob::Logistic { Loss::Logistic } else { Loss::Squared };
         let params = TreeParams { depth: 8, l2: 1.0, ..TreeParams::default() };
-        let boosting = boost::Settings { loss, custom: None, params, learning_rate: 0.1, row_sample: 1.0, seed: 0 };
+        let boosting = boost::Settings::new(loss, params);
         let params = TreeParams { depth: 16, min_leaf_rows: 5, column_sample: 1.0 / 3.0, ..TreeParams::default() };
-        let forest = forest::Settings { classes: None, params, row_sample: None, seed: 0 };
+        let forest =
+            forest::Settings { classes: None, params, row_sample: None, seed: 0, leaf_values: LeafValues::Scalar };
         let (started, mut state) = (Instant::now(), State::default());
         let mut learner: Box<dyn Learner> = match job {
             BenchJob::Forest => {

@@ -35,7 +35,9 @@ fn shap_values_add_up_to_the_prediction() {
 #[test]
 fn each_class_has_shap_values_of_its_own() {
     let desk = shops::desk(300);
-    for (learner, unscaled) in [("boost", f64::exp as fn(f64) -> f64), ("forest", |share| share)] {
+    for (learner, unscaled) in
+        [("boost", f64::exp as fn(f64) -> f64), ("boost --leaf-values vector", f64::exp), ("forest", |share| share)]
+    {
         desk.model(&format!("data.csv {FEATURES} --target grade --trees 4 --learner {learner}"));
         let shap = desk.sheet("explain model.json data.csv");
         let scores = ["low:", "mid:", "top:"].map(|prefix| sums(&shap, prefix));

@@ -22,6 +22,8 @@ fn five_rounds_and_five_more_are_ten() {
         "--target y",
         "--target y --loss absolute --weight w",
         "--target grade --holdout 0.2",
+        "--target grade --holdout 0.2 --leaf-values vector",
+        "--target grade --learner forest --leaf-values vector",
         "--target y --learner forest",
         "--target busy --learner forest --holdout 0.2",
     ] {

@@ -23,12 +23,14 @@ fn boosted_models_have_the_same_bytes() {
     check_trees("--target y --trees 5 --leaves 12 --loss huber");
     check_trees("--target y --trees 5 --loss quantile --quantile 0.8");
     check_trees("--target grade --trees 6 --patience 2 --balance-classes");
+    check_trees("--target grade --trees 6 --leaf-values vector");
 }
 
 #[test]
 fn forests_have_the_same_bytes() {
     check_trees("--target y --learner forest --trees 4");
     check_trees("--target grade --learner forest --trees 3");
+    check_trees("--target grade --learner forest --trees 3 --leaf-values vector");
 }
 
 #[test]

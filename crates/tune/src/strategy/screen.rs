@@ -7,6 +7,7 @@ use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::Ensemble;
 use paceline_learn::metric::Metric;
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
+use paceline_learn::trees::LeafValues;
 use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::cpu::Cpu;
 use paceline_learn::trees::device::Roles;
@@ -77,7 +78,13 @@ impl Screen {
             column_sample: 0.7,
             ..TreeParams::default()
         };
-        let settings = forest::Settings { classes: Some(CLASS_ENDS.len() + 1), params, row_sample: None, seed };
+        let settings = forest::Settings {
+            classes: Some(CLASS_ENDS.len() + 1),
+            params,
+            row_sample: None,
+            seed,
+            leaf_values: LeafValues::Scalar,
+        };
         let grown = with_threads(1, || {
             let (worker, mut state) = (&Worker::alone(), State::default());
             let binned = Binned::read(&source, None, choose_bins(&source, BinParams::new(64), worker)?, None, worker)?;

@@ -19,6 +19,13 @@ pub(crate) fn ones(words: &[u64]) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Bytes of 0 or 1 as bits. A multiplication gathers eight of them.
+#[inline(always)]
+pub fn flags_to_bits(flags: &[u8; 64]) -> u64 {
+    let bytes = flags.as_chunks::<8>().0.iter().map(|eight| u64::from_le_bytes(*eight));
+    bytes.rev().fold(0, |mask, eight| mask << 8 | eight.wrapping_mul(0x0102_0408_1020_4080) >> 56)
+}
+
 /// The room that [`list`] needs beyond the rows that it lists.
 pub const SLACK: usize = 64;
 

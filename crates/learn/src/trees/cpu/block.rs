@@ -17,6 +17,8 @@ pub struct Block {
     pub sampled: Option<Vec<u64>>,
     /// By output.
     pub scores: Vec<Vec<f64>>,
+    /// Each row's leaf, once [`Block::find_leaves`] has been called for the tree.
+    pub leaves: Vec<u32>,
 }
 
 /// A thread's working space for one block.
@@ -35,20 +37,23 @@ impl Default for Room {
 impl Block {
     pub fn new(problem: Problem<'_>, rows: Range<usize>) -> Self {
         let (len, outputs) = (rows.len(), problem.outputs);
-        let trains = training_words(problem, &rows);
-        let all_train = trains.iter().map(|word| word.count_ones() as usize).sum::<usize>() == len;
         let start = |output| {
             problem.rows.starts.get(output).map_or_else(|| vec![0.0; len], |s: &Vec<f64>| s[rows.clone()].to_vec())
         };
         Self {
             partitioner: RowPartitioner::new(rows.clone()),
-            sampled: (!all_train).then(|| trains.to_vec()),
+            sampled: training_mask(problem, &rows),
+            leaves: Vec::new(),
             scores: (0..outputs).map(start).collect(),
             rows,
         }
     }
 
     pub fn sample(&mut self, problem: Problem<'_>, sampling: Sampling) {
+        if sampling.least == 0 {
+            self.sampled = training_mask(problem, &self.rows);
+            return;
+        }
         let numbers = problem.rows.numbers.within(self.rows.clone());
         let taken =
             |numbers: &[u64]| numbers.iter().rev().fold(0, |bits, &row| bits << 1 | u64::from(sampling.takes(row)));
@@ -62,6 +67,15 @@ impl Block {
     /// A node's sampled rows.
     pub fn sampled_rows<'a>(&'a self, node: NodeId, room: &'a mut [u16]) -> &'a [u16] {
         self.partitioner.list(node, self.sampled.as_deref(), true, room)
+    }
+
+    pub fn find_leaves(&mut self, problem: Problem<'_>, tree: &Tree, room: &mut Room) {
+        let mut leaves = std::mem::take(&mut self.leaves);
+        leaves.resize(self.rows.len(), 0);
+        self.visit(problem, tree, self.partitioner.occupied(), (None, true), room, |row, leaf| {
+            leaves[row] = leaf as u32
+        });
+        self.leaves = leaves;
     }
 
     pub fn add_scores(&mut self, problem: Problem<'_>, output: usize, tree: &Tree, scored: Scored, room: &mut Room) {
@@ -148,4 +162,10 @@ impl Block {
 
 fn training_words<'a>(problem: Problem<'a>, rows: &Range<usize>) -> &'a [u64] {
     &problem.roles.trains[rows.start / 64..rows.end.div_ceil(64)]
+}
+
+/// A bit for each of these rows that trains, unless all do.
+fn training_mask(problem: Problem<'_>, rows: &Range<usize>) -> Option<Vec<u64>> {
+    let trains = training_words(problem, rows);
+    (trains.iter().map(|word| word.count_ones() as usize).sum::<usize>() < rows.len()).then(|| trains.to_vec())
 }

@@ -1,127 +1,164 @@
-//! A node's histogram: its rows go through the panels in runs, into packed cells that are then shared out to the features.
+//! One shard of a node's histogram: the node's rows go through the shard's panels in runs, into packed cells that are then
+//! shared out to the features.
 
-use std::sync::{Mutex, PoisonError};
-
-use paceline_runtime::prefetch;
+use paceline_runtime::{prefetch, vectorised};
+use rayon::prelude::*;
 
 use super::block::Block;
-use super::updates::{AHEAD, Run, STRIDE, Words, add_word, unpacked};
-use crate::binning::Column;
-use crate::trees::fixed::{GradientSums, PACKED_ROWS, Scale};
-use crate::trees::layout::{BundleMember, FeatureBundle, Panel};
+use super::sparse::{GROUP, SparsePanel};
+use super::updates::{AHEAD, Run, STRIDE, Words};
+use crate::binning::{Binned, Column};
+use crate::trees::fixed::{PACKED_ROWS, Scale};
+use crate::trees::layout::{BundleMember, FeatureBundle, Panel, plan};
+use crate::trees::shards::{Member, Shard};
 use crate::trees::tree::{NodeId, ROOT};
+use crate::trees::words::{Histogram, add_word, sum_words};
 
 /// Rows go through each panel in runs of this many.
 const RUN: usize = 4096;
 
-/// The panels, and how their cells lie in a thread's array.
+/// What a sparse panel costs for each cell and for each row, in adds to a dense panel, whose cells are in a nearer cache.
+const SPARSE_CELL: f32 = 2.0;
+const SPARSE_ROW: f32 = 6.0;
+
+/// A shard's panels, and how their cells lie in a thread's array.
 pub struct Cells {
-    panels: Vec<Panel>,
-    /// For each panel and column, its first cell.
-    starts: Vec<Vec<usize>>,
-    /// For each panel, column and member, the feature's bin in a row with each code.
-    bins: Vec<Vec<Vec<Vec<u16>>>>,
-    /// Where each feature's bins begin in a histogram.
-    offsets: Vec<usize>,
+    panels: Vec<DensePanel>,
+    sparse: Option<SparsePanel>,
+    /// The dense panels' cells.
     len: usize,
+    /// The bins in the shard's histogram.
+    pub bins: usize,
+    /// What a row costs, in adds to a dense panel.
+    pub row_cost: usize,
+}
+
+struct DensePanel {
+    panel: Panel,
+    /// Each column's first cell.
+    starts: Vec<usize>,
+    /// For each column and member, where the feature's bins lie in the shard's histogram.
+    places: Vec<Vec<std::ops::Range<usize>>>,
+    /// For each column and member, the feature's bin in a row with each code.
+    bins: Vec<Vec<Vec<u16>>>,
 }
 
 /// A thread's working space. Its cells are all zero between uses.
 #[derive(Default)]
 pub struct Scratch {
     cells: Vec<i64>,
+    histogram: Vec<i64>,
     words: Vec<i64>,
     rows: Vec<u32>,
 }
 
-/// A node's histogram, which several threads may add to.
-pub struct Target<'a> {
-    pub histogram: &'a mut [GradientSums],
-    /// Whether what it held before is gone.
-    pub cleared: bool,
-}
-
-/// One thread's share of one node.
-pub struct Task<'a, 'b> {
+/// Some of one node's rows.
+pub struct Piece<'a> {
     pub node: NodeId,
     pub blocks: &'a [Block],
     /// Every row's derivatives, and how many floats a row has.
     pub floats: (&'a [f32], usize),
     pub scale: Scale,
-    pub target: &'a Mutex<Target<'b>>,
 }
 
 impl Cells {
-    pub fn new(panels: Vec<Panel>, offsets: Vec<usize>) -> Self {
-        let mut len = 0;
-        let mut place = |panel: &Panel, codes: usize| {
-            let start = len;
-            len += if matches!(panel.codes, Column::Narrow(_)) { STRIDE } else { codes };
-            start
+    /// A dense panel has at most `most_cells` cells.
+    pub fn new(rows: &Binned, shard: &Shard, most_cells: usize) -> Self {
+        // Features with few bins share a byte of a dense panel, and so an add.
+        let dense_cost = |member: &Member| match rows.bins[member.feature as usize].count() - 1 {
+            bins @ ..=16 => (bins as f32).log2() / 8.0,
+            _ => 1.0,
         };
-        let starts = panels.iter().map(|p| p.columns.iter().map(|bundle| place(p, bundle.codes)).collect()).collect();
-        let decode = |bundle: &FeatureBundle| {
-            bundle
-                .members
-                .iter()
-                .map(|member| (0..bundle.codes).map(|code| member.bin(code) as u16).collect())
-                .collect()
-        };
-        let bins = panels.iter().map(|panel| panel.columns.iter().map(decode).collect()).collect();
-        Self { panels, starts, bins, offsets, len }
-    }
+        let saving = |member: &Member| dense_cost(member) - SPARSE_CELL * member.density;
+        let is_worthwhile = shard.members.iter().map(|member| saving(member).max(0.0)).sum::<f32>() > SPARSE_ROW;
+        let (sparse, dense): (Vec<Member>, Vec<Member>) =
+            shard.members.iter().cloned().partition(|member| is_worthwhile && saving(member) > 0.0);
+        let features: Vec<usize> = dense.iter().map(|member| member.feature as usize).collect();
+        let panels: Vec<Panel> =
+            plan(rows, &features, most_cells).into_par_iter().map(|columns| Panel::new(rows, columns)).collect();
 
-    /// The updates that each row takes.
-    pub fn columns(&self) -> usize {
-        self.starts.iter().map(Vec::len).sum()
+        let mut len = 0;
+        let lay_out = |panel: Panel| {
+            let width = |bundle: &FeatureBundle| if bundle.is_wide(rows) { bundle.codes } else { STRIDE };
+            let starts = panel.columns.iter().map(|bundle| {
+                len += width(bundle);
+                len - width(bundle)
+            });
+            let place = |member: &BundleMember| dense[features.partition_point(|&f| f < member.feature)].bins.clone();
+            let decode = |bundle: &FeatureBundle| {
+                let bins = |member: &BundleMember| (0..bundle.codes).map(|code| member.bin(code) as u16).collect();
+                bundle.members.iter().map(bins).collect()
+            };
+            DensePanel {
+                starts: starts.collect(),
+                places: panel.columns.iter().map(|bundle| bundle.members.iter().map(place).collect()).collect(),
+                bins: panel.columns.iter().map(decode).collect(),
+                panel,
+            }
+        };
+        let panels: Vec<DensePanel> = panels.into_iter().map(lay_out).collect();
+        let sparse_cost = sparse.iter().map(|member| SPARSE_CELL * member.density).reduce(|a, b| a + b);
+        let row_cost = panels.iter().map(|panel| panel.starts.len()).sum::<usize>()
+            + sparse_cost.map_or(0, |cost| (cost + SPARSE_ROW) as usize);
+        let sparse = (!sparse.is_empty()).then(|| SparsePanel::new(rows, sparse, shard.bins()));
+        Self { panels, sparse, len, bins: shard.bins(), row_cost }
     }
 
     /// Writes these rows' bins, feature after feature. In a panel a row is one cache line, not one for each feature.
     pub fn decode(&self, rows: &[usize], out: &mut [u16]) {
-        for (panel, bins) in self.panels.iter().zip(&self.bins) {
+        for DensePanel { panel, bins, .. } in &self.panels {
             match &panel.codes {
                 Column::Narrow(codes) => decode_panel(codes, &panel.columns, bins, rows, out),
                 Column::Wide(codes) => decode_panel(codes, &panel.columns, bins, rows, out),
             }
         }
+        self.sparse.iter().for_each(|sparse| sparse.decode(rows, out));
     }
 
-    /// Adds the task's rows to its target, in words of `L` lanes.
-    pub fn run<const L: usize>(&self, task: &Task<'_, '_>, scratch: &mut Scratch, room: &mut [u16]) {
-        // The first cell is put on a cache line, so that no word straddles two.
-        scratch.cells.resize(scratch.cells.len().max(L * self.len + 8), 0);
-        scratch.words.resize(scratch.words.len().max(L * RUN), 0);
-        let skip = scratch.cells.as_ptr().align_offset(64).min(8);
-        let cells = scratch.cells[skip..].as_chunks_mut::<L>().0;
-        let (words, rows) = (scratch.words.as_chunks_mut::<L>().0, &mut scratch.rows);
-        let mut held = 0;
+    /// Sums the piece's rows in words of `L` lanes. `flush` gets a histogram for as many rows at a time as those can count.
+    pub fn sum<const L: usize>(
+        &self,
+        piece: &Piece<'_>,
+        (scratch, room): (&mut Scratch, &mut [u16]),
+        flush: &mut dyn FnMut(Histogram<'_>),
+    ) {
+        let cells = aligned::<L>(&mut scratch.cells, self.len);
+        let histogram = aligned::<L>(&mut scratch.histogram, self.bins + GROUP);
+        let (words, rows) = (aligned::<L>(&mut scratch.words, RUN), &mut scratch.rows);
+        let mut finish = |cells: &mut [[i64; L]], histogram: &mut [[i64; L]], total: [i64; L]| {
+            self.share_out(cells, histogram);
+            self.sparse.iter().for_each(|sparse| sparse.complete(total, histogram));
+            flush(Histogram { packing: piece.scale.packing, lanes: histogram[..self.bins].as_flattened() });
+        };
+        let (mut held, mut total) = (0, [0; L]);
         let mut add = |run: Run<'_>, count: usize| {
             if held + count > PACKED_ROWS {
-                self.unpack(cells, task.target);
-                held = 0;
+                finish(cells, histogram, total);
+                (held, total) = (0, [0; L]);
+            }
+            let (floats, is_kept) = (Some(piece.floats.0), self.panels.len() > 1 || self.sparse.is_some());
+            let mut words = Words { floats, scale: piece.scale, words: &mut words[..count], is_kept };
+            if L > 2 || self.panels.is_empty() {
+                words.make(run, piece.floats.1);
+            }
+            self.panels.iter().for_each(|dense| words.add(run, &dense.panel.codes, &dense.starts, cells));
+            if let Some(sparse) = &self.sparse {
+                if held == 0 {
+                    histogram.fill([0; L]);
+                }
+                sparse.add(run, words.words, histogram);
+                add_word(&mut total, &sum_words(words.words));
             }
             held += count;
-            let (floats, is_kept) = (Some(task.floats.0), self.panels.len() > 1);
-            let mut words = Words { floats, scale: task.scale, words: &mut words[..count], is_kept };
-            if L > 2 {
-                words.make(run, task.floats.1);
-            }
-            self.panels
-                .iter()
-                .zip(&self.starts)
-                .for_each(|(panel, starts)| words.add(run, &panel.codes, starts, cells));
         };
         rows.clear();
-        for block in task.blocks {
-            if task.node == ROOT && block.sampled.is_none() {
-                block
-                    .rows
-                    .clone()
-                    .step_by(RUN)
-                    .for_each(|start| add(Run::From(start), RUN.min(block.rows.end - start)));
+        for block in piece.blocks {
+            if piece.node == ROOT && block.sampled.is_none() {
+                let starts = block.rows.clone().step_by(RUN);
+                starts.for_each(|start| add(Run::From(start), RUN.min(block.rows.end - start)));
                 continue;
             }
-            let listed = block.sampled_rows(task.node, room);
+            let listed = block.sampled_rows(piece.node, room);
             rows.extend(listed.iter().map(|&row| block.rows.start as u32 + u32::from(row)));
             let mut done = 0;
             while rows.len() - done >= RUN + AHEAD {
@@ -133,33 +170,30 @@ impl Cells {
         let count = rows.len();
         rows.extend([rows.last().copied().unwrap_or(0); AHEAD]);
         (0..count).step_by(RUN).for_each(|start| add(Run::Listed(&rows[start..]), RUN.min(count - start)));
-        self.unpack(cells, task.target);
+        if held == 0 {
+            histogram.fill([0; L]);
+        }
+        finish(cells, histogram, total);
     }
 
-    /// Adds the cells to the features' bins, and clears them.
-    fn unpack<const L: usize>(&self, cells: &mut [[i64; L]], target: &Mutex<Target<'_>>) {
-        let target = &mut *target.lock().unwrap_or_else(PoisonError::into_inner);
-        let stale = !std::mem::replace(&mut target.cleared, true);
+    /// Moves the dense panels' cells to their features' bins, and clears them.
+    fn share_out<const L: usize>(&self, cells: &mut [[i64; L]], histogram: &mut [[i64; L]]) {
         let mut shared = [[0; L]; 256];
-        for (panel, starts) in self.panels.iter().zip(&self.starts) {
-            for (bundle, &start) in panel.columns.iter().zip(starts) {
+        for DensePanel { panel, starts, places, .. } in &self.panels {
+            for ((bundle, &start), places) in panel.columns.iter().zip(starts).zip(places) {
                 let cells = &mut cells[start..start + bundle.codes];
-                for member in &bundle.members {
-                    let bins = &mut target.histogram[self.offsets[member.feature]..self.offsets[member.feature + 1]];
-                    // The next feature is usually next here too, and a wide table's histogram is not in cache.
-                    let next = bins.as_ptr_range().end;
-                    (0..bins.len()).step_by(2).for_each(|bin| prefetch(next.wrapping_add(bin)));
-                    let packed = match bundle.members.len() {
+                for (member, place) in bundle.members.iter().zip(places) {
+                    let sums = match bundle.members.len() {
                         1 => &*cells,
-                        _ => marginal(cells, member, &mut shared),
+                        _ => vectorised(
+                            #[inline(always)]
+                            || marginal(cells, member, &mut shared),
+                        ),
                     };
-                    if stale {
-                        bins[..member.first].fill(GradientSums::default());
-                        bins[member.first + member.radix..].fill(GradientSums::default());
-                        bins[member.first..].iter_mut().zip(packed).for_each(|(sums, sum)| *sums = unpacked(*sum));
-                    } else {
-                        bins[member.first..].iter_mut().zip(packed).for_each(|(sums, sum)| *sums += unpacked(*sum));
-                    }
+                    let bins = &mut histogram[place.clone()];
+                    bins[..member.first].fill([0; L]);
+                    bins[member.first..][..member.radix].copy_from_slice(sums);
+                    bins[member.first + member.radix..].fill([0; L]);
                 }
                 cells.fill([0; L]);
             }
@@ -167,7 +201,15 @@ impl Cells {
     }
 }
 
+/// Room for `len` words that begins on a cache line, so that no word straddles two.
+fn aligned<const L: usize>(lanes: &mut Vec<i64>, len: usize) -> &mut [[i64; L]] {
+    lanes.resize(lanes.len().max(L * len + 8), 0);
+    let skip = lanes.as_ptr().align_offset(64).min(8);
+    &mut lanes[skip..].as_chunks_mut().0[..len]
+}
+
 /// A feature bundle's cells, summed over all its members but this one.
+#[inline(always)]
 fn marginal<'a, const L: usize>(cells: &[[i64; L]], member: &BundleMember, room: &'a mut [[i64; L]]) -> &'a [[i64; L]] {
     let (period, stride) = (member.stride * member.radix, member.stride);
     room[..period].copy_from_slice(&cells[..period]);

@@ -10,22 +10,26 @@ mod derivatives;
 mod histogram;
 mod partition;
 mod partitioner;
+mod sketching;
+mod sparse;
+mod tasks;
 mod updates;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) use bits::ones;
 use block::{Block, Room};
-use histogram::{Cells, Scratch, Target, Task};
+use histogram::{Cells, Scratch};
 use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
 
 use super::device::{
-    GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Subset, TreeBackend, TreeDevice, residual_key,
+    GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Sink, Subset, TreeBackend, TreeDevice,
+    residual_key,
 };
-use super::fixed::{GradientSums, Hessians, Magnitudes, Packing, Scale};
-use super::layout::{Panel, plan};
+use super::fixed::{Hessians, Magnitudes, Packing, Scale};
+use super::shards::Shard;
+use super::sketch::Sketcher;
 use super::tree::{NodeId, Tree};
 use crate::Result;
 use crate::binning::Binned;
@@ -39,8 +43,13 @@ struct Device<'a> {
     blocks: Vec<Block>,
     /// For each output, every row's [`derivatives::floats`].
     floats: Vec<Vec<f32>>,
-    cells: Cells,
+    /// Every row's sketched gradient and hessian, and whether they stand in for the outputs'.
+    sketch: Vec<f32>,
+    is_sketched: bool,
+    shards: Vec<Cells>,
     spaces: Spaces,
+    /// Memory for the sums of nodes that are divided among threads.
+    spare: Mutex<Vec<Vec<i64>>>,
     /// The tree that is growing.
     output: usize,
     scale: Scale,
@@ -63,19 +72,21 @@ impl TreeBackend for Cpu {
         arrange::arrange(rows, worker)
     }
 
-    fn load<'a>(&'a self, problem: Problem<'a>) -> Result<Box<dyn TreeDevice + 'a>> {
+    fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>> {
         let (rows, threads) = (problem.rows.rows(), rayon::current_num_threads());
         let size = rows.div_ceil(4 * threads).next_multiple_of(64).clamp(4096, block::MOST_ROWS);
         let blocks =
             (0..rows).into_par_iter().step_by(size).map(|start| Block::new(problem, start..rows.min(start + size)));
         // A panel's cells should about fit a first-level cache of 32 KB.
         let most_cells = if problem.hessians == Hessians::Unit { 4096 } else { 2816 };
-        let panels = plan(problem.rows, most_cells).into_par_iter().map(|columns| Panel::new(problem.rows, columns));
         Ok(Box::new(Device {
             problem,
             blocks: blocks.collect(),
             floats: (0..problem.outputs).map(|_| vec![0.0; rows * derivatives::floats(problem.hessians)]).collect(),
-            cells: Cells::new(panels.collect(), problem.rows.bin_offsets()),
+            shards: shards.par_iter().map(|shard| Cells::new(problem.rows, shard, most_cells)).collect(),
+            spare: Mutex::default(),
+            sketch: Vec::new(),
+            is_sketched: false,
             spaces: Spaces((0..threads).map(|_| Mutex::default()).collect()),
             output: 0,
             scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },
@@ -99,6 +110,7 @@ impl TreeDevice for Device<'_> {
 
     fn gradients(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
         let problem = self.problem;
+        self.is_sketched = false;
         let mut floats: Vec<Vec<&mut [f32]>> = self.blocks.iter().map(|_| Vec::new()).collect();
         let size = derivatives::floats(problem.hessians) * self.blocks.first().map_or(1, |block| block.rows.len());
         for all in &mut self.floats {
@@ -147,49 +159,19 @@ impl TreeDevice for Device<'_> {
         Ok(())
     }
 
-    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], into: &mut [Vec<GradientSums>]) -> Result<()> {
-        let counts: Vec<usize> =
-            nodes.iter().map(|&n| self.blocks.iter().map(|b| b.partitioner.count(n)).sum()).collect();
-        let rows: usize = counts.iter().sum();
-        // Each task ends by unpacking all the cells, which costs as much as about a thousand rows.
-        let share = rows.div_ceil(4 * rayon::current_num_threads()).max(8192);
-        let targets: Vec<_> =
-            into.iter_mut().map(|histogram| Mutex::new(Target { histogram, cleared: false })).collect();
-        let mut tasks = Vec::new();
-        for ((&node, count), target) in nodes.iter().zip(counts).zip(&targets) {
-            // The pieces have like numbers of the node's rows, which may all be in a few blocks.
-            let (pieces, mut rest, mut taken) = (count.div_ceil(share).max(1), self.blocks.as_slice(), 0);
-            for piece in 1..=pieces {
-                let within = rest.iter().take_while(|block| {
-                    let in_block = block.partitioner.count(node);
-                    let fits = taken + in_block / 2 <= count * piece / pieces;
-                    taken += if fits { in_block } else { 0 };
-                    fits
-                });
-                let blocks;
-                (blocks, rest) = rest.split_at(within.count());
-                // The first is always run, since it clears the histogram.
-                if piece == 1 || !blocks.is_empty() {
-                    tasks.push((
-                        count / pieces,
-                        Task { node, blocks, floats: self.floats(), scale: self.scale, target },
-                    ));
-                }
-            }
-        }
-        let work = (rows + 1000 * tasks.len()) * self.cells.columns();
-        // Threads take the largest that is left, and so end together.
-        tasks.sort_by_key(|(rows, _)| std::cmp::Reverse(*rows));
-        let next = AtomicUsize::new(0);
-        (0..tasks.len()).into_par_iter().with_min_len(grain(work)).with_max_len(1).for_each(|_| {
-            let (_, task) = &tasks[next.fetch_add(1, Ordering::Relaxed)];
-            self.spaces.with(|room, scratch| match self.scale.packing {
-                Packing::Single => self.cells.run::<1>(task, scratch, &mut room.rows),
-                Packing::Paired => self.cells.run::<2>(task, scratch, &mut room.rows),
-                Packing::Wide => self.cells.run::<4>(task, scratch, &mut room.rows),
-            });
-        });
+    fn histograms(&mut self, _: &Tree, nodes: &[NodeId], sink: Sink<'_>) -> Result<()> {
+        self.sum_nodes(nodes, sink);
         Ok(())
+    }
+
+    fn sketcher(&mut self) -> Option<&mut dyn Sketcher> {
+        Some(self)
+    }
+
+    fn subtracting_rows(&self) -> usize {
+        // Writing a lane out of cache and reading it back costs about as much as one add.
+        let lanes = self.scale.packing.lanes() * self.shards.iter().map(|cells| cells.bins).sum::<usize>();
+        lanes / self.shards.iter().map(|cells| cells.row_cost + 4).sum::<usize>()
     }
 
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
@@ -245,7 +227,10 @@ impl TreeDevice for Device<'_> {
 impl Device<'_> {
     /// The growing tree's derivatives, and how many floats a row has.
     fn floats(&self) -> (&[f32], usize) {
-        (&self.floats[self.output], derivatives::floats(self.problem.hessians))
+        (
+            if self.is_sketched { &self.sketch } else { &self.floats[self.output] },
+            derivatives::floats(self.problem.hessians),
+        )
     }
 
     fn gather_node(&self, node: NodeId, room: &mut Room) -> Vec<u16> {
@@ -264,7 +249,8 @@ impl Device<'_> {
                 gathered[field * count + index] = half as u16;
             }
         }
-        self.cells.decode(&rows, &mut gathered[GATHERED_HEAD * count..]);
+        // A feature that is in no shard cannot be split on, so it may as well look constant.
+        self.shards.iter().for_each(|cells| cells.decode(&rows, &mut gathered[GATHERED_HEAD * count..]));
         gathered
     }
 }

@@ -17,11 +17,9 @@ pub fn partition_bitmap(column: &Column, start: usize, rule: &Rule, rows: &mut [
 }
 
 fn partition_plainly(column: &Column, start: usize, rule: &Rule, rows: &mut [u64], right: &mut [u64]) -> usize {
-    // Comparing into bytes vectorises everywhere, and a multiplication gathers eight of them into bits.
+    // Comparing into bytes vectorises everywhere.
     fn mask<B: Copy>(bins: &[B; 64], goes_left: impl Fn(B) -> bool) -> u64 {
-        let flags = bins.map(|bin| u8::from(goes_left(bin)));
-        let bytes = flags.as_chunks::<8>().0.iter().map(|eight| u64::from_le_bytes(*eight));
-        bytes.rev().fold(0, |mask, eight| mask << 8 | eight.wrapping_mul(0x0102_0408_1020_4080) >> 56)
+        super::bits::flags_to_bits(&bins.map(|bin| u8::from(goes_left(bin))))
     }
     match (column, rule) {
         (Column::Narrow(bins), &Rule::Range { first, last }) => {

@@ -4,7 +4,8 @@ use paceline_runtime::math::ROUNDER;
 use paceline_runtime::{prefetch, vectorised};
 
 use crate::binning::Column;
-use crate::trees::fixed::{COUNT_BITS, GradientSums, PACKED_ROWS, Scale};
+use crate::trees::fixed::{COUNT_BITS, Scale};
+use crate::trees::words::{add_word, packed};
 
 /// The cells of a column of bytes. They are a little more than 256, so that the commonest codes of different columns do
 /// not share cache sets.
@@ -77,32 +78,15 @@ impl Packer {
     }
 }
 
-#[inline(always)]
-fn packed<const L: usize>(sums: GradientSums) -> [i64; L] {
-    let counted = sums.gradient << COUNT_BITS | 1;
-    let lanes = if L <= 2 { [counted, sums.hessian, 0, 0] } else { [sums.gradient, sums.hessian, 1, 0] };
-    std::array::from_fn(|lane| lanes[lane])
-}
-
-#[inline(always)]
-pub fn unpacked<const L: usize>(word: [i64; L]) -> GradientSums {
-    let (gradient, rows) = (word[0] >> COUNT_BITS, word[0] & PACKED_ROWS as i64);
-    match *word.as_slice() {
-        [_, hessian] => GradientSums { gradient, hessian, rows },
-        [gradient, hessian, rows, _] => GradientSums { gradient, hessian, rows },
-        _ => GradientSums { gradient, hessian: rows, rows },
-    }
-}
-
-#[inline(always)]
-pub fn add_word<const L: usize>(cell: &mut [i64; L], word: &[i64; L]) {
-    *cell = std::array::from_fn(|lane| cell[lane].wrapping_add(word[lane]));
-}
-
 impl<const L: usize> Words<'_, L> {
-    /// Makes the words in a pass of their own, from `width` floats a row. Words of four lanes always need it.
+    /// Makes the words in a pass of their own, from `width` floats a row, unless they are made. Words of four lanes always need it.
     pub fn make(&mut self, run: Run<'_>, width: usize) {
-        let Some(floats) = self.floats.take() else { return };
+        let Some(floats) = self.floats else { return };
+        if L <= 2 {
+            self.is_kept = true;
+            return self.each_row(run, floats.as_chunks::<L>().0, |_, _| {});
+        }
+        self.floats = None;
         for (index, word) in self.words.iter_mut().enumerate() {
             let at = width
                 * match run {

@@ -1,0 +1,111 @@
+//! A batch's histograms divided among threads: by node, by shard, and where those are too few, by rows.
+
+use std::cmp::Reverse;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use paceline_runtime::grain;
+use rayon::prelude::*;
+
+use super::Device;
+use super::block::Block;
+use super::histogram::Piece;
+use crate::trees::device::Sink;
+use crate::trees::fixed::{PACKED_ROWS, Packing};
+use crate::trees::siblings::lock;
+use crate::trees::tree::NodeId;
+use crate::trees::words::{Histogram, add_lanes, with_lanes};
+
+/// A piece ends by passing on all its bins, which costs as much as about a thousand rows.
+const LEAST_ROWS: usize = 8192;
+
+/// One shard of one node.
+struct Target {
+    index: usize,
+    shard: usize,
+    /// The node's rows on this rank, sampled or not.
+    rows: usize,
+    pieces: usize,
+    /// The sum of some finished pieces, and their number.
+    waiting: Mutex<Option<(Vec<i64>, usize)>>,
+}
+
+impl Device<'_> {
+    pub(super) fn sum_nodes(&self, nodes: &[NodeId], sink: Sink<'_>) {
+        let rows: Vec<usize> =
+            nodes.iter().map(|&n| self.blocks.iter().map(|b| b.partitioner.count(n)).sum()).collect();
+        let cost = |rows: usize, shard: usize| rows * self.shards[shard].row_cost + 2 * self.shards[shard].bins;
+        // Shard after shard, so that a shard's panels stay in cache while the nodes go by.
+        let all = || (0..self.shards.len()).flat_map(|shard| (0..nodes.len()).map(move |index| (index, shard)));
+        let work: usize = all().map(|(index, shard)| cost(rows[index], shard)).sum();
+        let share = work.div_ceil(4 * rayon::current_num_threads() - 3);
+        let (mut targets, mut tasks) = (Vec::new(), Vec::new());
+        for (index, shard) in all() {
+            let rows = rows[index];
+            let wanted = cost(rows, shard).div_ceil(share).min(rows / LEAST_ROWS).max(1);
+            let pieces = divide(&self.blocks, (nodes[index], rows), wanted);
+            tasks.extend(pieces.iter().map(|&blocks| (shard, rows / pieces.len(), targets.len(), blocks)));
+            targets.push(Target { index, shard, rows, pieces: pieces.len(), waiting: Mutex::default() });
+        }
+        // Threads take the largest that is left, and so end together.
+        tasks.sort_by_key(|&(shard, rows, ..)| (shard, Reverse(rows)));
+        let next = AtomicUsize::new(0);
+        (0..tasks.len()).into_par_iter().with_min_len(grain(work)).with_max_len(1).for_each(|_| {
+            let (.., target, blocks) = tasks[next.fetch_add(1, Ordering::Relaxed)];
+            let target = &targets[target];
+            let piece = Piece { node: nodes[target.index], blocks, floats: self.floats(), scale: self.scale };
+            self.sum_piece(&piece, target, sink);
+        });
+    }
+
+    fn sum_piece(&self, piece: &Piece<'_>, target: &Target, sink: Sink<'_>) {
+        let sum = |flush: &mut dyn FnMut(Histogram<'_>)| {
+            self.spaces.with(|room, scratch| {
+                let cells = &self.shards[target.shard];
+                with_lanes!(piece.scale.packing, L => cells.sum::<L>(piece, (scratch, &mut room.rows), flush));
+            });
+        };
+        if target.pieces == 1 && target.rows <= PACKED_ROWS {
+            return sum(&mut |histogram| sink(target.index, target.shard, histogram));
+        }
+        let (packing, spare) =
+            (piece.scale.packing.for_rows(target.rows), || lock(&self.spare).pop().unwrap_or_default());
+        let (mut sums, mut room, mut pieces) = (spare(), spare(), 1);
+        sums.clear();
+        sum(&mut |histogram| match histogram.repacked(packing, &mut room).lanes {
+            lanes if sums.is_empty() => sums.extend(lanes),
+            lanes => add_lanes(&mut sums, lanes),
+        });
+        lock(&self.spare).push(room);
+        // Pieces are added in pairs as they finish, outside the lock, so no thread waits for another's arithmetic.
+        while pieces < target.pieces {
+            let mut waiting = lock(&target.waiting);
+            let Some((other, others)) = waiting.take() else {
+                *waiting = Some((sums, pieces));
+                return;
+            };
+            drop(waiting);
+            add_lanes(&mut sums, &other);
+            pieces += others;
+            lock(&self.spare).push(other);
+        }
+        sink(target.index, target.shard, Histogram { packing, lanes: &sums });
+        lock(&self.spare).push(sums);
+    }
+}
+
+/// Up to `wanted` runs of blocks with like numbers of a node's rows, which may all be in a few blocks.
+fn divide(mut blocks: &[Block], (node, rows): (NodeId, usize), wanted: usize) -> Vec<&[Block]> {
+    let (mut pieces, mut taken) = (Vec::new(), 0);
+    for piece in 1..wanted {
+        let within = blocks.iter().take_while(|block| {
+            let in_block = block.partitioner.count(node);
+            let fits = taken + in_block / 2 <= rows * piece / wanted;
+            taken += if fits { in_block } else { 0 };
+            fits
+        });
+        pieces.extend(blocks.split_off(..within.count()).filter(|piece| !piece.is_empty()));
+    }
+    pieces.push(blocks);
+    pieces
+}
