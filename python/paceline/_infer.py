@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._errors import DataError, UsageError
-from ._options import settings
+from ._options import Missing, missing_words, settings
 from ._progress import Watch
 
 if TYPE_CHECKING:
@@ -92,11 +92,13 @@ class Graph:
         nodes: Path | None = None,
         labels: Path | None = None,
         coupling: Path | float | None = None,
+        encoding: str | None = None,
+        missing: Missing | None = None,
         threads: int | None = None,
     ) -> Graph:
         """Reads a .uai, .bif, .xml or .fg file, or an edge list with its priors, known labels and shared matrix."""
         with Watch(threads, "cpu", False) as resources:
-            return cls(_native.Graph.read((path, nodes, labels, coupling), resources))
+            return cls(_native.Graph.read((path, nodes, labels, coupling, encoding, missing_words(missing)), resources))
 
     @classmethod
     def from_edges(
@@ -195,6 +197,8 @@ def infer(
     nodes: Path | None = None,
     labels: Path | None = None,
     coupling: Path | float | None = None,
+    encoding: str | None = None,
+    missing: Missing | None = None,
     out: Path | None = None,
     warm_start: bool = True,
     threads: int | None = None,
@@ -209,7 +213,9 @@ def infer(
     import numpy as np
 
     if not isinstance(model, Graph):
-        model = Graph.read(model, nodes=nodes, labels=labels, coupling=coupling, threads=threads)
+        model = Graph.read(
+            model, nodes=nodes, labels=labels, coupling=coupling, encoding=encoding, missing=missing, threads=threads
+        )
     elif any(own is not None for own in (nodes, labels, coupling)):
         raise UsageError("`nodes`, `labels` and `coupling` are for reading a file, and a Graph has its own")
     options = {"task": task, "method": method, "damping": damping, "tolerance": tolerance, "iterations": iterations}

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native
-from ._options import Options, settings
+from ._options import Missing, Options, missing_words, settings
 from ._progress import Watch
 from ._train import training
 
@@ -73,6 +73,8 @@ def forecast_inference(
     model: Path,
     *,
     evidence: Path | None = None,
+    encoding: str | None = None,
+    missing: Missing | None = None,
     nodes: Path | None = None,
     labels: Path | None = None,
     coupling: Path | float | None = None,
@@ -85,7 +87,7 @@ def forecast_inference(
     **options: object,
 ) -> Answer:
     """As `forecast`, for `infer` on files. `rows` counts the edges or factors."""
-    job = (model, nodes, labels, coupling), evidence, list(settings(options, "infer"))
+    job = (model, nodes, labels, coupling, encoding, missing_words(missing)), evidence, list(settings(options, "infer"))
     with Watch(threads, device, False) as resources:
         return Answer(_native.forecast_inference(job, _asked(rows, ranks, profile, no_probe), resources))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native, _tables
 from ._errors import UsageError
+from ._options import Missing
 from ._progress import Watch
 from ._summary import Summary
 
@@ -24,7 +25,8 @@ _FEW_ROWS = _native.Model.FEW_ROWS
 class Model:
     """A model from `train` or `load`, with the recipe that makes its features from raw columns.
 
-    Columns are matched by name. An array must have one for each of `features`, in that order.
+    Columns are matched by name. An array must have one for each of `features`, in that order. For text files,
+    `encoding` and `missing` are as in training; by default, the words for a missing value are the model's.
     """
 
     summary: Summary | None
@@ -100,9 +102,17 @@ class Model:
         found = self._inner.coefficients()
         return None if found is None else dict(found[1])
 
-    def predict(self, data: object, *, threads: int | None = None, device: str = "auto") -> NDArray[Any]:
+    def predict(
+        self,
+        data: object,
+        *,
+        encoding: str | None = None,
+        missing: Missing | None = None,
+        threads: int | None = None,
+        device: str = "auto",
+    ) -> NDArray[Any]:
         """Each row's value, or its likeliest class."""
-        return self._labelled(self._predictions(data, threads, device))
+        return self._labelled(self._predictions(data, threads, device, encoding, missing))
 
     def _labelled(self, predictions: bytearray) -> NDArray[Any]:
         import numpy as np
@@ -113,15 +123,27 @@ class Model:
         labels: NDArray[Any] = np.array(self._classes)[values.reshape(-1, len(self._classes)).argmax(axis=1)]
         return labels
 
-    def predict_proba(self, data: object, *, threads: int | None = None, device: str = "auto") -> Doubles:
+    def predict_proba(
+        self,
+        data: object,
+        *,
+        encoding: str | None = None,
+        missing: Missing | None = None,
+        threads: int | None = None,
+        device: str = "auto",
+    ) -> Doubles:
         """A row for each row, with a probability for each of `classes`."""
         import numpy as np
 
         if self._classes is None:
             raise UsageError(f"a model with the {self.loss} loss has no classes, and so no probabilities; use predict")
-        return np.frombuffer(self._predictions(data, threads, device)).reshape(-1, len(self._classes))
+        return np.frombuffer(self._predictions(data, threads, device, encoding, missing)).reshape(
+            -1, len(self._classes)
+        )
 
-    def shap_values(self, data: object, *, threads: int | None = None) -> Doubles:
+    def shap_values(
+        self, data: object, *, encoding: str | None = None, missing: Missing | None = None, threads: int | None = None
+    ) -> Doubles:
         """Exact SHAP values: a column for each feature and a last for the base, which add up to the row's score.
 
         Where each class has a score, the shape is (rows, classes, features + 1).
@@ -129,16 +151,23 @@ class Model:
         import numpy as np
 
         with Watch(threads, "cpu", None) as resources:
-            raw, outputs = self._inner.explain(_tables.source(data, self._features), resources)
+            raw, outputs = self._inner.explain(self._rows(data, encoding, missing), resources)
         values = np.frombuffer(raw).reshape(-1, outputs, len(self._features) + 1)
         return values if outputs > 1 else values[:, 0]
 
     def eval(
-        self, data: object, *, where: str | None = None, threads: int | None = None, device: str = "auto"
+        self,
+        data: object,
+        *,
+        where: str | None = None,
+        encoding: str | None = None,
+        missing: Missing | None = None,
+        threads: int | None = None,
+        device: str = "auto",
     ) -> dict[str, float]:
         """Metrics on the rows that have a target and pass the SQL predicate."""
         with Watch(threads, device, None) as resources:
-            return self._inner.evaluate(_tables.source(data, self._features), where, resources)
+            return self._inner.evaluate(self._rows(data, encoding, missing), where, resources)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model file. If that fails, an existing one stays as it was."""
@@ -152,7 +181,12 @@ class Model:
         """Writes the model in another format, and returns the file beside it that says how to prepare its input."""
         return self._inner.export(path, format)
 
-    def _predictions(self, data: Any, threads: int | None, device: str) -> bytearray:
+    def _rows(self, data: object, encoding: str | None, missing: Missing | None) -> _native._Data:
+        return _tables.stated(_tables.source(data, self._features), encoding, missing)
+
+    def _predictions(
+        self, data: Any, threads: int | None, device: str, encoding: str | None = None, missing: Missing | None = None
+    ) -> bytearray:
         import numpy as np
 
         if self._takes_numbers and device in ("auto", "cpu") and (threads is None or threads > 0):
@@ -162,11 +196,14 @@ class Model:
             is_matrix = type(rows) is np.ndarray and rows.ndim == 2 and rows.dtype.kind in "fiu"
             if is_matrix and 0 < len(rows) <= _FEW_ROWS and rows.shape[1] == len(self._features):
                 # A copy is sure to be aligned and in this processor's byte order.
-                return self._inner.predict_numbers(rows.astype(np.float64))
+                doubles = rows.astype(np.float64)
+                # The long way warns of a feature that has no values.
+                if len(rows) == 1 or not np.isnan(doubles).all(axis=0).any():
+                    return self._inner.predict_numbers(doubles)
         if _tables.is_pandas(data):
             data = _tables.from_short_frame(data) or data
         with Watch(threads, device, None) as resources:
-            return self._inner.predict(_tables.source(data, self._features), resources)
+            return self._inner.predict(self._rows(data, encoding, missing), resources)
 
 
 def load(path: str | os.PathLike[str] | bytes) -> Model:

@@ -13,6 +13,7 @@ __all__ = [
     "Table",
     "__version__",
     "available_threads",
+    "check_checkpoint",
     "check_writable",
     "command",
     "compare",
@@ -39,7 +40,7 @@ _Objective: TypeAlias = Callable[[bytearray, bytearray, int], tuple[Any, Any]]
 _Evidence: TypeAlias = _Path | list[tuple[str, str | list[float]]]
 _Settings: TypeAlias = list[tuple[str, str]]
 _Training: TypeAlias = tuple[_Data, _Data | None, str, _Settings]
-_GraphFiles: TypeAlias = tuple[_Path, _Path | None, _Path | None, _Path | float | None]
+_GraphFiles: TypeAlias = tuple[_Path, _Path | None, _Path | None, _Path | float | None, str | None, list[str] | None]
 
 @final
 class Answer:
@@ -129,6 +130,7 @@ class ImageBatches:
     def __next__(self) -> tuple[list[int], bytearray, int]: ...
 
 def available_threads() -> int: ...
+def check_checkpoint(path: _Path) -> None: ...
 def check_writable(path: _Path) -> None: ...
 def report_fine_tuning(path: _Path, json: str) -> None: ...
 def command(arguments: list[str]) -> int: ...

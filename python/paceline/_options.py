@@ -9,6 +9,7 @@ from . import _native
 from ._errors import UsageError
 
 Names = str | Sequence[str]
+Missing = str | float | Sequence[str | float]
 
 # The lists for which one number will do.
 _NUMBERS = ("workers", "sizes", "predict", "peak_operations", "peak_bytes")
@@ -19,6 +20,8 @@ class Options(TypedDict, total=False):
     features: Names | None
     drop: Names | None
     categorical: Names | None
+    missing: Missing | None
+    encoding: str | None
     derive: Names | Mapping[str, str] | None
     where: str | None
     weight: object
@@ -74,7 +77,17 @@ def settings(options: Mapping[str, object], job: str = "train") -> Iterator[tupl
             yield from ((keyword, text) for text in _texts(keyword, shapes[keyword], value))
 
 
+def missing_words(value: object) -> list[str] | None:
+    """The words for a missing value. A list with none is not the default, so it keeps the empty one."""
+    if value is None:
+        return None
+    words = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    return [str(word) for word in words] or [""]
+
+
 def _texts(keyword: str, shape: str, value: object) -> list[str]:
+    if keyword == "missing":
+        return missing_words(value) or []
     if shape == "switch":
         return [str(value).lower()]
     if isinstance(value, str):

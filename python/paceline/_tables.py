@@ -13,6 +13,7 @@ from typing import Any
 
 from ._errors import DataError
 from ._native import Table
+from ._options import missing_words
 
 _SHORT_ROWS = 16
 
@@ -33,13 +34,29 @@ def coded_columns(data: Any) -> list[str]:
         return []
     return [
         name
-        for name, dtype in zip(_own_names(data) or positional_names(data.shape[1]), data.dtypes, strict=True)
+        for name, dtype in zip(_frame_names(data, None), data.dtypes, strict=True)
         if dtype.name == "category" and not dtype.ordered and dtype.categories.dtype.kind in "iuf"
     ]
 
 
 def _own_names(frame: Any) -> list[str] | None:
     return None if is_unnamed_frame(frame) else [str(name) for name in frame.columns]
+
+
+def _frame_names(frame: Any, known: Sequence[str] | None) -> Sequence[str]:
+    """Columns that are numbered 0, 1, 2 are an array's x0, x1, x2, wherever they stand. Other numbers are names."""
+    labels = [str(label) for label in frame.columns]
+    if not is_unnamed_frame(frame):
+        return labels
+    as_array = [f"x{label}" for label in labels]
+    if known is None:
+        return as_array if sorted(frame.columns) == list(range(len(labels))) else labels
+    # A time's features, such as x3_hour, are named after it.
+    stems = {name.partition("_")[0] for name in known}
+    if stems.intersection(labels):
+        return labels
+    positions = {stem for stem in stems if stem[:1] == "x" and stem[1:].isdigit()}
+    return as_array if positions and positions <= set(as_array) else _fitting(known, frame.shape)
 
 
 def is_unnamed_frame(data: Any) -> bool:
@@ -81,13 +98,20 @@ def source(data: object, names: Sequence[str] | None = None) -> Table | list[str
     return paths_of(data) or table(data, names)
 
 
+def stated(rows: Table | list[str], encoding: str | None, missing: object) -> Table | list[str] | dict[str, Any]:
+    """Paths with what is stated about their text. A table in memory has no text to read."""
+    if not isinstance(rows, list) or (encoding is None and missing is None):
+        return rows
+    return {"paths": rows, "encoding": encoding, "missing": missing_words(missing)}
+
+
 def table(data: Any, names: Sequence[str] | None = None) -> Table:
     """`names` are for the columns of a container that has none of its own."""
     if isinstance(data, Table):
         return data
     refuse_unsupported(data)
     if is_pandas(data):
-        return _from_pandas(data, _own_names(data) or _fitting(names, data.shape))
+        return _from_pandas(data, _frame_names(data, names))
     if isinstance(data, Mapping):
         return Table().with_columns([(str(name), column(str(name), values)) for name, values in data.items()])
     if hasattr(data, "__arrow_c_stream__") and not is_pandas(data, "Series"):
@@ -149,11 +173,11 @@ def _fitting(names: Sequence[str] | None, shape: tuple[int, ...]) -> Sequence[st
 
 def _from_pandas(frame: Any, names: Sequence[str]) -> Table:
     """Column by column, which skips the index and lets an error name its column."""
-    series = [values for _, values in frame.items()]
+    series = [_with_plain_levels(values) for _, values in frame.items()]
     try:
         import pyarrow
     except ImportError:
-        return Table().with_columns([(name, column(name, own)) for name, own in zip(names, series, strict=True)])
+        return Table().with_columns([(name, _plain(name, own)) for name, own in zip(names, series, strict=True)])
 
     def convert(name: str, values: Any) -> Any:
         try:
@@ -166,6 +190,20 @@ def _from_pandas(frame: Any, names: Sequence[str]) -> Table:
 
     converted = pyarrow.table([convert(name, own) for name, own in zip(names, series, strict=True)], names=list(names))
     return Table.from_stream(converted.__arrow_c_stream__())
+
+
+def _with_plain_levels(values: Any) -> Any:
+    """Intervals, as `pd.cut` makes, and periods are levels by their text, as in a CSV file."""
+    if values.dtype.name == "category" and values.dtype.categories.dtype.name.startswith(("interval", "period")):
+        return values.cat.rename_categories(str)
+    return values
+
+
+def _plain(name: str, values: Any) -> Any:
+    """A pandas column without Arrow's help."""
+    if values.dtype.name == "category" and values.dtype.ordered:
+        return values.cat.codes.tolist(), column(name, values.cat.categories)
+    return column(name, values)
 
 
 def from_short_frame(frame: Any) -> Table | None:

@@ -91,13 +91,13 @@ def training(data: object, target: object, valid: object, options: Mapping[str, 
     elif valid is not None:
         valid_rows = _tables.source(valid, names)
     target_name = given.pop("target")
-    return rows, valid_rows, target_name, settings_for(data, target_name, given)
+    return rows, valid_rows, target_name, settings_for(_tables.coded_columns(data), target_name, given)
 
 
-def settings_for(data: object, target: str, options: Mapping[str, object]) -> list[tuple[str, str]]:
+def settings_for(coded: list[str], target: str, options: Mapping[str, object]) -> list[tuple[str, str]]:
     """The options as the native half takes them, with the categories that only a frame's types reveal."""
     chosen = list(settings(options))
-    return chosen + [("categorical", name) for name in _tables.coded_columns(data) if _is_feature(name, target, chosen)]
+    return chosen + [("categorical", name) for name in coded if _is_feature(name, target, chosen)]
 
 
 def _is_feature(column: str, target: str, chosen: list[tuple[str, str]]) -> bool:

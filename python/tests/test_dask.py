@@ -178,3 +178,28 @@ def test_training_goes_on_without_a_killed_worker(frame, tmp_path, victim):
             ended.set()
             killer.join()
     assert model.to_bytes() == paceline.train(local, **LONG).to_bytes()
+
+
+def test_unknown_categories_of_numbers_are_categories(client, frame):
+    plain = frame[["miles", "fare"]].assign(code=np.arange(len(frame)) % 7)
+    lazy = dd.from_pandas(plain, npartitions=3).astype({"code": "category"})
+    local = paceline.train(plain.astype({"code": "category"}), "fare", trees=3)
+    assert paceline.dask.train(client, lazy, "fare", trees=3).to_bytes() == local.to_bytes()
+
+
+def test_text_files_are_read_as_stated(client, tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_bytes(("x,y\n" + "Zürich,0\nNA,10\n?,20\n" * 50).encode("cp1252"))
+    options = dict(encoding="cp1252", missing="?", trees=3)
+    model = paceline.dask.train(client, path, "y", **options)
+    assert model.to_bytes() == paceline.train(path, "y", **options).to_bytes()
+    found = paceline.dask.predict(client, model, path, encoding="cp1252").compute(scheduler=client)
+    assert found.tolist() == model.predict(path, encoding="cp1252").tolist()
+
+
+def test_an_unfinished_checkpoint_is_not_replaced(client, frame, tmp_path):
+    path = tmp_path / "saved"
+    paceline.train(frame, "fare", features=FEATURES, trees=2, checkpoint=path)
+    path.write_text(path.read_text().replace('"finished":true', '"finished":false'))
+    with pytest.raises(paceline.UsageError, match="resume"):
+        paceline.dask.train(client, frame, "fare", trees=2, checkpoint=path)

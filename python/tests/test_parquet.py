@@ -91,18 +91,20 @@ def test_a_dataset_that_pyarrow_partitioned(tmp_path):
     assert found.sort_by("x").to_pylist() == rows
 
 
-def test_time_zones_and_units_do_not_change_the_model(tmp_path):
+def test_units_do_not_change_the_model_and_zones_do(tmp_path):
     # Hours on both sides of a change of clocks, and of 1970.
     seconds = np.concatenate([start + 1801 * np.arange(150) for start in (1_711_800_000, -100_000)])
     times, target = pa.array(seconds, pa.timestamp("s")), seconds // 3600 % 24 + seconds // 86_400 % 7
     stored = [(unit, zone, False) for unit in ("s", "ms", "us", "ns") for zone in (None, "Europe/Paris")]
-    models = set()
+    models = {}
     for unit, zone, as_int96 in [*stored, ("us", "UTC", False), ("ms", "-03:30", False), ("ns", None, True)]:
         table = pa.table({"at": times.cast(pa.timestamp(unit, zone)), "y": target})
         pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=as_int96)
         command("train", tmp_path / "t.parquet", "--target=y", "--trees=5", "--out", tmp_path / "m").check_returncode()
-        models.add((tmp_path / "m").read_text())
-    assert len(models) == 1 and "at_hour" in models.pop()
+        model = (tmp_path / "m").read_text()
+        assert models.setdefault(zone, model) == model and "at_hour" in model
+    trees = {zone: model.partition('"trees"')[2] for zone, model in models.items()}
+    assert trees[None] == trees["UTC"] and len(set(trees.values())) == 3
 
 
 def test_drifting_taxi_files_give_each_files_own_values(tmp_path):

@@ -55,20 +55,25 @@ impl Dataset {
         warnings: &mut Vec<Message>,
         worker: &Worker,
     ) -> Result<Self> {
-        let target = &recipe.target().name;
+        let target = &recipe.target().name.clone();
         let training = KeptRows::with_levels(tables.training.clone(), &recipe, selection.side("NOT TRUE"), worker)?;
         training.found.require_rows("train on", target)?;
         warnings.extend(training.found.blank_warning("rows", target));
         warnings.extend(training.found.texts.spelling_warning(target));
+        let dictionaries = dictionaries(&recipe, &training, known, warnings)?;
+        let mut encoding = Encoding::new(recipe, dictionaries, None);
+        let classes = Dictionary::from_iter(training.found.texts.values.iter().cloned());
+        if known.is_none() {
+            encoding.recipe.set_levels(target, classes.values().clone());
+        }
+        let recipe = &encoding.recipe;
         let validation = tables.validation.or(selection.validating.map(|_| tables.training));
         let validation =
-            validation.map(|table| KeptRows::count(table, &recipe, selection.side("TRUE"), worker)).transpose()?;
+            validation.map(|table| KeptRows::count(table, recipe, selection.side("TRUE"), worker)).transpose()?;
         if let Some(validation) = &validation {
             validation.found.require_rows("validate on", target)?;
             warnings.extend(validation.found.blank_warning("validation rows", target));
         }
-        let dictionaries = dictionaries(&recipe, &training, known, warnings)?;
-        let encoding = Encoding { recipe, dictionaries, labels: None };
         Ok(Self { training, validation, encoding, class_weights: None, binned: OnceLock::new() })
     }
 

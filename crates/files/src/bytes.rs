@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 /// An open file or object whose bytes can be read by range, from any number of threads.
 pub trait Bytes: Send + Sync {
@@ -11,6 +12,41 @@ pub trait Bytes: Send + Sync {
 
     /// Fills the start of `buffer` from `offset`, and says how far. Zero means the end.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
+
+    /// What changes when the bytes do.
+    fn version(&self) -> io::Result<Version> {
+        Ok(Version { size: self.size()?, modified: None, identity: 0 })
+    }
+}
+
+/// Tells one version of a file from the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    size: u64,
+    modified: Option<SystemTime>,
+    identity: u64,
+}
+
+/// Bytes that fail to be read once they are no longer of one version.
+pub(crate) struct Pinned(pub(crate) Arc<dyn Bytes>, pub(crate) Version);
+
+impl Pinned {
+    pub(crate) fn check(&self) -> io::Result<()> {
+        const CHANGED: &str = "it changed while it was being read; run again once it is complete";
+        if self.0.version()? == self.1 { Ok(()) } else { Err(io::Error::other(CHANGED)) }
+    }
+}
+
+impl Bytes for Pinned {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.1.size)
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        // A write moves the time before it moves any byte, so checking afterwards misses none.
+        let count = self.0.read_at(offset, buffer)?;
+        self.check().map(|()| count)
+    }
 }
 
 impl Bytes for File {
@@ -23,6 +59,15 @@ impl Bytes for File {
         return std::os::unix::fs::FileExt::read_at(self, buffer, offset);
         #[cfg(windows)]
         return std::os::windows::fs::FileExt::seek_read(self, buffer, offset);
+    }
+
+    fn version(&self) -> io::Result<Version> {
+        let metadata = self.metadata()?;
+        #[cfg(unix)]
+        let identity = std::os::unix::fs::MetadataExt::ino(&metadata);
+        #[cfg(not(unix))]
+        let identity = 0;
+        Ok(Version { size: metadata.len(), modified: metadata.modified().ok(), identity })
     }
 }
 

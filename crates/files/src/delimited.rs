@@ -5,10 +5,9 @@ use crate::records::Header;
 use crate::{Error, Input, Record, Records, Result, Syntax};
 
 /// Formats that are mistaken for CSV, by their first bytes.
-const FOREIGN: [(&[u8], &str); 11] = [
+const FOREIGN: [(&[u8], &str); 10] = [
     (b"PK\x03\x04", "a zip archive or an Excel workbook"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
     (b"\xfd7zXZ", "compressed with xz"),
     (b"BZh9", "compressed with bzip2"),
     (b"ARROW1", "an Arrow IPC file"),
@@ -47,7 +46,7 @@ impl Delimited {
         }
         let Dialect { separator, header, skipped } = Dialect::of(&input)?;
         if header.cells().any(|name| name.contains('\0')) {
-            return Err(Error::content(input.path(), "is not UTF-8 text; save the data as CSV in UTF-8"));
+            return Err(Error::content(input.path(), input.not_utf8()));
         }
         let names: Vec<String> = header.cells().map(String::from).collect();
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);

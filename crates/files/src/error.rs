@@ -18,6 +18,8 @@ pub enum Error {
     Remote { path: PathBuf, scheme: String },
     #[error("{} is larger than the limit of {limit} bytes; check that it is the right file", path.display())]
     TooLarge { path: PathBuf, limit: u64 },
+    #[error("{} is {found}, which {written} would replace; choose another name, or delete it first", path.display())]
+    Occupied { path: PathBuf, found: String, written: String },
     #[error("{}", self.message())]
     Content { path: PathBuf, problem: Message },
     #[error("{}", self.message())]

@@ -1,4 +1,4 @@
-//! Opening a path, whether it is a plain file, a pipe or gzip. All text is opened here.
+//! Opening a path, whether it is a plain file, a pipe or compressed. All text is opened here.
 
 use std::fmt;
 use std::fs::File;
@@ -6,21 +6,23 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-use paceline_message::Message;
+use paceline_message::{Message, message, option};
 use tempfile::NamedTempFile;
 
-use crate::{Bytes, Error, Reader, Result};
+use crate::bytes::Pinned;
+use crate::{Bytes, Encoding, Error, Reader, Result};
 
 /// The most that [`read`] and [`read_text`] hold in memory.
 pub const MAX_READ_BYTES: u64 = 2 << 30;
 
-pub(crate) const NOT_UTF8: &str = "is not UTF-8 text; save the file as UTF-8";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Bytes that can be read many times and from any position.
 ///
-/// Pipes and gzip allow neither, so they are spooled to a temporary file that lasts as long as any clone.
+/// Pipes, compressed files and other encodings allow neither, so they are spooled to a temporary file that lasts as long as any clone.
 #[derive(Clone)]
 pub struct Input {
     path: PathBuf,
@@ -28,6 +30,8 @@ pub struct Input {
     open: Arc<dyn Fn() -> io::Result<Arc<dyn Bytes>> + Send + Sync>,
     /// The bytes before this one are a byte-order mark. Offsets count from here.
     start: u64,
+    /// Whether the user has a way to state its encoding.
+    takes_encoding: bool,
 }
 
 impl Input {
@@ -43,7 +47,7 @@ impl Input {
 
     /// The bytes that `open` gives, which messages call `path`.
     pub fn opened_by(path: &Path, open: impl Fn() -> io::Result<Arc<dyn Bytes>> + Send + Sync + 'static) -> Self {
-        Self { path: path.into(), open: Arc::new(open), start: 0 }
+        Self { path: path.into(), open: Arc::new(open), start: 0, takes_encoding: false }
     }
 
     /// The text at `path`, as [`as_text`](Self::as_text) gives it, of any length.
@@ -51,25 +55,68 @@ impl Input {
         Self::new(path)?.as_text(u64::MAX)
     }
 
-    /// The same input with gzip undone and without its byte-order mark. No more than `limit` bytes are unpacked.
-    pub fn as_text(&self, limit: u64) -> Result<Self> {
-        let mut stored = BufReader::new(self.reader()?);
-        let mut text = match unpacker(&mut stored).map_err(Error::reading(&self.path))? {
-            Some(unpacked) => Self::spooled(&self.path, &mut unpacked.take(limit.saturating_add(1)))?,
-            None => self.clone(),
+    /// The same input, which fails to be read once the file has been changed or replaced.
+    pub fn pinned(&self) -> Result<Self> {
+        let (open, version) = (self.open.clone(), self.reader()?.bytes.version().map_err(Error::reading(&self.path))?);
+        let open = move || {
+            let pinned = Pinned(open()?, version);
+            pinned.check().map(|()| Arc::new(pinned) as Arc<dyn Bytes>)
         };
-        if text.size()? > limit {
-            return Err(Error::TooLarge { path: self.path.clone(), limit });
+        Ok(Self { open: Arc::new(open), ..self.clone() })
+    }
+
+    /// The same input with gzip or zstd undone. No more than `limit` bytes are unpacked.
+    pub fn unpacked(&self, limit: u64) -> Result<Self> {
+        let mut stored = BufReader::new(self.reader()?);
+        let unpacked = match unpacker(&mut stored).map_err(Error::reading(&self.path))? {
+            Some(unpacked) => Self::spooled(&self.path, &mut unpacked.take(limit.saturating_add(1))),
+            None => Ok(self.clone()),
+        };
+        // A file that changed meanwhile is not damaged, and this says so.
+        self.reader()?;
+        match unpacked? {
+            unpacked if unpacked.size()? > limit => Err(Error::TooLarge { path: self.path.clone(), limit }),
+            unpacked => Ok(unpacked),
         }
-        if text.head(BYTE_ORDER_MARK.len())? == BYTE_ORDER_MARK {
-            text.start += BYTE_ORDER_MARK.len() as u64;
+    }
+
+    /// The same input, unpacked, as UTF-8 without a byte-order mark.
+    pub fn as_text(&self, limit: u64) -> Result<Self> {
+        self.unpacked(limit)?.decoded(None)
+    }
+
+    /// As [`as_text`](Self::as_text), for a file whose encoding the user may state.
+    pub fn as_text_in(&self, encoding: Option<Encoding>) -> Result<Self> {
+        Ok(Self { takes_encoding: true, ..self.unpacked(u64::MAX)?.decoded(encoding)? })
+    }
+
+    fn decoded(self, stated: Option<Encoding>) -> Result<Self> {
+        let marked = encoding_rs::Encoding::for_bom(&self.head(BYTE_ORDER_MARK.len())?);
+        let (encoding, mark) = marked.unwrap_or((stated.map_or(UTF_8, |stated| stated.0), 0));
+        if encoding == UTF_8 {
+            return Ok(Self { start: self.start + mark as u64, ..self });
         }
-        Ok(text)
+        let bytes = self.reader()?.skipping(mark as u64);
+        Self::spooled(&self.path, &mut DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(bytes))
     }
 
     /// All its text, which may have `limit` bytes.
     pub fn text(&self, limit: u64) -> Result<String> {
-        String::from_utf8(self.as_text(limit)?.head(usize::MAX)?).map_err(|_| Error::content(&self.path, NOT_UTF8))
+        String::from_utf8(self.as_text(limit)?.head(usize::MAX)?)
+            .map_err(|_| Error::content(&self.path, self.not_utf8()))
+    }
+
+    /// Continues a sentence about it, or about one of its lines.
+    pub(crate) fn not_utf8(&self) -> Message {
+        let problem = "is not UTF-8 text; save the file as UTF-8";
+        match self.takes_encoding {
+            true => message!(problem, ", or name its encoding, as in ", option("encoding").with("windows-1252")),
+            false => problem.into(),
+        }
+    }
+
+    pub(crate) fn unpacked_head(&self, count: u64) -> Result<Vec<u8>> {
+        unpack(&self.path, &mut BufReader::new(self.reader()?), count)
     }
 
     /// The path as the user gave it, for messages.
@@ -100,7 +147,9 @@ impl Input {
         let mut text = unpack(&self.path, &mut stored, count)?;
         let passed = stored.get_ref().position - stored.buffer().len() as u64;
         if text.len() as u64 == count {
-            text.truncate(text.iter().rposition(|&byte| byte == b'\n').map_or(text.len(), |end| end + 1));
+            let end = text.iter().rposition(|&byte| byte == b'\n').map_or(text.len(), |end| end + 1);
+            // In little-endian UTF-16, a zero completes the line feed.
+            text.truncate(end + usize::from(text.get(end) == Some(&0)));
         }
         Ok((Self::spooled(&self.path, &mut &text[..])?, passed))
     }
@@ -178,12 +227,12 @@ pub fn refuse_remote(path: &Path) -> Result<()> {
     }
 }
 
-/// A whole file or pipe, with gzip undone, of at most [`MAX_READ_BYTES`].
+/// A whole file or pipe, unpacked, of at most [`MAX_READ_BYTES`].
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     read_at_most(path, MAX_READ_BYTES)
 }
 
-/// A whole file or pipe, with gzip undone, of at most `limit` bytes.
+/// A whole file or pipe, unpacked, of at most `limit` bytes.
 pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
     refuse_remote(path)?;
     let too_large = || Error::TooLarge { path: path.into(), limit };
@@ -204,6 +253,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 fn unpacker<'a>(stored: &'a mut dyn BufRead) -> io::Result<Option<Box<dyn Read + 'a>>> {
     Ok(match stored.fill_buf()? {
         [0x1f, 0x8b, ..] => Some(Box::new(MultiGzDecoder::new(stored))),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Box::new(zstd::Decoder::with_buffer(stored)?)),
         _ => None,
     })
 }
@@ -222,6 +272,6 @@ fn unpack(path: &Path, stored: &mut dyn BufRead, count: u64) -> Result<Vec<u8>> 
 fn read_failure(path: &Path, cause: io::Error) -> Error {
     match cause.raw_os_error().is_some() || cause.kind() == io::ErrorKind::OutOfMemory {
         true => Error::reading(path)(cause),
-        false => Error::content(path, format!("is a truncated or damaged gzip file ({cause}); copy it again")),
+        false => Error::content(path, format!("is a truncated or damaged gzip or zstd file ({cause}); copy it again")),
     }
 }

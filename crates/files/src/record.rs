@@ -19,6 +19,7 @@ pub struct Record {
     /// Where each cell starts and ends in `text`.
     bounds: Vec<(u32, u32)>,
     pub(crate) offset: u64,
+    has_quotes: bool,
 }
 
 impl Record {
@@ -37,6 +38,25 @@ impl Record {
     pub fn cell(&self, index: usize) -> &str {
         let Some(&(start, end)) = self.bounds.get(index) else { return "" };
         trim(&self.text[start as usize..end as usize])
+    }
+
+    /// A cell with any spaces that stand inside its quotes.
+    #[inline]
+    pub fn written(&self, index: usize) -> &str {
+        let Some(&(start, end)) = self.bounds.get(index) else { return "" };
+        let cell = &self.text[start as usize..end as usize];
+        if self.has_quotes { cell } else { trim(cell) }
+    }
+
+    /// Whether it has separators and nothing between them.
+    #[inline]
+    pub fn is_bare(&self) -> bool {
+        self.width() > 1 && self.cells().all(str::is_empty)
+    }
+
+    /// Whether it is a line with nothing but spaces. A lone `""` is how writers keep a row of one missing value.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.width() < 2 && !self.has_quotes
     }
 
     /// Every cell, as [`cell`](Self::cell) gives it.
@@ -62,6 +82,7 @@ impl Record {
         self.bounds.clear();
         let bytes = text.as_bytes();
         let stop = memchr3(b'\n', b'\r', b'"', bytes)?;
+        self.has_quotes = bytes[stop] == b'"';
         match syntax {
             Syntax::Table(separator) if bytes[stop] == b'"' => self.split_quoted(text, separator, false),
             Syntax::Table(separator) => Some(self.split_plain(&text[..stop], |byte| byte == separator)),
@@ -122,6 +143,7 @@ impl Record {
             if by_spaces || (first > at && bytes[first] == b'"' && is_closed(first)) {
                 at = first;
             }
+            let is_quoted = bytes[at] == b'"';
             while bytes[at] == b'"' {
                 let close = at + 1 + memchr(b'"', &bytes[at + 1..])?;
                 let is_doubled = *bytes.get(close + 1)? == b'"';
@@ -129,7 +151,7 @@ impl Record {
                 at = close + 1;
             }
             let end = at + bytes[at..].iter().position(|&byte| ends_cell(byte))?;
-            self.text.push_str(&text[at..end]);
+            self.text.push_str(if is_quoted { text[at..end].trim_end() } else { trim(&text[at..end]) });
             self.bounds.push((start, self.text.len() as u32));
             if matches!(bytes[end], b'\n' | b'\r') {
                 return Some(end);

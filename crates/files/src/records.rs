@@ -2,7 +2,8 @@
 
 use std::io::Read;
 
-use crate::input::NOT_UTF8;
+use paceline_message::{Message, message};
+
 use crate::{Error, Input, Reader, Record, Result, Syntax};
 
 /// The longest record. An unclosed quote would otherwise gather the rest of a file in memory.
@@ -13,7 +14,7 @@ pub const MAX_COLUMNS: usize = 100_000;
 
 const BLOCK_BYTES: usize = 1 << 16;
 
-/// A reader of the records that start within a range of bytes. Blank ones and repeats of the header are passed over.
+/// A reader of the records that start within a range of bytes. Empty ones and repeats of the header are passed over.
 pub struct Records<'a> {
     input: &'a Input,
     reader: Reader,
@@ -27,6 +28,7 @@ pub struct Records<'a> {
     is_exhausted: bool,
     offset: u64,
     end: u64,
+    keeps_empty: bool,
 }
 
 /// What a table's header asks of its records.
@@ -45,8 +47,20 @@ impl<'a> Records<'a> {
     pub fn new(input: &'a Input, syntax: Syntax, offset: u64) -> Result<Self> {
         let (reader, header) = (input.reader()?.skipping(offset), Header { named: 0, width: usize::MAX, names: &[] });
         let (text, undecoded, end) = (String::new(), Vec::new(), u64::MAX);
-        let mut records =
-            Self { input, reader, syntax, header, text, consumed: 0, undecoded, is_exhausted: false, offset, end };
+        let (is_exhausted, keeps_empty) = (false, false);
+        let mut records = Self {
+            input,
+            reader,
+            syntax,
+            header,
+            text,
+            consumed: 0,
+            undecoded,
+            is_exhausted,
+            offset,
+            end,
+            keeps_empty,
+        };
         records.skip_line_breaks()?;
         Ok(records)
     }
@@ -54,6 +68,11 @@ impl<'a> Records<'a> {
     /// Stops before the first record that starts at or after `end`.
     pub fn until(self, end: u64) -> Self {
         Self { end, ..self }
+    }
+
+    /// Gives the records whose cells are all empty too. Blank lines are still passed over.
+    pub fn with_empty(self) -> Self {
+        Self { keeps_empty: true, ..self }
     }
 
     /// The byte at which the next record starts.
@@ -66,7 +85,11 @@ impl<'a> Records<'a> {
     pub fn read(&mut self, record: &mut Record) -> Result<bool> {
         while self.offset < self.end && self.split(record)? {
             self.skip_line_breaks()?;
-            if !record.cells().all(str::is_empty) && !self.header.is_repeated_by(record) {
+            if record.cells().all(str::is_empty) {
+                if self.keeps_empty && !record.is_blank() {
+                    return Ok(true);
+                }
+            } else if !self.header.is_repeated_by(record) {
                 self.check_width(record)?;
                 return Ok(true);
             }
@@ -80,9 +103,9 @@ impl<'a> Records<'a> {
         loop {
             let rest = &self.text[self.consumed..];
             let found = record.split(rest, self.syntax);
-            let problem = match found {
+            let problem: Message = match found {
                 _ if found.unwrap_or(rest.len()) > MAX_LINE_BYTES => {
-                    format!("the line is over {} MiB long; look for an unclosed quote", MAX_LINE_BYTES >> 20)
+                    format!("the line is over {} MiB long; look for an unclosed quote", MAX_LINE_BYTES >> 20).into()
                 }
                 Some(length) => {
                     self.consumed += length;
@@ -96,7 +119,7 @@ impl<'a> Records<'a> {
                     self.refill()?;
                     continue;
                 }
-                None if !self.undecoded.is_empty() => format!("the line {NOT_UTF8}"),
+                None if !self.undecoded.is_empty() => message!("the line ", self.input.not_utf8()),
                 None if rest.is_empty() => return Ok(false),
                 None => "a quote is never closed; close or double it".into(),
             };

@@ -98,7 +98,7 @@ impl Write for Replacement {
 }
 
 /// A descriptor's name counts even when the shell has pointed it at a plain file, which is not ours to replace.
-fn is_stream(path: &Path) -> bool {
+pub(crate) fn is_stream(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name))
         || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }

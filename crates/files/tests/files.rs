@@ -73,7 +73,7 @@ fn broken_text_names_its_cause() {
         (b"x\n1,5\n2,5\n", "line 2: 2 cells where the header has 1"),
         (b"a,b\n1,\"x\n2,y\n", "line 2: a quote is never closed"),
         (b"a,b\n1,caf\xe9\n", "line 2: the line is not UTF-8"),
-        (b"\xff\xfea\0,\0b\0\n\0", "not UTF-8"),
+        (b"a\0,\0b\0\n\0", "not UTF-8"),
         (b"1.5,2\n3,4\n", "add a first line that names the columns"),
         (b"PK\x03\x04rest", "Excel workbook"),
         (&gzip(b"a,b\n1,2\n")[..15], "truncated or damaged gzip"),

@@ -25,8 +25,9 @@ fn is_uai(path: &Path) -> bool {
     ends_with(path, &[".mar", ".map", ".mpe", ".pr"])
 }
 
-/// Fails before the work if the name tells no format.
+/// Fails before the work if the name tells no format, or is taken by a file of another kind.
 pub fn check(path: &Path) -> Result<()> {
+    paceline_files::check_replaceable(path, paceline_files::Kind::Table)?;
     match is_uai(path)
         || path.extension().is_none()
         || ends_with(path, &[".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet", ".pq"])

@@ -53,7 +53,8 @@ impl Compiled {
     pub fn predict_table(&self, data: &Source) -> Result<(Vec<Vec<f64>>, Vec<Message>)> {
         // Opening a table uses `rayon`, which outside a pool would start the process-wide one.
         with_threads(1, || {
-            let (table, encoder) = (Table::open(data)?, Encoder::new(&self.model.encoding));
+            let (table, encoder) =
+                (Table::open(&data.read_like(&self.model.encoding.recipe))?, Encoder::new(&self.model.encoding));
             let options = ScanOptions { purpose: Purpose::Predict, ..ScanOptions::default() };
             let (scan, mut batches) = (Scan::new(&table, &self.model.encoding.recipe, options)?, Vec::new());
             for part in table.parts(0, 1) {

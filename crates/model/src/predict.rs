@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use paceline_data::{Encoder, Labels, read_part};
-use paceline_job::{Context, Message, Rank, Result, Run};
+use paceline_job::{Context, Error, Message, Rank, Result, Run};
 use paceline_learn::metric::likeliest;
 use paceline_learn::rows::Batch;
 use paceline_runtime::{Cost, Progress};
@@ -129,7 +129,7 @@ impl<'a> Pass<'a> {
         rank: &'a Rank<'a>,
     ) -> Result<Self> {
         model.check_same_on_ranks(&rank.worker)?;
-        let table = rank.open(data)?;
+        let table = rank.open(&data.read_like(&model.encoding.recipe))?;
         let options = ScanOptions { filter: None, purpose: Purpose::Predict, keep: keep.to_vec() };
         let scan = Scan::new(&table, &model.encoding.recipe, options)?;
         Ok(Self { parts: table.local_parts(), table, warnings: scan.warnings().to_vec(), model, scan, phase, rank })
@@ -164,6 +164,12 @@ impl<'a> Pass<'a> {
         results: impl Fn(&Batch) -> Result<Vec<OutputColumn>> + Sync,
     ) -> Result<()> {
         let worker = &self.rank.worker;
+        if let Some(out) = out.filter(|out| worker.rank() == 0 && self.table.is_like(out)) {
+            return Err(Error::usage(format!(
+                "{} has the columns of the data, so the results would replace data; choose another name, or delete it first",
+                out.display()
+            )));
+        }
         let mut output = Ordered::create(out, columns, self.scan.kept_columns(), worker)?;
         let encoder = output.encoder();
         self.stream(&|batch, kept| Ok(encoder.encode(results(batch)?, kept)?), &mut |chunk| output.write(chunk))?;

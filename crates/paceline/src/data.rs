@@ -29,6 +29,18 @@ impl Data {
         Ok(Self(Source::files(&paths)?))
     }
 
+    /// The same, with text files in this encoding, such as `windows-1252`, unless they have a byte-order mark.
+    pub fn encoding(self, name: &str) -> Result<Self> {
+        Ok(Self(self.0.encoding(name)?))
+    }
+
+    /// The same, with these words for a missing value in text files, in place of a model's or the usual ones. An empty
+    /// cell is always missing.
+    #[must_use]
+    pub fn missing(self, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(self.0.missing(&Vec::from_iter(words)))
+    }
+
     /// A copy of named columns of one length.
     pub fn columns<'a>(columns: impl IntoIterator<Item = (impl Into<String>, Column<'a>)>) -> Result<Self> {
         let owned = |column| match column {

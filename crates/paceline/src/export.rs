@@ -37,6 +37,7 @@ fn export_model(path: &Path, format: ExportFormat, out: &Path) -> Result<Answer>
 fn export_trace(path: &Path, out: &Path) -> Result<Answer> {
     protect(path, "trace", out)?;
     let (trace, mut answer) = (load_trace(path)?, Answer::default());
+    paceline_files::check_replaceable(out, paceline_files::Kind::Export)?;
     paceline_files::replace(out, |out| trace.write_perfetto(out))?;
     answer.line("saved", format_args!("{}, for Perfetto to open", out.display()));
     answer.field("format", "perfetto");

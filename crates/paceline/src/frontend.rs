@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+pub use paceline_files::{Kind, has_table_extension};
 pub use paceline_job::{counted, figure, message, option};
 pub use paceline_runtime::{Collective, Error as ExchangeError, available_threads};
 use paceline_table::Source;
@@ -14,6 +15,16 @@ use crate::{Data, Result, Runner};
 /// Fails, before a long job, if `path` could not be written after it.
 pub fn check_writable(path: &Path) -> Result<()> {
     Ok(paceline_files::check_writable(path)?)
+}
+
+/// Fails if this kind of file would replace one of another kind at `path`.
+pub fn check_replaceable(path: &Path, kind: Kind<'_>) -> Result<()> {
+    Ok(paceline_files::check_replaceable(path, kind)?)
+}
+
+/// Fails if a new run must not write its checkpoint to `path`.
+pub fn check_checkpoint(path: &Path) -> Result<()> {
+    paceline_train::check_checkpoint(path, false)
 }
 
 /// Writes a file beside its place, and renames it there.

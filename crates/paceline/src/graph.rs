@@ -158,6 +158,18 @@ impl GraphFiles {
         Self(Files { labels: Some(path.into()), ..self.0 })
     }
 
+    /// The words that mean a missing label, in place of the usual ones.
+    pub fn missing(mut self, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.0.text.missing = paceline_files::MissingWords::given(&Vec::from_iter(words));
+        self
+    }
+
+    /// The encoding of those of its files that have no byte-order mark, such as `windows-1252`.
+    pub fn encoding(mut self, name: &str) -> Result<Self> {
+        self.0.text.encoding = Some(paceline_files::Encoding::named(name).map_err(Error::usage)?);
+        Ok(self)
+    }
+
     /// An edge list's Potts strength.
     pub fn coupling(self, strength: f64) -> Self {
         Self(Files { coupling: Some(Coupling::Potts(strength)), ..self.0 })

@@ -85,7 +85,7 @@ impl Options {
             );
             return Err(Error::usage(needs));
         }
-        self.out.as_deref().map_or(Ok(()), paceline_files::check_writable)?;
+        self.out.as_deref().map_or(Ok(()), |out| paceline_files::check_output(out, paceline_files::Kind::Table))?;
         let experiment = Experiment {
             command: command.iter().map(|&word| word.to_owned()).collect(),
             workers: self.workers.clone(),

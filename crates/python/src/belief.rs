@@ -33,9 +33,9 @@ pub enum Value {
     Weights(Vec<f64>),
 }
 
-/// A model's file, and an edge list's priors, labels and coupling.
+/// A model's file, and an edge list's priors, labels and coupling, with their encoding and their words for missing.
 #[derive(FromPyObject)]
-pub struct Files(PathBuf, Option<PathBuf>, Option<PathBuf>, Option<Coupling>);
+pub struct Files(PathBuf, Option<PathBuf>, Option<PathBuf>, Option<Coupling>, Option<String>, Option<Vec<String>>);
 
 #[derive(FromPyObject)]
 pub enum Coupling {
@@ -43,14 +43,18 @@ pub enum Coupling {
     File(PathBuf),
 }
 
-impl From<Files> for GraphFiles {
-    fn from(Files(model, nodes, labels, coupling): Files) -> Self {
+impl TryFrom<Files> for GraphFiles {
+    type Error = PyErr;
+
+    fn try_from(Files(model, nodes, labels, coupling, encoding, missing): Files) -> PyResult<Self> {
         let files = labels.into_iter().fold(nodes.into_iter().fold(Self::new(model), Self::nodes), Self::labels);
-        match coupling {
+        let files = missing.into_iter().fold(files, Self::missing);
+        let files = encoding.iter().try_fold(files, |files, name| files.encoding(name)).map_err(raise)?;
+        Ok(match coupling {
             Some(Coupling::Potts(strength)) => files.coupling(strength),
             Some(Coupling::File(path)) => files.coupling_file(path),
             None => files,
-        }
+        })
     }
 }
 
@@ -73,7 +77,8 @@ impl Graph {
 impl Graph {
     #[staticmethod]
     fn read(py: Python<'_>, files: Files, resources: Resources) -> PyResult<Self> {
-        let mut graph = job::run(py, &resources, |runner, _| runner.read_graph(&files.into()))?;
+        let files = GraphFiles::try_from(files)?;
+        let mut graph = job::run(py, &resources, |runner, _| runner.read_graph(&files))?;
         warn(py, &graph.take_warnings())?;
         Ok(Self(graph))
     }

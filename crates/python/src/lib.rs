@@ -55,6 +55,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(measuring::scale, module)?)?;
     module.add_function(wrap_pyfunction!(tune::tune, module)?)?;
     module.add_function(wrap_pyfunction!(images::available_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(train::check_checkpoint, module)?)?;
     module.add_function(wrap_pyfunction!(images::check_writable, module)?)?;
     module.add_function(wrap_pyfunction!(images::report_fine_tuning, module)?)?;
     module.add_function(wrap_pyfunction!(train::train, module)?)

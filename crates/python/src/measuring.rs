@@ -65,8 +65,9 @@ pub fn forecast_inference(
     resources: Resources,
 ) -> PyResult<Answer> {
     let ((files, evidence, options), forecast) = (job, settings.given_to(Forecast::new())?);
-    let inference =
-        evidence.into_iter().fold(Inference::new(files.into(), options.given_to(Infer::new())?), Inference::evidence);
+    let inference = evidence
+        .into_iter()
+        .fold(Inference::new(files.try_into()?, options.given_to(Infer::new())?), Inference::evidence);
     answer(py, &resources, |runner| runner.forecast_inference(&inference, &forecast))
 }
 

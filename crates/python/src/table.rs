@@ -9,15 +9,15 @@ use std::sync::Arc;
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use arrow_array::types::*;
 use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, FixedSizeListArray, LargeStringArray, PrimitiveArray, RecordBatch, RecordBatchReader,
-    new_empty_array,
+    ArrayRef, ArrowPrimitiveType, DictionaryArray, FixedSizeListArray, LargeStringArray, PrimitiveArray, RecordBatch,
+    RecordBatchReader, new_empty_array,
 };
 use arrow_buffer::{Buffer, ScalarBuffer};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use paceline::frontend::ELEMENT_KEY;
 use pyo3::buffer::{Element, ElementType, PyUntypedBuffer};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyList};
+use pyo3::types::{PyCapsule, PyList, PyTuple};
 
 use crate::error::{exception, raise};
 
@@ -33,6 +33,15 @@ pub struct Table {
 pub enum Data<'py> {
     Memory(Bound<'py, Table>),
     Files(Vec<PathBuf>),
+    /// Files, and what is stated about those that are text.
+    Text {
+        #[pyo3(item)]
+        paths: Vec<PathBuf>,
+        #[pyo3(item)]
+        encoding: Option<String>,
+        #[pyo3(item)]
+        missing: Option<Vec<String>>,
+    },
     /// One rank's partitions, and the position of each among all.
     Partitions {
         #[pyo3(item)]
@@ -52,6 +61,10 @@ impl Data<'_> {
                 local.collect::<Result<_, _>>().and_then(paceline::Data::partitions)
             }
             Self::Files(paths) => py.detach(|| paceline::Data::files(paths)),
+            Self::Text { paths, encoding, missing } => py.detach(|| {
+                let data = missing.iter().fold(paceline::Data::files(paths)?, paceline::Data::missing);
+                encoding.iter().try_fold(data, |data, name| data.encoding(name))
+            }),
         };
         source.map_err(raise)
     }
@@ -102,7 +115,8 @@ impl Table {
         Ok(Self { batches: vec![assemble(&schema, vec![rows; names.len()])?], schema })
     }
 
-    /// This table and more columns, each a contiguous array of numbers or a list of texts.
+    /// This table and more columns, each a contiguous array of numbers, a list of texts, or an ordered category's codes
+    /// and levels.
     fn with_columns(&self, columns: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<Self> {
         let arrays: Vec<ArrayRef> =
             columns.iter().map(|(name, values)| array(name, values)).collect::<PyResult<_>>()?;
@@ -112,14 +126,15 @@ impl Table {
             false => self.batches.iter().map(RecordBatch::num_rows).collect(),
         };
         let (rows, mut fields) = (lengths.iter().sum::<usize>(), self.schema.fields().to_vec());
-        for ((name, _), array) in columns.iter().zip(&arrays) {
+        for ((name, values), array) in columns.iter().zip(&arrays) {
             if array.len() != rows {
                 let message = format!("`{name}` has {} values, but the table has {rows} rows", array.len());
                 return Err(exception("DataError", &message));
             }
-            fields.push(Arc::new(Field::new(name, array.data_type().clone(), true)));
+            let is_ordered = values.is_instance_of::<PyTuple>();
+            fields.push(Arc::new(Field::new(name, array.data_type().clone(), true).with_dict_is_ordered(is_ordered)));
         }
-        let (schema, mut start) = (Arc::new(Schema::new(fields)), 0);
+        let (schema, mut start) = (Arc::new(Schema::new_with_metadata(fields, self.schema.metadata().clone())), 0);
         let batches = lengths.into_iter().enumerate().map(|(index, length)| {
             let present = self.batches.get(index).into_iter().flat_map(RecordBatch::columns).cloned();
             let all = present.chain(arrays.iter().map(|array| array.slice(start, length))).collect();
@@ -155,6 +170,12 @@ fn assemble(schema: &SchemaRef, columns: Vec<ArrayRef>) -> PyResult<RecordBatch>
 fn array(name: &str, values: &Bound<'_, PyAny>) -> PyResult<ArrayRef> {
     if let Ok(texts) = values.cast::<PyList>() {
         return Ok(Arc::new(LargeStringArray::from(texts.extract::<Vec<Option<String>>>()?)));
+    }
+    if values.is_instance_of::<PyTuple>() {
+        let (codes, levels): (Vec<i32>, Bound<'_, PyAny>) = values.extract()?;
+        let codes = codes.into_iter().map(|code| (code >= 0).then_some(code)).collect();
+        let category = DictionaryArray::<Int32Type>::try_new(codes, array(name, &levels)?);
+        return Ok(Arc::new(category.map_err(|error| exception("DataError", &error.to_string()))?));
     }
     let buffer = PyUntypedBuffer::get(values)?;
     let is_plain = buffer.dimensions() == 1 && buffer.is_c_contiguous();

@@ -92,3 +92,9 @@ fn derive(objective: &Bound<'_, PyAny>, targets: &[f64], scores: &[Vec<f64>]) ->
         [gradients.to_vec(py)?, hessians.to_vec(py)?].map(|flat| matrix::columns(&flat, scores.len()));
     Ok(Derivatives { gradients, hessians })
 }
+
+/// Fails if a new run must not write its checkpoint here.
+#[pyfunction]
+pub fn check_checkpoint(path: std::path::PathBuf) -> PyResult<()> {
+    paceline::frontend::check_checkpoint(&path).map_err(raise)
+}

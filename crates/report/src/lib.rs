@@ -39,6 +39,7 @@ pub struct Report(Page);
 impl Report {
     /// Writes the page. If that fails, an existing file stays as it was.
     pub fn save(&self, path: &Path) -> Result<()> {
+        paceline_files::check_replaceable(path, paceline_files::Kind::Page)?;
         let html = self.0.render();
         Ok(paceline_files::replace(path, |out| out.write_all(html.as_bytes()))?)
     }

@@ -27,7 +27,7 @@ impl Report {
             Some(on @ (MeasuredOn::Validation | MeasuredOn::Holdout)) => on,
             _ => MeasuredOn::Training,
         };
-        let data = training.valid.as_ref().unwrap_or(&training.data);
+        let data = &training.as_stated(training.valid.as_ref().unwrap_or(&training.data))?;
         let sample = Sample::draw(model, data, Selection::Measured { filter, holdout }, Some(on), context)?;
 
         let mut page = head("Training for", model);

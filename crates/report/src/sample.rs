@@ -48,7 +48,8 @@ impl Sample {
             _ => 3000,
         };
         context.alone().run(|rank| {
-            let (table, recipe, worker) = (rank.open(data)?, &model.encoding.recipe, &rank.worker);
+            let (table, recipe, worker) =
+                (rank.open(&data.read_like(&model.encoding.recipe))?, &model.encoding.recipe, &rank.worker);
             let (mut options, mut held) = (ScanOptions { purpose: Purpose::Predict, ..ScanOptions::default() }, None);
             let parts: Vec<(Part, u64)> = if let Selection::Measured { filter, holdout } = selection {
                 (options.purpose, options.filter, held) = (Purpose::Fit, filter.map(str::to_owned), holdout);

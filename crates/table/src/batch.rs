@@ -43,6 +43,16 @@ pub enum Column {
     },
 }
 
+impl Column {
+    /// Whether some value is not missing.
+    pub fn has_values(&self) -> bool {
+        match self {
+            Self::Numbers(numbers) => numbers.iter().any(|number| !number.is_nan()),
+            Self::Categories { codes, .. } => codes.iter().any(|&code| code != MISSING_CODE),
+        }
+    }
+}
+
 /// Input columns on their way to an [`Encoder`](crate::Encoder).
 #[derive(Clone, Debug, Default)]
 pub struct Kept(pub(crate) Vec<Values>);

@@ -1,7 +1,13 @@
 //! Matching the columns that a recipe and a scan name to those of a table, which may not be the training one.
 
+use std::sync::Arc;
+
 use paceline_message::Message;
 
+use crate::cell::Style;
+use crate::cell::number::Decimal;
+use crate::conventions::Conventions;
+use crate::decode::Rules;
 use crate::error::Quoted;
 use crate::expression::{Columns, Program, Slot};
 use crate::names::{nearest, unknown_column};
@@ -48,6 +54,79 @@ impl Binding<'_> {
         column.map(|column| self.table.check_readable(column).map(|()| column)).transpose()
     }
 
+    /// How to read an input: as training did, or by the table's own conventions if training did not read it.
+    pub(crate) fn rules(&self, name: &str, reading: Reading) -> Rules {
+        let own = self.position(name).map(|at| &self.table.schema().columns[at]);
+        let own_conventions = || own.map(|column| column.conventions.clone()).unwrap_or_default();
+        let levels = self.recipe.levels(name);
+        let mut conventions = self.recipe.conventions(name).cloned().unwrap_or_else(own_conventions);
+        if !self.recipe.program.has_read(name, reading) && reading == Reading::Cast {
+            conventions = Conventions { verbatim: own_conventions().verbatim, normalize: false, ..conventions };
+        }
+        if levels.is_none() && !conventions.normalize {
+            conventions.values.extend(own_conventions().values);
+        }
+        let mut rules = Rules::new(
+            reading,
+            conventions,
+            self.table.missing().clone(),
+            levels.map_or_else(Arc::default, Arc::clone),
+        );
+        rules.stored_type =
+            own.and_then(|column| column.stored_type.as_ref().filter(|_| reading == Reading::Stored)?.parse().ok());
+        rules
+    }
+
+    /// For each shard, the style of any columns that show another than they had in training. Such a file was saved
+    /// differently, and so were its columns that show nothing.
+    pub(crate) fn departures(&self) -> Vec<Style> {
+        let mut departures = vec![Style::default(); self.table.shards().len()];
+        for (name, column) in self.table.column_names().iter().zip(&self.table.schema().columns) {
+            let (Some(known), Some((kind, _))) = (self.recipe.conventions(name), self.recipe.column(name)) else {
+                continue;
+            };
+            for (departure, proven) in
+                departures.iter_mut().zip(&column.places).filter_map(|(at, place)| Some((at, (*place)?.proven)))
+            {
+                if kind == Kind::Number
+                    && proven.decimal.is_some_and(|mark| mark != known.mark().unwrap_or(Decimal::Point))
+                {
+                    departure.decimal = proven.decimal;
+                }
+                if known.order.is_some() && proven.order.is_some() && proven.order != known.order {
+                    departure.order = proven.order;
+                }
+            }
+        }
+        departures
+    }
+
+    /// Where each shard holds a column, and its style there. Its own cells decide, and then what training saw.
+    pub(crate) fn places(
+        &self,
+        name: &str,
+        column: Option<usize>,
+        departures: &[Style],
+    ) -> Vec<Option<(usize, Style)>> {
+        let Some(column) = column.map(|at| &self.table.schema().columns[at]) else {
+            return vec![None; departures.len()];
+        };
+        let known = self.recipe.conventions(name).cloned().unwrap_or_default();
+        let place = |shard: usize| {
+            let (place, departure) = (column.places[shard]?, departures[shard]);
+            // Decimal commas alone say nothing about the `1.234` of a file that commas divide.
+            let applies =
+                known.grouped || self.table.shards()[shard].separator().is_some_and(|separator| separator != b',');
+            let remembered =
+                known.mark().filter(|&mark| applies || mark == Decimal::Point || place.inferred.decimal.is_none());
+            let decimal = remembered.map(|mark| place.proven.decimal.or(departure.decimal).unwrap_or(mark));
+            let order = known.order.map(|order| place.proven.order.or(departure.order).unwrap_or(order));
+            let style = Style { decimal: decimal.or(place.inferred.decimal), order: order.or(place.inferred.order) };
+            Some((place.position, style))
+        };
+        (0..departures.len()).map(place).collect()
+    }
+
     /// Whether the column holds numbers in this table, whatever the recipe makes of it.
     pub(crate) fn holds_numbers(&self, name: &str) -> bool {
         self.position(name).is_some_and(|at| matches!(self.table.schema().columns[at].kind, Ok(Some(Kind::Number))))
@@ -61,14 +140,19 @@ impl Binding<'_> {
             return Ok(((name.trim().into(), slot.kind.into()), slot));
         };
         let (name, column) = (&self.table.column_names()[at], &self.table.schema().columns[at]);
-        let (reading, kind, output) = match (&column.kind, column.carrier) {
-            (Ok(Some(Kind::Number)), Carrier::Integer) => (Reading::Integer, Kind::Number, OutputKind::Integer),
-            (_, Carrier::Text) | (Ok(None | Some(Kind::Text)) | Err(_), _) => {
-                (Reading::Verbatim, Kind::Text, OutputKind::Text)
+        let stored = column.stored_type.as_ref().and_then(|spelled| spelled.parse().ok());
+        let (reading, output) = match (stored, &column.kind, column.carrier) {
+            (Some(data_type), ..) => (Reading::Stored, OutputKind::Stored(data_type)),
+            (_, Ok(Some(Kind::Number)), Carrier::Integer) => (Reading::Verbatim, OutputKind::Integer),
+            (_, Ok(Some(Kind::Number)), Carrier::Float) if !column.conventions.grouped => {
+                (Reading::Verbatim, OutputKind::Number)
             }
-            (Ok(Some(kind)), _) => (kind.reading(), *kind, (*kind).into()),
+            (_, Ok(Some(kind @ (Kind::Boolean | Kind::Date | Kind::Timestamp))), Carrier::Integer) => {
+                (Reading::Verbatim, (*kind).into())
+            }
+            _ => (Reading::Verbatim, OutputKind::Text),
         };
-        Ok(((name.clone(), output), program.read(name, reading, kind)))
+        Ok(((name.clone(), output), program.read(name, reading, Kind::Text)))
     }
 }
 
@@ -88,6 +172,14 @@ impl Columns for Binding<'_> {
             }
         };
         Ok((name, kind))
+    }
+
+    fn is_float32(&mut self, name: &str) -> bool {
+        self.position(name).is_some_and(|at| self.table.schema().columns[at].conventions.float32)
+    }
+
+    fn takes_words_literally(&self) -> bool {
+        !self.table.missing().are_given()
     }
 
     fn untyped(&mut self, name: &str) -> Result<String> {

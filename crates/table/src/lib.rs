@@ -10,6 +10,7 @@
 mod batch;
 mod binding;
 mod cell;
+mod conventions;
 mod decode;
 mod error;
 mod expression;
@@ -23,9 +24,11 @@ mod scan;
 mod schema;
 mod sheet;
 mod sketch;
+mod snapshot;
 mod source;
 mod table;
 mod values;
+mod zone;
 
 pub use batch::{Batch, Column, Kept, MISSING_CODE};
 pub use error::{Error, Fault, Result};

@@ -4,18 +4,20 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use paceline_files::Input;
+use paceline_files::{Input, TextOptions, has_table_extension};
 use paceline_message::Message;
 use percent_encoding::percent_decode_str;
 
+use crate::snapshot::Snapshots;
 use crate::{Error, Result};
 
-const EXTENSIONS: [&str; 5] = ["parquet", "parq", "pq", "csv", "tsv"];
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
+#[derive(Clone)]
 pub(crate) struct Listing {
     pub(crate) files: Vec<ListedFile>,
     pub(crate) warnings: Vec<Message>,
+    pub(crate) text: TextOptions,
 }
 
 #[derive(Clone)]
@@ -37,17 +39,18 @@ pub(crate) fn list(paths: &[PathBuf]) -> Result<Listing> {
     if paths.is_empty() {
         return Err(Error::options("no data was given; name a Parquet or CSV file, a folder or a glob"));
     }
-    let mut walk = Walk::default();
+    let (mut walk, mut snapshots) = (Walk::default(), Snapshots::default());
     for path in paths {
         paceline_files::refuse_remote(path)?;
         let before = walk.files.len();
-        if path.is_dir() {
+        if paths.len() > 1 && is_bookkeeping(path) {
+            // A shell's `*` brings it along.
+            continue;
+        } else if path.is_dir() {
+            snapshots.open(path)?;
             walk.folder(path)?;
         } else if !path.exists() && is_pattern(path) {
             walk.pattern(path)?;
-        } else if paths.len() > 1 && path.ends_with("_SUCCESS") {
-            // A shell's `*` brings it along.
-            continue;
         } else {
             walk.files.push(path.clone());
         }
@@ -55,14 +58,35 @@ pub(crate) fn list(paths: &[PathBuf]) -> Result<Listing> {
             return Err(Error::input(path.display(), "no Parquet or CSV file was found; check the path"));
         }
     }
+    let mut files = walk.files;
+    // One file that is named alone is meant, whatever a log says of it.
+    if files != paths || files.len() > 1 {
+        files = snapshots.current(files)?;
+    }
+    let is_empty = |path: &PathBuf| path.metadata().is_ok_and(|found| found.is_file() && found.len() == 0);
+    let mut empty = Vec::new();
+    if !files.iter().all(is_empty) {
+        (empty, files) = files.into_iter().partition(is_empty);
+    }
+    if files.is_empty() {
+        return Err(Error::input(paths[0].display(), "no file with current rows was found; check the path"));
+    }
     let shared = shared_depth(paths);
     let listed = |path: &PathBuf| Ok(ListedFile { input: Input::new(path)?, partitions: partitions(path, shared) });
-    let files = walk.files.iter().map(listed).collect::<Result<_>>()?;
-    let warning = walk.passed_over.first().map(|first| match walk.passed_over.len() {
+    let files = files.iter().map(listed).collect::<Result<_>>()?;
+    let unnamed = walk.passed_over.first().map(|first| match walk.passed_over.len() {
         1 => format!("passed over {}, which is not named as a Parquet or CSV file", first.display()),
         count => format!("passed over {count} files not named as Parquet or CSV files, such as {}", first.display()),
     });
-    Ok(Listing { files, warnings: warning.into_iter().map(Message::from).collect() })
+    let empty = empty.first().map(|first| match empty.len() {
+        1 => format!("passed over {}, which is empty", first.display()),
+        count => format!("passed over {count} empty files, such as {}", first.display()),
+    });
+    Ok(Listing {
+        files,
+        warnings: unnamed.into_iter().chain(empty).map(Message::from).collect(),
+        text: TextOptions::default(),
+    })
 }
 
 #[derive(Default)]
@@ -139,11 +163,20 @@ fn is_hidden(path: &Path) -> bool {
     name.starts_with('.') || name.starts_with("~$") || (name.starts_with('_') && !name.contains('='))
 }
 
+/// What a writer keeps beside its data. A user's own `_sales.csv` is not.
+fn is_bookkeeping(path: &Path) -> bool {
+    const FOLDERS: [&str; 5] =
+        ["_delta_log", "_change_data", "_temporary", "_spark_metadata", "_symlink_format_manifest"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    match path.is_dir() {
+        true => FOLDERS.contains(&&*name),
+        false => path.is_file() && is_hidden(path) && (!has_table_extension(path) || name.starts_with("~$")),
+    }
+}
+
 /// Hive gives its files no extension, so those are told by their first bytes.
 fn is_table(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let extension = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension);
-    extension.is_some_and(|extension| EXTENSIONS.contains(&extension))
+    has_table_extension(path)
         || (path.is_file() && Input::new(path).and_then(|input| input.head(4)).is_ok_and(|head| head == b"PAR1"))
 }
 

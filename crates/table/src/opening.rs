@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::format::{Outline, Shard};
-use crate::listing::ListedFile;
+use crate::listing::Listing;
 use crate::source::Contents;
 use crate::{Error, Result, Source, Table};
 
@@ -44,10 +44,10 @@ impl Opening {
                 });
                 shards.collect::<Result<_>>()?
             }
-            Contents::Files(listing) if ranks == 1 => open_files(&listing.files, (0..listing.files.len()).collect())?,
+            Contents::Files(listing) if ranks == 1 => open_files(listing, (0..listing.files.len()).collect())?,
             Contents::Files(listing) => {
                 sizes = listing.files.iter().map(|file| Ok(file.input.size()?.max(1))).collect::<Result<_>>()?;
-                open_files(&listing.files, touched(&even_share(&sizes, rank, ranks)).collect())?
+                open_files(listing, touched(&even_share(&sizes, rank, ranks)).collect())?
             }
         };
         Ok(Self { source: source.clone(), rank, ranks, sizes, sketched })
@@ -80,22 +80,19 @@ impl Opening {
         let mut outlines: BTreeMap<usize, Outline> = findings.into_iter().flat_map(|rank| rank.outlines).collect();
         let mut rows: BTreeMap<usize, u64> = self.sketched.iter().map(|(index, shard)| (*index, shard.rows)).collect();
         rows.extend(outlines.iter().map(|(index, outline)| (*index, outline.rows)));
-        let (local, files, warnings) = match &self.source.0 {
+        let local: Vec<Range<u64>> = match &self.source.0 {
             Contents::Partitions(_) => {
-                let local =
-                    rows.iter().map(|(index, &rows)| 0..if self.sketched.contains_key(index) { rows } else { 0 });
-                (local.collect(), &[][..], Vec::new())
+                rows.iter().map(|(index, &rows)| 0..if self.sketched.contains_key(index) { rows } else { 0 }).collect()
             }
-            contents => {
-                let local = even_share(&rows.values().copied().collect::<Vec<_>>(), self.rank, self.ranks);
-                match contents {
-                    Contents::Files(listing) => (local, &listing.files[..], listing.warnings.clone()),
-                    _ => (local, &[][..], Vec::new()),
-                }
-            }
+            _ => even_share(&rows.values().copied().collect::<Vec<_>>(), self.rank, self.ranks),
         };
-        let unopened = touched(&local).filter(|index| *index < files.len() && !self.sketched.contains_key(index));
-        self.sketched.append(&mut open_files(files, unopened.collect())?);
+        let listing = if let Contents::Files(listing) = &self.source.0 { Some(listing) } else { None };
+        if let Some(listing) = listing {
+            let unopened = touched(&local).filter(|index| !self.sketched.contains_key(index));
+            self.sketched.append(&mut open_files(listing, unopened.collect())?);
+        }
+        let file =
+            |index: usize| listing.and_then(|listing| Some((listing.files.get(index)?.clone(), listing.text.clone())));
         let shards =
             rows.into_iter().map(|(index, rows)| match (self.sketched.remove(&index), outlines.remove(&index)) {
                 (Some(shard), _) if shard.rows == rows => Ok(shard),
@@ -103,17 +100,16 @@ impl Opening {
                     self.rank,
                     format!("{} has {} rows here and {rows} elsewhere", shard.label, shard.rows),
                 )),
-                (None, outline) => {
-                    Ok(Shard::elsewhere(outline.expect("its rows came from it"), files.get(index).cloned()))
-                }
+                (None, outline) => Ok(Shard::elsewhere(outline.expect("its rows came from it"), file(index))),
             });
-        Ok(Table::new(shards.collect::<Result<_>>()?, local, warnings))
+        Ok(Table::new(shards.collect::<Result<_>>()?, local, listing.map(AsRef::as_ref)))
     }
 }
 
-fn open_files(files: &[ListedFile], chosen: Vec<usize>) -> Result<BTreeMap<usize, Shard>> {
+fn open_files(listing: &Listing, chosen: Vec<usize>) -> Result<BTreeMap<usize, Shard>> {
     // Collected first, so that the error reported is the first file's whichever thread finishes first.
-    let opened: Vec<_> = chosen.into_par_iter().map(|index| Ok((index, Shard::open(&files[index])?))).collect();
+    let opened: Vec<_> =
+        chosen.into_par_iter().map(|index| Ok((index, Shard::open(&listing.files[index], &listing.text)?))).collect();
     opened.into_iter().collect()
 }
 

@@ -7,7 +7,9 @@ use std::ops::ControlFlow;
 use paceline_message::{Message, message, option};
 
 use crate::binding::Binding;
+use crate::cell::Style;
 use crate::cell::number::Spelled;
+use crate::decode::Rules;
 use crate::expression::{Compiler, Program, Slot};
 use crate::format::{Bookmarks, Request};
 use crate::values::{Kind, Reading, STORED_NAN, Texts, Values};
@@ -47,13 +49,19 @@ pub struct ScanOptions {
 pub struct Scan {
     table: Table,
     program: Program,
-    /// For each of the program's inputs, the table's column.
-    inputs: Vec<(Option<usize>, Reading)>,
+    inputs: Vec<Input>,
     results: Results,
     kept_columns: Vec<(String, OutputKind)>,
     batch_rows: usize,
     bookmarks: Bookmarks,
     warnings: Vec<Message>,
+}
+
+/// One of the program's inputs.
+struct Input {
+    /// Its position and style in each shard.
+    places: Vec<Option<(usize, Style)>>,
+    rules: Rules,
 }
 
 /// Where the program leaves each part of a batch.
@@ -85,6 +93,7 @@ impl Scan {
     pub fn new(table: &Table, recipe: &Recipe, options: ScanOptions) -> Result<Self> {
         let ScanOptions { filter, purpose, keep } = options;
         let (mut binding, mut program) = (Binding { table, recipe }, recipe.program.clone());
+        table.check_totals(|total| recipe.levels(&total.column).is_some_and(|levels| levels.contains(&total.label)))?;
         let mut results = Results::default();
         if purpose == Purpose::Categories {
             results.features =
@@ -94,7 +103,7 @@ impl Scan {
             results.offset = recipe.offset.clone();
         }
         if purpose != Purpose::Predict {
-            let Feature { name, slot } = &recipe.target;
+            let Feature { name, slot, .. } = &recipe.target;
             let is_input = program.derived(name).is_none();
             results.numeric_target = match slot.kind {
                 Kind::Number => Some(*slot),
@@ -114,12 +123,15 @@ impl Scan {
         let steps = program.retain(results.handed_out().chain(results.filter).chain(results.numeric_target));
         let mut warnings = [table.warnings(), recipe.warnings()].concat();
         let vital = results.target.as_ref().map(|target| program.columns_behind(target.slot)).unwrap_or_default();
-        let (mut bound, mut inputs) = (HashMap::new(), Vec::new());
+        let (mut bound, mut inputs, departures) = (HashMap::new(), Vec::new(), binding.departures());
         for (name, reading) in program.inputs() {
             if !bound.contains_key(name) {
                 bound.insert(name, binding.input(name, vital == [name], &mut warnings)?);
             }
-            inputs.push((bound[name], reading));
+            inputs.push(Input {
+                places: binding.places(name, bound[name], &departures),
+                rules: binding.rules(name, reading),
+            });
         }
         // A power of two divides a part's rows, so a Parquet decoder stops exactly where the next part starts.
         let batch_rows = 1 << (BATCH_VALUES / steps.max(1)).clamp(FEWEST_BATCH_ROWS, MOST_BATCH_ROWS).ilog2();
@@ -140,12 +152,9 @@ impl Scan {
 
     /// Hands `sink` the rows of a part of this scan's table, in order, until it breaks.
     pub fn read(&self, part: &Part, sink: &mut dyn FnMut(Batch) -> ControlFlow<()>) -> Result<()> {
-        let (shard, columns) = (&self.table.shards()[part.shard], &self.table.schema().columns);
-        let request = |&(column, reading): &(Option<usize>, Reading)| Request {
-            place: column.and_then(|column| columns[column].places[part.shard]),
-            reading,
-        };
-        let requests: Vec<Request> = self.inputs.iter().map(request).collect();
+        let shard = &self.table.shards()[part.shard];
+        let requests: Vec<Request> =
+            self.inputs.iter().map(|input| Request { place: input.places[part.shard], rules: &input.rules }).collect();
         shard.read(&requests, part.range.clone(), self.batch_rows, &self.bookmarks, &mut |rows, inputs| {
             let batch = self.batch(inputs, (rows.end - rows.start) as usize);
             batch.map(&mut *sink).map_err(|Objection(row, name, problem)| {

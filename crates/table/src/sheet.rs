@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use paceline_files::{Delimited, Input, Record, lookalikes, looks};
+use paceline_files::{Delimited, Input, MissingWords, Record, lookalikes, looks};
 use paceline_message::Message;
 
 use crate::cell::number::{self, Decimal, Shape};
 use crate::cell::{boolean, is_gap, is_missing, is_total, spell_boolean, total_problem};
 use crate::error::Quoted;
 use crate::names::{Names, unknown_column};
-use crate::schema::decimal_marks;
+use crate::schema::style::decimal_marks;
 use crate::sketch::Sketch;
 use crate::{Error, Result};
 
@@ -45,14 +45,14 @@ impl Sheet {
         let named: Vec<usize> = (0..file.names().len()).filter(|&column| !file.names()[column].is_empty()).collect();
         let header: Vec<&str> = named.iter().map(|&column| file.names()[column].as_str()).collect();
         let (mut records, mut record, mut rows) = (file.records(file.body().start)?, Record::default(), Vec::new());
-        let mut sketches = vec![Sketch::default(); named.len()];
+        let (mut sketches, usual) = (vec![Sketch::default(); named.len()], MissingWords::default());
         while records.read(&mut record)? {
             // A rule of dashes, or a row of units for columns that have none.
             if named.len() > 1 && record.cells().all(|cell| cell.bytes().all(|byte| byte == b'-')) {
                 continue;
             }
             let cells: Vec<String> = named.iter().map(|&column| record.cell(column).to_owned()).collect();
-            sketches.iter_mut().zip(&cells).for_each(|(sketch, cell)| sketch.observe(cell, rows.len() as u64));
+            sketches.iter_mut().zip(&cells).for_each(|(sketch, cell)| sketch.observe(cell, rows.len() as u64, &usual));
             rows.push((record.offset(), cells));
         }
         let mut sheet = Self::new(input.path().display(), &header, rows);
@@ -204,7 +204,7 @@ impl Sheet {
 
     fn shown_mark(&self, column: usize) -> Option<Decimal> {
         self.rows.iter().find_map(|(_, cells)| match number::shape(&cells[column]) {
-            Some(Shape::Only(mark)) => Some(mark),
+            Some(Shape::Only(mark) | Shape::Grouped(mark)) => Some(mark),
             _ => None,
         })
     }

@@ -1,11 +1,13 @@
 //! A sketch: a summary, of fixed size, of every cell in one column of one file. Types are settled from it.
 
+use paceline_files::MissingWords;
 use serde::{Deserialize, Serialize};
 
 use crate::cell::number::{self, Decimal, Shape};
 use crate::cell::stamp::Stamp;
 use crate::cell::{self, time};
 use crate::values::Kind;
+use crate::zone::NAIVE;
 
 /// What a cell that is not missing can be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +45,7 @@ pub(crate) enum Declared {
     Unsupported(String),
 }
 
-/// How numbers or times can be copied to an output unharmed. Each later form can also carry the earlier ones.
+/// The type that holds a column's numbers or times unharmed. Each later form can also carry the earlier ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Carrier {
     /// Times count microseconds, and so belong here.
@@ -63,7 +65,28 @@ pub(crate) struct Example {
 pub(crate) struct Sketch {
     pub(crate) declared: Declared,
     pub(crate) carrier: Carrier,
+    /// The Arrow type, as text, of a column that is stored as neither text nor a dictionary.
+    pub(crate) stored_type: Option<String>,
+    /// The levels of an ordered category, from the least.
+    pub(crate) ordered: Option<Vec<String>>,
     pub(crate) has_clock: bool,
+    /// The zone that the format declares.
+    pub(crate) zone: Option<String>,
+    /// The distinct offsets of times in text.
+    pub(crate) offsets: Vec<i32>,
+    /// Whether some number has its thousands separated by a point or a comma beyond doubt.
+    pub(crate) has_groups: bool,
+    /// Whether some number is spelled as a code may be and a program's number is not: `0870`, `3.10`, `+49`.
+    pub(crate) has_codes: bool,
+    /// Whether some whole number has zeros in front.
+    pub(crate) has_padding: bool,
+    pub(crate) has_empty: bool,
+    /// The first cell of each of [`MissingWords::AMBIGUOUS`] that a text file holds.
+    pub(crate) ambiguous: Vec<Example>,
+    /// The first three distinct numbers.
+    pub(crate) few_numbers: Vec<String>,
+    /// One hashed bit for each number or time, and for each word, which tells few distinct ones from many.
+    pub(crate) variety: [u64; 2],
     /// The numbers and times before the first word.
     pub(crate) lead: u64,
     /// The cells that were counted without being looked at.
@@ -116,14 +139,51 @@ impl Sketch {
         self.varies[class as usize]
     }
 
+    /// Whether some number has a decimal mark, or what may be one.
+    pub(crate) fn has_fractions(&self) -> bool {
+        [Clue::DecimalPoint, Clue::DecimalComma, Clue::PointOrThousands]
+            .into_iter()
+            .any(|clue| self.clue(clue).is_some())
+    }
+
     /// The kind of time that every number could stand for.
     pub(crate) fn stamp(&self) -> Option<Stamp> {
         Stamp::of(&self.first(Class::Number).filter(|_| !self.lacks_stamp)?.cell)
     }
 
+    /// A trimmed cell of a text file.
     #[inline]
-    pub(crate) fn observe(&mut self, cell: &str, row: u64) {
-        let Some((class, clue)) = self.classify(cell) else { return };
+    pub(crate) fn observe(&mut self, cell: &str, row: u64, missing: &MissingWords) {
+        let is_given = missing.are_given() && missing.holds(cell);
+        match if is_given { None } else { self.classify(cell, missing) } {
+            Some((class, clue)) => self.record(cell, row, class, clue),
+            None if cell.is_empty() => self.has_empty = true,
+            None if is_given || !MissingWords::AMBIGUOUS.contains(&cell) => {}
+            None if self.ambiguous.iter().any(|seen| seen.cell == cell) => {}
+            None => self.ambiguous.push(Example { row, cell: cell.into() }),
+        }
+    }
+
+    /// A trimmed text that is not null, in a format that has nulls. `NA` is then missing only among dates or numbers.
+    pub(crate) fn observe_present(&mut self, cell: &str, row: u64) {
+        let (class, clue) = self.classify(cell, &MissingWords::default()).unwrap_or((Class::Gap, None));
+        if class == Class::Number && !self.has_codes && self.declared == Declared::Text {
+            self.has_codes = number::canonical(cell, Some(Decimal::Point)) != cell;
+        }
+        self.record(cell, row, class, clue);
+    }
+
+    #[inline]
+    fn record(&mut self, cell: &str, row: u64, class: Class, clue: Option<Clue>) {
+        let variety = &mut self.variety[usize::from(!matches!(class, Class::Number | Class::Time))];
+        if *variety != u64::MAX {
+            let tail = &cell.as_bytes()[cell.len().saturating_sub(12)..];
+            let hash = tail.iter().fold(0u64, |hash, &byte| hash.rotate_left(5) ^ u64::from(byte));
+            *variety |= 1 << (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58);
+        }
+        if class == Class::Number && self.few_numbers.len() < 3 && !self.few_numbers.iter().any(|seen| seen == cell) {
+            self.few_numbers.push(cell.into());
+        }
         let example = || Box::new(Example { row, cell: cell.chars().take(200).collect() });
         let first = self.first_of_class[class as usize].get_or_insert_with(example);
         if !self.varies[class as usize] {
@@ -157,6 +217,22 @@ impl Sketch {
         }
         self.carrier = self.carrier.max(later.carrier);
         self.has_clock |= later.has_clock;
+        self.has_groups |= later.has_groups;
+        self.has_codes |= later.has_codes;
+        self.has_padding |= later.has_padding;
+        self.has_empty |= later.has_empty;
+        self.variety = [0, 1].map(|at| self.variety[at] | later.variety[at]);
+        later.offsets.into_iter().for_each(|offset| self.note_offset(offset));
+        for number in later.few_numbers {
+            if self.few_numbers.len() < 3 && !self.few_numbers.contains(&number) {
+                self.few_numbers.push(number);
+            }
+        }
+        for Example { row, cell } in later.ambiguous {
+            if self.ambiguous.iter().all(|seen| seen.cell != cell) {
+                self.ambiguous.push(Example { row: row + first_row, cell });
+            }
+        }
         self.counts.iter_mut().zip(later.counts).for_each(|(count, more)| *count += more);
         let examples = self.first_of_class.iter_mut().chain(&mut self.first_with_clue);
         for (example, later) in examples.zip(later.first_of_class.into_iter().chain(later.first_with_clue)) {
@@ -168,30 +244,66 @@ impl Sketch {
     }
 
     #[inline]
-    fn classify(&mut self, cell: &str) -> Option<(Class, Option<Clue>)> {
+    fn note_offset(&mut self, offset: i32) {
+        if offset != NAIVE && !self.offsets.contains(&offset) {
+            self.offsets.push(offset);
+        }
+    }
+
+    /// Notes what a number's spelling shows, and gives the type that would write it back as it is.
+    #[inline]
+    fn carrier_of(&mut self, cell: &str, shape: Shape) -> Carrier {
+        /// More digits than this are not a float's.
+        const LONGEST_FLOAT: usize = 24;
+        let unsigned = cell.as_bytes().strip_prefix(b"-").unwrap_or(cell.as_bytes());
+        match (shape, unsigned) {
+            (Shape::Identifier, [first, ..]) => {
+                self.has_padding |= *first == b'0';
+                self.has_codes |= *first == b'0';
+                Carrier::Text
+            }
+            // As programs write them: `1e-07`, `1.5e+20`.
+            (_, [b'1'..=b'9', .., b'e', b'-' | b'+', _, _] | b"inf") => Carrier::Float,
+            (_, [b'+' | b'.', ..] | [b'0', b'0'..=b'9', ..] | [.., b'0'..=b'9', b'0'] | [.., b'.'])
+                if !cell.contains(':') =>
+            {
+                self.has_codes = true;
+                Carrier::Text
+            }
+            (Shape::Only(Decimal::Point), _) if cell.len() <= LONGEST_FLOAT && !unsigned.contains(&b'E') => {
+                Carrier::Float
+            }
+            (Shape::Either(Decimal::Point), _) => Carrier::Float,
+            _ => Carrier::Text,
+        }
+    }
+
+    #[inline]
+    fn classify(&mut self, cell: &str, missing: &MissingWords) -> Option<(Class, Option<Clue>)> {
         if let Some(shape) = number::shape(cell) {
-            let (carrier, clue) = match shape {
-                Shape::Integer => (Carrier::Integer, None),
-                Shape::Identifier => (Carrier::Text, None),
-                Shape::Neutral if cell.contains(':') => (Carrier::Text, None),
-                Shape::Neutral => (Carrier::Float, None),
-                Shape::Only(Decimal::Point) => (Carrier::Float, Some(Clue::DecimalPoint)),
-                Shape::Only(Decimal::Comma) => (Carrier::Float, Some(Clue::DecimalComma)),
-                Shape::Either(Decimal::Point) => (Carrier::Float, Some(Clue::PointOrThousands)),
-                Shape::Either(Decimal::Comma) => (Carrier::Float, Some(Clue::CommaOrThousands)),
+            let clue = match shape {
+                Shape::Integer => return Some((Class::Number, None)),
+                Shape::Identifier | Shape::Neutral => None,
+                Shape::Only(Decimal::Point) | Shape::Grouped(Decimal::Point) => Some(Clue::DecimalPoint),
+                Shape::Only(Decimal::Comma) | Shape::Grouped(Decimal::Comma) => Some(Clue::DecimalComma),
+                Shape::Either(Decimal::Point) => Some(Clue::PointOrThousands),
+                Shape::Either(Decimal::Comma) => Some(Clue::CommaOrThousands),
             };
+            self.has_groups |= matches!(shape, Shape::Grouped(_));
+            let carrier = self.carrier_of(cell, shape);
             self.carrier = self.carrier.max(carrier);
             return Some((Class::Number, clue));
         }
-        if cell::is_missing(cell) {
+        if missing.holds(cell) {
             return None;
         }
-        if let Some(instants) = time::parse(cell) {
-            self.has_clock |= instants.has_clock;
+        if let Some(readings) = time::parse(cell) {
+            self.has_clock |= readings.has_clock;
+            self.note_offset(readings.offset);
             if !time::is_plain(cell) {
                 self.carrier = Carrier::Text;
             }
-            let clue = match (instants.day_first, instants.month_first) {
+            let clue = match (readings.day_first, readings.month_first) {
                 (Some(one), Some(other)) => (one != other).then_some(Clue::DayOrMonthFirst),
                 (Some(_), None) => Some(Clue::DayFirst),
                 (None, _) => Some(Clue::MonthFirst),
@@ -200,7 +312,7 @@ impl Sketch {
         }
         let class = match cell {
             _ if cell::boolean(cell).is_some() => Class::Boolean,
-            _ if cell::is_gap(cell) => Class::Gap,
+            _ if missing.is_gap(cell) => Class::Gap,
             _ if number::is_dressed(cell) || time::is_dressed(cell) => Class::Dressed,
             _ => Class::Word,
         };

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use arrow_array::{ArrayRef, Float64Array, LargeStringArray, RecordBatch, RecordBatchOptions, RecordBatchReader};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use paceline_files::{Encoding, MissingWords, TextOptions};
 
 use crate::error::Quoted;
 use crate::format::{IN_MEMORY, Memory};
 use crate::listing::{self, Listing};
-use crate::{Error, Result};
+use crate::{Error, Recipe, Result};
 
 /// Data that can be read any number of times. Clones share it.
 #[derive(Clone)]
@@ -39,6 +40,33 @@ impl Source {
     /// A pipe is read to its end now.
     pub fn files(paths: &[PathBuf]) -> Result<Self> {
         Ok(Self(Contents::Files(Arc::new(listing::list(paths)?))))
+    }
+
+    /// The same, with text files in the encoding of this name unless they have a byte-order mark.
+    pub fn encoding(&self, name: &str) -> Result<Self> {
+        let encoding = Some(Encoding::named(name).map_err(Error::Options)?);
+        Ok(self.with_text(|text| text.encoding = encoding))
+    }
+
+    /// The same, with these words in place of the usual ones for a missing value in text files.
+    pub fn missing(&self, words: &[impl AsRef<str>]) -> Self {
+        self.with_text(|text| text.missing = MissingWords::given(words))
+    }
+
+    /// The same, with the words for a missing value that `recipe` was trained with, unless others were given.
+    pub fn read_like(&self, recipe: &Recipe) -> Self {
+        self.with_text(|text| {
+            if !text.missing.are_given() {
+                text.missing = recipe.missing().clone();
+            }
+        })
+    }
+
+    fn with_text(&self, change: impl FnOnce(&mut TextOptions)) -> Self {
+        let Contents::Files(listing) = &self.0 else { return self.clone() };
+        let mut listing = Listing::clone(listing);
+        change(&mut listing.text);
+        Self(Contents::Files(Arc::new(listing)))
     }
 
     /// Arrow batches, which are not copied.
@@ -85,7 +113,7 @@ impl Source {
             files.push(listing::ListedFile { input, partitions: file.partitions.clone() });
             kept += stored;
         }
-        let listing = Listing { files, warnings: listing.warnings.clone() };
+        let listing = Listing { files, warnings: listing.warnings.clone(), text: listing.text.clone() };
         Ok((Self(Contents::Files(Arc::new(listing))), whole as f64 / kept.max(1) as f64))
     }
 

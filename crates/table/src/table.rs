@@ -2,11 +2,15 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
+use paceline_files::MissingWords;
 use paceline_message::Message;
 
-use crate::format::Shard;
+use crate::cell::total_problem;
+use crate::format::{Shard, Total};
+use crate::listing::Listing;
 use crate::opening::even_share;
 use crate::schema::{Flaw, Schema};
 use crate::{Error, Opening, Result, Source};
@@ -24,6 +28,7 @@ struct Opened {
     /// This rank's rows of each shard.
     local: Vec<Range<u64>>,
     schema: Schema,
+    missing: MissingWords,
     warnings: Vec<Message>,
 }
 
@@ -56,10 +61,18 @@ impl Table {
         opening.finish(vec![findings])
     }
 
-    pub(crate) fn new(shards: Vec<Shard>, local: Vec<Range<u64>>, mut warnings: Vec<Message>) -> Self {
-        warnings.extend(shards.iter().find_map(Shard::warning).map(Message::from));
+    pub(crate) fn new(shards: Vec<Shard>, local: Vec<Range<u64>>, listing: Option<&Listing>) -> Self {
+        /// Files that were saved alike draw the same remarks.
+        const MOST_REMARKS: usize = 6;
+        let (missing, mut warnings) =
+            listing.map(|listing| (listing.text.missing.clone(), listing.warnings.clone())).unwrap_or_default();
+        let remarks: Vec<String> = shards.iter().flat_map(Shard::warnings).collect();
+        warnings.extend(remarks.iter().take(MOST_REMARKS).cloned().map(Message::from));
+        if remarks.len() > MOST_REMARKS {
+            warnings.push(format!("other files draw {} more such remarks", remarks.len() - MOST_REMARKS).into());
+        }
         let schema = Schema::over(&shards);
-        Self { opened: Arc::new(Opened { shards, local, schema, warnings }), share: None }
+        Self { opened: Arc::new(Opened { shards, local, schema, missing, warnings }), share: None }
     }
 
     /// The number of input rows.
@@ -70,6 +83,14 @@ impl Table {
     /// Every column, in order of first appearance and as first spelled.
     pub fn column_names(&self) -> &[String] {
         self.opened.schema.names.all()
+    }
+
+    /// Whether the file at `path` has just these columns, and so is more of the same data.
+    pub fn is_like(&self, path: &Path) -> bool {
+        let has_them =
+            |source: Source| Ok(Self::open(&source.abridged(1 << 18)?.0)?.column_names() == self.column_names());
+        let is_file = path.is_file() && !path.starts_with("/dev") && !path.starts_with("/proc");
+        is_file && Source::files(&[path.to_owned()]).and_then(has_them).unwrap_or(false)
     }
 
     /// The parts that this rank reads, in order.
@@ -118,6 +139,23 @@ impl Table {
 
     pub(crate) fn warnings(&self) -> &[Message] {
         &self.opened.warnings
+    }
+
+    /// The words for a missing value in its text files.
+    pub(crate) fn missing(&self) -> &MissingWords {
+        &self.opened.missing
+    }
+
+    /// Fails if a file ends with the sum of its rows, unless that row's label is known to be a value.
+    pub(crate) fn check_totals(&self, is_value: impl Fn(&Total) -> bool) -> Result<()> {
+        match self
+            .shards()
+            .iter()
+            .find_map(|shard| Some((shard, shard.total.as_ref().filter(|total| !is_value(total))?)))
+        {
+            Some((shard, total)) => Err(Error::input(shard.place(shard.rows - 1), total_problem(&total.label))),
+            None => Ok(()),
+        }
     }
 
     /// The shards that have rows but not this column.

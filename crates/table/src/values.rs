@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow_array::{ArrayRef, UInt32Array};
 use foldhash::HashMap;
 
 use crate::MISSING_CODE;
+use crate::zone::Times;
 
 /// A missing date or timestamp.
 pub(crate) const NO_TIME: i64 = i64::MIN;
@@ -60,15 +62,19 @@ pub(crate) enum Reading {
     /// As `Number`, with stored NaNs marked as [`STORED_NAN`].
     Target,
     Boolean,
-    /// Exact beyond 2^53, for identifiers that are copied to the output.
-    Integer,
     Time,
-    /// Trimmed, with `NA` and its kin missing.
+    /// Text as an expression sees it.
     Text,
-    /// As `Text`, with one spelling for each number.
+    /// As `Text`, for a cast to text, which spells `132.0` in a file as it does the number.
+    Cast,
+    /// A category: text, trimmed.
+    Level,
+    /// A category that may be a number, which then matches whatever its type.
     Code,
-    /// Text as it is stored.
+    /// Text as it is stored, with no word taken as missing.
     Verbatim,
+    /// The Arrow array itself.
+    Stored,
 }
 
 #[derive(Clone, Debug)]
@@ -76,18 +82,17 @@ pub(crate) enum Values {
     /// NaN is missing. Booleans are 0 and 1.
     Numbers(Vec<f64>),
     Integers(Vec<Option<i64>>),
-    /// Microseconds since 1970 in UTC, or [`NO_TIME`].
-    Times(Vec<i64>),
+    Times(Times),
     Texts(Texts),
+    Stored(ArrayRef),
 }
 
 impl Values {
     pub(crate) fn missing(reading: Reading, rows: usize) -> Self {
         match reading {
             Reading::Number | Reading::Target | Reading::Boolean => Self::Numbers(vec![f64::NAN; rows]),
-            Reading::Integer => Self::Integers(vec![None; rows]),
-            Reading::Time => Self::Times(vec![NO_TIME; rows]),
-            Reading::Text | Reading::Code | Reading::Verbatim => {
+            Reading::Time => Self::Times(Times::naive(vec![NO_TIME; rows])),
+            Reading::Text | Reading::Cast | Reading::Level | Reading::Code | Reading::Verbatim | Reading::Stored => {
                 Self::Texts(Texts { codes: vec![MISSING_CODE; rows], values: Arc::new([]) })
             }
         }
@@ -97,7 +102,8 @@ impl Values {
         match self {
             Self::Numbers(numbers) => numbers.len(),
             Self::Integers(integers) => integers.len(),
-            Self::Times(times) => times.len(),
+            Self::Times(times) => times.local.len(),
+            Self::Stored(array) => array.len(),
             Self::Texts(texts) => texts.codes.len(),
         }
     }
@@ -107,7 +113,8 @@ impl Values {
         match self {
             Self::Numbers(numbers) => numbers[row].is_nan(),
             Self::Integers(integers) => integers[row].is_none(),
-            Self::Times(times) => times[row] == NO_TIME,
+            Self::Times(times) => times.local[row] == NO_TIME,
+            Self::Stored(array) => array.is_null(row),
             Self::Texts(texts) => texts.codes[row] == MISSING_CODE,
         }
     }
@@ -120,7 +127,15 @@ impl Values {
         match self {
             Self::Numbers(numbers) => Self::Numbers(take(numbers, rows, f64::NAN)),
             Self::Integers(integers) => Self::Integers(take(integers, rows, None)),
-            Self::Times(times) => Self::Times(take(times, rows, NO_TIME)),
+            Self::Times(times) => Self::Times(Times {
+                zone: times.zone.clone(),
+                ..rows.iter().map(|&row| times.get(row as usize)).collect()
+            }),
+            Self::Stored(array) => {
+                let rows: UInt32Array =
+                    rows.iter().map(|&row| Some(row).filter(|&row| (row as usize) < array.len())).collect();
+                Self::Stored(arrow_select::take::take(array, &rows, None).expect("the rows are within the array"))
+            }
             Self::Texts(Texts { codes, values }) => {
                 Self::Texts(Texts { codes: take(codes, rows, MISSING_CODE), values: values.clone() })
             }
@@ -132,7 +147,7 @@ impl Values {
         numbers
     }
 
-    pub(crate) fn times(&self) -> &[i64] {
+    pub(crate) fn times(&self) -> &Times {
         let Self::Times(times) = self else { unreachable!("types are checked before evaluation") };
         times
     }

@@ -23,6 +23,7 @@ use paceline_job::{Context, Message, Result, Run};
 use paceline_model::{Body, Model, measure};
 use paceline_runtime::Worker;
 
+pub use self::checkpoint::check_checkpoint;
 pub use self::hooks::{Derivatives, Hooks, Round};
 pub use self::options::{LeafValues, Metric, Options};
 pub use self::plan::{Method, Plan, Validation};
@@ -46,7 +47,7 @@ pub struct Trained {
 pub fn train(training: &Training, context: &Context<'_>) -> Result<Trained> {
     training.check()?;
     if let Some(checkpoint) = training.options.checkpoint.as_deref().filter(|_| context.leads()) {
-        paceline_files::check_writable(checkpoint)?;
+        check_checkpoint(checkpoint, training.options.resume)?;
     }
     let earlier = training.earlier()?;
     context.run(|rank| {

@@ -20,6 +20,10 @@ macro_rules! training_options {
             drop "drop" "A,B": list(String) [] {};
             /// Columns whose values are categories even if they are numbers.
             categorical "categorical" "A,B": list(String) [] {};
+            /// The words that mean a missing value in text files, in place of the usual ones; '' for none.
+            missing "missing" "WORD,WORD": list(String) [] {};
+            /// The encoding of text files that have no byte-order mark, such as windows-1252. Default: UTF-8.
+            encoding "encoding" "NAME": text(String) [] {};
             /// A new column from an SQL expression. The model keeps it.
             derive "derive" "NAME = EXPRESSION": repeated(String) [] {};
             /// Keep only the training and validation rows for which this SQL predicate holds.

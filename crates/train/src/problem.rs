@@ -3,7 +3,7 @@
 use paceline_data::{Dataset, Selection, Tables};
 use paceline_job::{Error, Message, Result, message, option};
 use paceline_learn::loss::Loss;
-use paceline_model::{Body, Learner, Model, check_range};
+use paceline_model::{Body, Learner, LossName, Model, check_range};
 use paceline_runtime::Worker;
 use paceline_table::{Recipe, RecipeOptions, Table};
 
@@ -59,7 +59,8 @@ impl<'a> Problem<'a> {
 /// A new recipe, or that of the model being continued if the options do not contradict it.
 fn recipe(training: &Training, table: &Table, earlier: Option<&Model>) -> Result<Recipe> {
     let options = training.options.clone();
-    let plain = RecipeOptions { target: training.target.clone(), ..RecipeOptions::default() };
+    let classifies = options.loss.map(|loss| matches!(loss, LossName::Logistic | LossName::Softmax));
+    let plain = RecipeOptions { target: training.target.clone(), classifies, ..RecipeOptions::default() };
     let asked = RecipeOptions {
         features: Some(options.features).filter(|features| !features.is_empty()),
         drop: options.drop,

@@ -40,8 +40,16 @@ impl Training {
 
     /// Opens its sources.
     pub fn open(&self, rank: &Rank<'_>) -> Result<Tables> {
-        let training = rank.open(&self.data)?;
-        Ok(Tables { training, validation: self.valid.as_ref().map(|source| rank.open(source)).transpose()? })
+        let training = rank.open(&self.as_stated(&self.data)?)?;
+        let validation = self.valid.as_ref().map(|source| rank.open(&self.as_stated(source)?)).transpose()?;
+        Ok(Tables { training, validation })
+    }
+
+    /// One of its sources, with what the options state about text files.
+    pub fn as_stated(&self, source: &Source) -> Result<Source> {
+        let Options { encoding, missing, .. } = &self.options;
+        let source = if missing.is_empty() { source.clone() } else { source.missing(missing) };
+        Ok(encoding.iter().try_fold(source, |source, name| source.encoding(name))?)
     }
 
     /// How many ways of validating were asked for.

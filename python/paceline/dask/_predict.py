@@ -10,29 +10,53 @@ import pandas as pd
 from dask.delayed import delayed
 from distributed import Client, get_worker
 
-from .. import _errors
+from .. import _errors, _tables
 from .._model import Model
+from .._options import Missing
 from ._rows import frame_of, paths_of
 
 
-def predict(client: Client, model: Model, data: object, *, device: str = "auto") -> Any:
+def predict(
+    client: Client,
+    model: Model,
+    data: object,
+    *,
+    encoding: str | None = None,
+    missing: Missing | None = None,
+    device: str = "auto",
+) -> Any:
     """A Dask series of each row's value or likeliest class, in the rows' order.
 
     For a frame it has the frame's index and partitions. For paths, each task thread gets an even share of the rows.
     """
-    return _apply(client, model, data, device, None)
+    return _apply(client, model, data, (encoding, missing), device, None)
 
 
-def predict_proba(client: Client, model: Model, data: object, *, device: str = "auto") -> Any:
+def predict_proba(
+    client: Client,
+    model: Model,
+    data: object,
+    *,
+    encoding: str | None = None,
+    missing: Missing | None = None,
+    device: str = "auto",
+) -> Any:
     """As `predict`, a Dask data frame with a column `probability_<label>` for each class."""
     if model.classes is None:
         raise _errors.UsageError(
             f"a model with the {model.loss} loss has no classes, and so no probabilities; use predict"
         )
-    return _apply(client, model, data, device, [f"probability_{label}" for label in model.classes])
+    return _apply(client, model, data, (encoding, missing), device, [f"probability_{label}" for label in model.classes])
 
 
-def _apply(client: Client, model: Model, data: object, device: str, columns: list[str] | None) -> Any:
+def _apply(
+    client: Client,
+    model: Model,
+    data: object,
+    text: tuple[str | None, Missing | None],
+    device: str,
+    columns: list[str] | None,
+) -> Any:
     paths, types = paths_of(data), _shaped(model, bytearray(), columns, None)
     # As a node of the graph, the model travels to a worker once, and not with each partition.
     shared = delayed(model, traverse=False)
@@ -41,7 +65,12 @@ def _apply(client: Client, model: Model, data: object, device: str, columns: lis
         types.index = frame._meta.index
         return frame.map_partitions(_of_partition, shared, device, columns, meta=types, enforce_metadata=False)
     shares = max(1, sum(client.nthreads().values()))
-    tasks = [delayed(_of_share)(paths, (share, shares), shared, device, columns) for share in range(shares)]
+    tasks = [
+        delayed(_of_share)(
+            delayed(_tables.stated(paths, *text), traverse=False), (share, shares), shared, device, columns
+        )
+        for share in range(shares)
+    ]
     return dd.from_delayed(tasks, meta=types, verify_meta=False)
 
 
@@ -50,7 +79,7 @@ def _of_partition(partition: Any, model: Model, device: str, columns: list[str] 
     return _shaped(model, found, columns, partition.index)
 
 
-def _of_share(paths: list[str], share: tuple[int, int], model: Model, device: str, columns: list[str] | None) -> Any:
+def _of_share(paths: Any, share: tuple[int, int], model: Model, device: str, columns: list[str] | None) -> Any:
     return _shaped(model, _relayed(lambda: model._inner.predict_share(paths, share, (1, device, None))), columns, None)
 
 

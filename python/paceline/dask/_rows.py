@@ -31,12 +31,19 @@ def frame_of(data: Any) -> Any:
 class Rows:
     def __init__(self, client: Client, data: object) -> None:
         self._client, self.paths = client, paths_of(data)
-        self.types: Any = None
+        self._types: Any = None
         self._partitions: list[Any] = []
         if self.paths is None:
             frame = client.persist(frame_of(data))
             # A key ends in its partition's position. `futures_of` does not promise their order.
-            self._partitions, self.types = sorted(futures_of(frame), key=lambda future: future.key[-1]), frame._meta
+            self._partitions, self._types = sorted(futures_of(frame), key=lambda future: future.key[-1]), frame._meta
+
+    def coded_columns(self) -> list[str]:
+        """The unordered categories of numbers. Where Dask does not know a column's categories, its partitions do."""
+        if self._types is None or not any(dtype.name == "category" for dtype in self._types.dtypes):
+            return []
+        found = self._client.gather(self._client.map(_tables.coded_columns, self._partitions))
+        return list(dict.fromkeys(name for names in found for name in names))
 
     def locate(self, gone: set[str]) -> dict[str, dict[int, Any]]:
         """Each worker's partitions by position, once those that were lost have been computed again."""

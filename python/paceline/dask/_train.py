@@ -69,7 +69,7 @@ def train(
     job = _Job(client, given, threads=threads, device=device, keeps_trace=trace is not None)
     with client.as_current(), Watch(threads, device, progress) as (_, _, show):
         rows = Rows(client, data), None if valid is None else Rows(client, valid)
-        outcome = job.finish(rows, target, settings_for(rows[0].types, target, given), show)
+        outcome = job.finish(rows, target, settings_for(rows[0].coded_columns(), target, given), show)
     for warning in outcome.warnings:
         warn(warning)
     if trace is not None and outcome.trace is not None:
@@ -95,6 +95,8 @@ class _Job:
             warn(f"there is no checkpoint at {self._path} yet, so training starts from the beginning")
         elif resumes:
             self._files["checkpoint"] = _read(self._path)
+        elif self._path is not None:
+            _native.check_checkpoint(self._path)
 
     def finish(
         self, rows: tuple[Rows, Rows | None], target: str, settings: list[tuple[str, str]], show: Any

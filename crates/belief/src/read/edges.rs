@@ -154,7 +154,7 @@ impl<'a> List<'a> {
 /// The shared matrix, if a file gives it.
 fn shared_matrix(files: &Files, states: &mut States, worker: &Worker) -> Result<Option<Vec<f64>>> {
     let Some(Coupling::File(path)) = &files.coupling else { return Ok(None) };
-    nodes::coupling(path, states, worker).map(Some)
+    nodes::coupling(&files.open(path)?, states, worker).map(Some)
 }
 
 pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
@@ -162,10 +162,11 @@ pub fn read(input: &Input, files: &Files, worker: &Worker) -> Result<Loaded> {
     let mut given = files
         .nodes
         .as_ref()
-        .map_or(Ok(Priors::default()), |file| nodes::priors(file, &mut words, &mut states, worker))?;
+        .map_or(Ok(Priors::default()), |file| nodes::priors(&files.open(file)?, &mut words, &mut states, worker))?;
     let shared = shared_matrix(files, &mut states, worker)?;
-    let mut labels =
-        files.labels.as_ref().map_or(Ok(Labels::default()), |file| nodes::labels(file, &mut words, worker))?;
+    let mut labels = files.labels.as_ref().map_or(Ok(Labels::default()), |file| {
+        nodes::labels(&files.open(file)?, &files.text.missing, &mut words, worker)
+    })?;
     let list = List::open(input, &mut states)?;
     if list.entries > 0 && files.coupling.is_some() {
         return Err(Error::Usage(message!(
@@ -330,12 +331,13 @@ impl Edges {
 pub fn probe(input: &Input, files: &Files) -> Result<Shape> {
     let mut states = States::default();
     if let Some(path) = &files.nodes {
-        nodes::open_priors(&Input::open_text(path)?, &mut states)?;
+        nodes::open_priors(&files.open(path)?, &mut states)?;
     }
     shared_matrix(files, &mut states, &Worker::alone())?;
     let (list, size) = (List::open(input, &mut states)?, input.size()?);
     if let Some(path) = files.labels.as_ref().filter(|_| states.count.is_none()) {
-        nodes::labels(path, &mut Words::default(), &Worker::alone())?.resolve(&mut states, path)?;
+        nodes::labels(&files.open(path)?, &files.text.missing, &mut Words::default(), &Worker::alone())?
+            .resolve(&mut states, path)?;
     }
     let (mut rows, mut greatest) = (0, 0);
     const SAMPLES: u64 = 33;

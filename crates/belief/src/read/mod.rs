@@ -52,6 +52,8 @@ pub struct Files {
     pub labels: Option<PathBuf>,
     /// The shared matrix.
     pub coupling: Option<Coupling>,
+    /// Their encoding, and the words for a missing label.
+    pub text: paceline_files::TextOptions,
 }
 
 /// What some [`Files`] hold.
@@ -103,9 +105,13 @@ impl Format {
 }
 
 impl Files {
+    fn open(&self, path: &Path) -> Result<Input> {
+        Ok(Input::new(path)?.as_text_in(self.text.encoding)?)
+    }
+
     /// Reads them, on a job's threads. It charges the running superstep.
     pub fn read(&self, worker: &Worker) -> Result<Loaded> {
-        let input = Input::open_text(&self.model)?;
+        let input = self.open(&self.model)?;
         let (format, mut warnings) = (Format::of(&input)?, Vec::new());
         worker.charge(Shape::reading_cost(input.size()?));
         if format != Format::Edges && (self.nodes.is_some() || self.labels.is_some() || self.coupling.is_some()) {
@@ -133,7 +139,7 @@ impl Files {
     /// The model's shape and the bytes of its text, without reading much. A long edge list is judged from its header, its
     /// size and a sample of its lines, so repeated edges count twice.
     pub fn probe(&self, worker: &Worker) -> Result<(Shape, u64)> {
-        let input = Input::open_text(&self.model)?;
+        let input = self.open(&self.model)?;
         let (size, format) = (input.size()?, Format::of(&input)?);
         let shape = match format {
             Format::Edges if size > 4 << 20 => edges::probe(&input, self)?,
@@ -144,10 +150,14 @@ impl Files {
     }
 }
 
-/// In lower case, and under any `.gz`.
+/// In lower case, and under any `.gz` or `.zst`.
 fn extension(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    name.trim_end_matches(".gz").rsplit_once('.').map_or("", |(_, extension)| extension).to_owned()
+    name.trim_end_matches(".gz")
+        .trim_end_matches(".zst")
+        .rsplit_once('.')
+        .map_or("", |(_, extension)| extension)
+        .to_owned()
 }
 
 /// The most states, or entries of tables that are not written out, that a file of this size may declare.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use paceline_files::{Input, Record, is_gap, is_missing, lookalikes};
+use paceline_files::{Input, MissingWords, Record, lookalikes};
 use paceline_message::{message, option};
 use paceline_runtime::Worker;
 
@@ -66,10 +66,9 @@ pub fn open_priors<'a>(input: &'a Input, states: &mut States) -> Result<(Rows<'a
     Ok((rows, ids))
 }
 
-pub fn priors(path: &Path, words: &mut Words, states: &mut States, worker: &Worker) -> Result<Priors> {
-    let input = Input::open_text(path)?;
+pub fn priors(input: &Input, words: &mut Words, states: &mut States, worker: &Worker) -> Result<Priors> {
     worker.charge(Shape::reading_cost(input.size()?));
-    let ((rows, ids), mut all) = (open_priors(&input, states)?, Priors::default());
+    let ((rows, ids), mut all) = (open_priors(input, states)?, Priors::default());
     let count = states.count.unwrap_or(0);
     let each = |(local, words): &mut (Priors, Words), row: &Record| {
         if row.width() != ids + count {
@@ -96,10 +95,10 @@ pub fn priors(path: &Path, words: &mut Words, states: &mut States, worker: &Work
 }
 
 /// A node without a label, or with a word for a missing one, is in the graph but unknown.
-pub fn labels(path: &Path, words: &mut Words, worker: &Worker) -> Result<Labels> {
-    let input = Input::open_text(path)?;
+pub fn labels(input: &Input, missing: &MissingWords, words: &mut Words, worker: &Worker) -> Result<Labels> {
     worker.charge(Shape::reading_cost(input.size()?));
-    let (rows, mut all) = (Rows::headed(&input, &[NODE, LABEL], 1)?, Labels::default());
+    let (rows, mut all) = (Rows::headed(input, &[NODE, LABEL], 1)?, Labels::default());
+    let is_ambiguous = |word: &str| !missing.are_given() && word == "NA";
     let width = rows.header.as_ref().map_or(2, |header| header.len().max(2));
     let each = |(local, words): &mut (Labels, Words), row: &Record| {
         if row.width() > width {
@@ -109,7 +108,8 @@ pub fn labels(path: &Path, words: &mut Words, worker: &Worker) -> Result<Labels>
             ));
         }
         local.keys.push(words.key(row.cell(0))?);
-        let label = Some(row.cell(1)).filter(|cell| !is_missing(cell) && *cell != "?");
+        let label = Some(row.cell(1))
+            .filter(|cell| is_ambiguous(cell) || !(missing.holds(cell) || (*cell == "?" && missing.is_gap(cell))));
         local.numbers.push(label.map_or(u32::MAX, |label| {
             local.words.number(
                 whole(label).filter(|_| label.contains('.')).map(|id| id.to_string()).as_deref().unwrap_or(label),
@@ -123,22 +123,27 @@ pub fn labels(path: &Path, words: &mut Words, worker: &Worker) -> Result<Labels>
         all.keys.append(&mut local.keys);
         all.numbers.extend(local.numbers.iter().map(|&at| numbers.get(at as usize).copied().unwrap_or(u32::MAX)));
     })?;
-    all.forget_gaps();
+    let kept = all.forget_gaps(missing);
+    if let Some(word) = kept.iter().find(|word| is_ambiguous(word)) {
+        return Err(content(input.path(), message!("has a doubtful label: ", MissingWords::doubt(word))));
+    }
     if all.words.is_empty() {
-        return Err(content(path, "holds no labels; give a node and its label on each line"));
+        return Err(content(input.path(), "holds no labels; give a node and its label on each line"));
     }
     Ok(all)
 }
 
 impl Labels {
-    /// Among numbers, a dash or `none` is no label.
-    fn forget_gaps(&mut self) {
+    /// Among numbers, a dash, `none` or `NA` is no label. Gives the labels that remain.
+    fn forget_gaps(&mut self, missing: &MissingWords) -> Vec<String> {
+        let is_gap = |word: &str| missing.is_gap(word);
         let words = std::mem::take(&mut self.words).into_list();
         let mut others = words.iter().filter(|word| !is_gap(word)).peekable();
         let are_numbers = others.peek().is_some() && others.all(|word| number(word).is_some());
         let renumbered = |word: &String| if are_numbers && is_gap(word) { u32::MAX } else { self.words.number(word) };
         let numbers: Vec<u32> = words.iter().map(renumbered).collect();
         self.numbers.iter_mut().for_each(|label| *label = numbers.get(*label as usize).copied().unwrap_or(u32::MAX));
+        words.into_iter().zip(numbers).filter(|(_, number)| *number != u32::MAX).map(|(word, _)| word).collect()
     }
 
     /// Each labelled node with its state. Labels name the states, in order, unless another file has or they are their numbers.
@@ -197,9 +202,9 @@ impl Labels {
 }
 
 /// A square matrix. A header or a first column may name the states.
-pub fn coupling(path: &Path, states: &mut States, worker: &Worker) -> Result<Vec<f64>> {
-    let input = Input::open_text(path)?;
-    let mut rows = Rows::plain(&input)?;
+pub fn coupling(input: &Input, states: &mut States, worker: &Worker) -> Result<Vec<f64>> {
+    let path = input.path();
+    let mut rows = Rows::plain(input)?;
     let is_titled = |cells: &[String]| cells[0].is_empty() || number(&cells[cells.len() - 1]).is_none();
     let titles = rows.sample.iter().take_while(|row| is_titled(&row.cells)).count();
     let header = rows.sample.drain(..titles).next_back().map(|row| row.cells);

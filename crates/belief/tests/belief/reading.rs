@@ -53,6 +53,7 @@ pub fn load(folder: &Path, texts: &[(&str, impl AsRef<[u8]>)]) -> Result<Loaded>
         nodes: path("nodes"),
         labels: path("labels"),
         coupling: path("coupling").map(Coupling::File),
+        ..Files::default()
     };
     files.read(&Worker::alone())
 }

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
+use paceline_files::{Kind, check_replaceable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,9 @@ pub trait Format: Serialize + DeserializeOwned {
     /// The version that is written.
     const VERSION: u64;
 
+    /// Makes what was read from a file of an earlier version mean the same in this one.
+    fn migrate(&mut self, _version: u64) {}
+
     /// Writes the file's bytes.
     fn write_to(&self, out: impl Write) -> std::io::Result<()> {
         #[derive(Serialize)]
@@ -76,6 +80,7 @@ pub trait Format: Serialize + DeserializeOwned {
 
     /// Writes the file. If that fails, an existing one stays as it was.
     fn save(&self, path: &Path) -> Result<()> {
+        check_replaceable(path, Kind::Stored(Self::NOUN))?;
         Ok(paceline_files::replace(path, |out| self.write_to(Bounded { out, room: MOST_BYTES }))?)
     }
 
@@ -88,19 +93,25 @@ pub trait Format: Serialize + DeserializeOwned {
         }
         let noun = Self::NOUN;
         let refuse = |problem: String| Error::new(ErrorKind::Format, format!("{place} {problem}"));
+        let known = |header: &Header| header.version.as_u64().filter(|version| (1..=Self::VERSION).contains(version));
         match serde_json::from_slice::<Header>(bytes) {
             Err(error) if error.is_eof() => {
                 Err(refuse(format!("ends too soon to be a Paceline {noun}; it may be a truncated copy")))
             }
-            Ok(header) if header.format == format!("paceline-{noun}") && header.version != Self::VERSION => {
+            Ok(header) if header.format == format!("paceline-{noun}") && known(&header).is_none() => {
                 Err(refuse(format!(
-                    "is a {noun} of format version {:.20}, but this Paceline reads version {}; upgrade Paceline",
+                    "is a {noun} of format version {:.20}, but this Paceline reads up to version {}; upgrade Paceline",
                     header.version.to_string(),
                     Self::VERSION
                 )))
             }
             Ok(header) if header.format == format!("paceline-{noun}") => {
-                serde_json::from_slice(bytes).map_err(|error| Self::damaged(place, error))
+                let mut contents: Self = serde_json::from_slice(bytes).map_err(|error| Self::damaged(place, error))?;
+                known(&header)
+                    .filter(|&version| version < Self::VERSION)
+                    .into_iter()
+                    .for_each(|old| contents.migrate(old));
+                Ok(contents)
             }
             Ok(header) => Err(refuse(format!("is not a Paceline {noun}: its format is `{:.40}`", header.format))),
             Err(_) => Err(refuse(format!("is not a Paceline {noun}"))),

@@ -12,13 +12,16 @@ pub fn instructions(model: &Model) -> Vec<String> {
     let (names, origins) = (model.encoding.names(), model.encoding.recipe.origins());
     let those = |holds: &dyn Fn(usize) -> bool| some_of((0..names.len()).filter(|&at| holds(at)).map(|at| &names[at]));
     let computed = those(&|at| !matches!(origins[at], Origin::Numbers | Origin::Column));
-    let categories = those(&|at| model.encoding.dictionaries[at].is_some());
+    let categories = those(&|at| model.encoding.levels(at).is_some());
     let mut steps = vec![
         "Give one column for each entry of `features`, in order, with NaN for missing, 0 for false and 1 for true."
             .to_owned(),
     ];
     if !computed.is_empty() {
-        steps.push(format!("Compute {computed} as each `expression` says; times are in UTC, and Monday is weekday 1."));
+        steps.push(format!("Compute {computed} as each `expression` says; Monday is weekday 1."));
+    }
+    for (column, zone) in model.encoding.recipe.zones() {
+        steps.push(format!("Take the parts of `{column}` as a clock in {zone} shows them."));
     }
     if !categories.is_empty() {
         steps.push(format!(
@@ -31,15 +34,15 @@ pub fn instructions(model: &Model) -> Vec<String> {
 pub fn describe(model: &Model, instructions: &[String], warnings: &[String]) -> Value {
     let encoding = &model.encoding;
     let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
-    let features = encoding.names().into_iter().zip(model.encoding.recipe.origins()).zip(&encoding.dictionaries);
-    let features = features.map(|((name, origin), dictionary)| {
+    let features = encoding.names().into_iter().zip(model.encoding.recipe.origins()).zip(0..);
+    let features = features.map(|((name, origin), at)| {
         let expression = match origin {
             Origin::Numbers | Origin::Column => quoted(&name),
             Origin::Derived(expression) => expression,
             Origin::Calendar { part, of } => format!("{part}({})", quoted(&of)),
             Origin::Seconds { from, to } => format!("epoch({}) - epoch({})", quoted(&to), quoted(&from)),
         };
-        let categories = dictionary.as_ref().map(|dictionary| dictionary.values().to_vec());
+        let categories = encoding.levels(at).map(|levels| levels.to_vec());
         json!({ "name": name, "expression": expression, "categories": categories })
     });
     let classes = encoding.labels.as_ref().map(|labels| match labels {

@@ -56,6 +56,7 @@ impl Model {
         };
         let (inputs, instructions) = (inputs_beside(path), [inputs::instructions(self), particular].concat());
         let description = inputs::describe(self, &instructions, &warnings);
+        paceline_files::check_replaceable(path, paceline_files::Kind::Export)?;
         // A new model beside an old dictionary would mispredict, so neither is replaced unless both can be.
         paceline_files::replace_all(&[(path, &bytes), (&inputs, format!("{description:#}\n").as_bytes())])?;
         Ok(Exported { inputs, instructions, warnings })

@@ -83,7 +83,11 @@ enum StoredTerm {
 
 impl Format for StoredModel {
     const NOUN: &str = "model";
-    const VERSION: u64 = 1;
+    const VERSION: u64 = 2;
+
+    fn migrate(&mut self, _version: u64) {
+        self.recipe.migrate_from_version_1();
+    }
 }
 
 impl Model {
@@ -248,5 +252,5 @@ fn restore_encoding(
         (Some(StoredClasses::Text(texts)), true) => Some(Labels::Text(dictionary(texts)?)),
         _ => return Err("its classes do not match its target"),
     };
-    Ok(Encoding { recipe, dictionaries, labels })
+    Ok(Encoding::new(recipe, dictionaries, labels))
 }

@@ -26,7 +26,8 @@ fn retrain(out: &Path, seconds: f64, seed: u64, runs: Option<&Path>, context: &C
     if !(seconds > 0.0 && seconds.is_finite()) {
         return Err(Error::usage(message!(option("seconds"), " must be above 0, not {seconds}")));
     }
-    runs.into_iter().chain([out]).try_for_each(paceline_files::check_writable)?;
+    runs.into_iter().try_for_each(|runs| paceline_files::check_output(runs, paceline_files::Kind::Table))?;
+    paceline_files::check_output(out, paceline_files::Kind::Stored("model"))?;
     let measured = measure(seconds, seed, context)?;
     let timings = &measured.0;
     train_forest(&timings.iter().collect::<Vec<_>>(), context)?.0.save(out)?;

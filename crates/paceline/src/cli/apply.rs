@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::flags::Seed;
+use super::flags::{Seed, Text};
 use super::outputs::Running;
 use crate::frontend::counted;
-use crate::{Answer, Data, Error, Model, Result, Runner};
+use crate::{Answer, Error, Model, Result, Runner};
 
 #[derive(Args)]
 pub struct Predict {
@@ -30,6 +30,8 @@ pub struct Eval {
     /// Measure only the rows for which this SQL predicate holds. Training's is not inherited
     #[arg(long = "where", value_name = "PREDICATE")]
     filter: Option<String>,
+    #[command(flatten)]
+    text: Text,
     #[command(flatten)]
     running: Running,
     #[command(flatten)]
@@ -57,6 +59,8 @@ struct RowOutput {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     keep: Vec<String>,
     #[command(flatten)]
+    text: Text,
+    #[command(flatten)]
     running: Running,
     #[command(flatten)]
     _seed: Seed,
@@ -81,7 +85,7 @@ impl RowOutput {
             return Err(Error::usage("--json and the rows cannot share standard output; give --out FILE"));
         }
         let runner = self.running.prepare(runner, &inputs(&model, data), self.out.as_slice())?;
-        let (model, data) = (&Model::load(&model)?, &Data::files(data)?);
+        let (model, data) = (&Model::load(&model)?, &self.text.data(data)?);
         let keep = &Vec::from_iter(self.keep.iter().map(String::as_str));
         let run = match (results, &self.out) {
             (Results::Predictions, Some(out)) => runner.predict_to_file(model, data, out, keep),
@@ -120,7 +124,7 @@ impl Predict {
 impl Eval {
     pub fn run(self, runner: Runner) -> Result<Answer> {
         let runner = self.running.prepare(runner, &inputs(&self.model, &self.data), &[])?;
-        let (model, data, filter) = (Model::load(&self.model)?, Data::files(&self.data)?, self.filter.as_deref());
+        let (model, data, filter) = (Model::load(&self.model)?, self.text.data(&self.data)?, self.filter.as_deref());
         let found = runner.eval(&model, &data, filter)?;
         if runner.leads() {
             self.running.conclude(&found.run, |page| runner.report_evaluation(&model, &data, filter, &found, page))?;

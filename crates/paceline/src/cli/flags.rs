@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
 
-use crate::{Declaration, Declared, Result, Shape};
+use crate::{Data, Declaration, Declared, Result, Shape};
 
 /// The flag and text of each option of a `Job` that was given. The job reads and checks the text.
 pub struct Flags<Job>(Vec<(&'static str, String)>, PhantomData<Job>);
@@ -35,7 +35,10 @@ fn argument(declared: &Declaration) -> Arg {
     match declared.shape {
         Shape::Switch => argument.action(ArgAction::Set).num_args(0).default_missing_value("true"),
         Shape::One => valued,
-        Shape::List => valued.action(ArgAction::Append).value_delimiter(','),
+        // A list such as `-999,NA` is no negative number.
+        Shape::List => {
+            valued.action(ArgAction::Append).value_delimiter(',').allow_hyphen_values(declared.flag == "missing")
+        }
         Shape::Repeated => valued.action(ArgAction::Append),
         Shape::Several => valued.action(ArgAction::Append).num_args(1..),
     }
@@ -61,6 +64,25 @@ impl<Job: Declared> FromArgMatches for Flags<Job> {
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> std::result::Result<(), clap::Error> {
         Self::from_arg_matches(matches).map(|updated| *self = updated)
+    }
+}
+
+/// What may be stated about text files.
+#[derive(Args)]
+pub struct Text {
+    /// The words that mean a missing value, in place of the model's or the usual ones; '' for none
+    #[arg(long, value_name = "WORD,WORD", value_delimiter = ',', allow_hyphen_values = true)]
+    pub missing: Option<Vec<String>>,
+    /// The encoding of text files that have no byte-order mark, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+}
+
+impl Text {
+    /// The table in these files.
+    pub fn data(&self, paths: &[PathBuf]) -> Result<Data> {
+        let data = self.missing.iter().fold(Data::files(paths)?, Data::missing);
+        self.encoding.iter().try_fold(data, |data, name| data.encoding(name))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::flags::{Flags, Seed};
+use super::flags::{Flags, Seed, Text};
 use super::outputs::Running;
 use crate::{Answer, GraphFiles, Inference, Result, Runner};
 
@@ -25,6 +25,8 @@ pub struct Infer {
     observe: Vec<String>,
     #[command(flatten)]
     flags: Flags<crate::Infer>,
+    #[command(flatten)]
+    text: Text,
     #[command(flatten)]
     _seed: Seed,
     /// Priors: a node and a weight for each state on every line
@@ -49,6 +51,8 @@ impl Infer {
         let graph = self.nodes.iter().fold(GraphFiles::new(&self.model), GraphFiles::nodes);
         let graph = self.labels.iter().fold(graph, GraphFiles::labels);
         let graph = self.coupling.as_deref().into_iter().fold(graph, GraphFiles::coupling_text);
+        let graph = self.text.missing.iter().fold(graph, GraphFiles::missing);
+        let graph = self.text.encoding.iter().try_fold(graph, |graph, name| graph.encoding(name))?;
         let job = Inference::new(graph, self.flags.given_to(crate::Infer::new())?);
         let job = self.observe.iter().fold(self.evidence.iter().fold(job, Inference::evidence), Inference::observe);
         Ok(self.out.iter().fold(job, Inference::out))

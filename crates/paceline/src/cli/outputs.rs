@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::frontend::check_writable;
+use crate::frontend::{Kind, check_replaceable, check_writable, has_table_extension};
 use crate::{Answer, Error, Result, Run, Runner};
 
 /// The arguments of every command that computes.
@@ -34,6 +34,10 @@ impl Running {
     /// Checks the outputs, and gives the runner its device.
     pub fn prepare(&self, runner: Runner, inputs: &[PathBuf], outputs: &[PathBuf]) -> Result<Runner> {
         check(inputs, outputs.iter().chain(&self.trace).chain(&self.report), runner.leads())?;
+        if runner.leads() {
+            self.trace.iter().try_for_each(|path| check_replaceable(path, Kind::Stored("trace")))?;
+            self.report.iter().try_for_each(|path| check_replaceable(path, Kind::Page))?;
+        }
         Ok(runner.device(&self.device))
     }
 
@@ -57,6 +61,7 @@ impl Paged {
         job: impl FnOnce() -> Result<Answer>,
     ) -> Result<Answer> {
         check(inputs, outputs.iter().chain(&self.report), true)?;
+        self.report.iter().try_for_each(|path| check_replaceable(path, Kind::Page))?;
         let answer = job()?;
         self.report.as_deref().map_or(Ok(()), |path| answer.save_report(path))?;
         Ok(answer)
@@ -89,9 +94,7 @@ pub fn place(path: &Path) -> Option<PathBuf> {
 
 /// Whether `file` is an existing table that the folder or glob `input` stands for.
 fn takes_in(input: &Path, file: &Path) -> bool {
-    let name = file.to_string_lossy().to_lowercase();
-    let is_table =
-        [".parquet", ".parq", ".pq", ".csv", ".tsv"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end));
+    let is_table = has_table_extension(file);
     let Some(file) = place(file).filter(|file| is_table && file.is_file()) else { return false };
     let matches = glob::glob(&input.to_string_lossy()).into_iter().flatten().flatten();
     matches.chain([input.to_owned()]).filter_map(|path| place(&path)).any(|path| {

@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::flags::Flags;
 use super::outputs::{Running, place};
+use crate::frontend::{Kind, check_replaceable};
 use crate::{Answer, Data, Result, Runner};
 
 #[derive(Args)]
@@ -47,6 +48,9 @@ impl Train {
         earlier.retain(|path| place(path) != place(&out));
         let inputs = [&self.data[..], &self.valid, &earlier, &self.flags.paths(&["tune-space"])].concat();
         let runner = self.running.prepare(self.ranks.into_iter().fold(runner, Runner::ranks), &inputs, &outputs)?;
+        if runner.leads() {
+            check_replaceable(&out, Kind::Stored("model"))?;
+        }
         let train = self.job()?;
         let mut trained = runner.train(&train)?;
         if !runner.leads() {

@@ -85,7 +85,7 @@ impl Runner {
             return Err(Error::usage(message!(option("system"), " needs ", option("imb"))));
         }
         let out = options.out.clone().map_or_else(usual_path, Ok)?;
-        paceline_files::check_writable(&out)?;
+        paceline_files::check_output(&out, paceline_files::Kind::Stored("profile"))?;
         let earlier = out.is_file().then(|| load_profile(&out).ok()).flatten();
         let mut exchanges = if options.imb.is_empty() { calibrate.exchanges.clone() } else { Vec::new() };
         for path in &options.imb {

@@ -48,7 +48,7 @@ pub struct Probe {
 impl Sampled {
     /// Opens at most `text_bytes` of text. The real run has `wanted` rows, if not those of the files.
     pub fn open(training: &Training, text_bytes: u64, wanted: Option<u64>, context: &Context<'_>) -> Result<Self> {
-        let (data, cut) = training.data.abridged(text_bytes)?;
+        let (data, cut) = training.as_stated(&training.data)?.abridged(text_bytes)?;
         let valid = training.valid.as_ref().map(|valid| valid.abridged(validation_bytes(valid, cut, text_bytes)));
         let valid = valid.transpose()?.map(|(source, _)| source);
         let options = Options { checkpoint: None, resume: false, ..training.options.clone() };

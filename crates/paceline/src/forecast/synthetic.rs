@@ -93,7 +93,7 @@ impl Graph {
             model: file("edges.txt", edges, &edge)?,
             nodes: self.has_priors.then(|| file("nodes.txt", nodes, &prior)).transpose()?,
             labels: (self.labelled > 0.0).then(|| file("labels.txt", nodes, &label)).transpose()?,
-            coupling: None,
+            ..Files::default()
         })
     }
 }

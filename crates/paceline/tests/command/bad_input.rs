@@ -93,7 +93,7 @@ fn truncated_and_foreign_files() {
     desk.write("cut.parquet", &parquet[..parquet.len() / 2]);
     desk.write("picture.parquet", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0");
     desk.write("cut.json", &model[..model.len() / 2]);
-    desk.write("future.json", model.replacen(r#""version":1"#, r#""version":99"#, 1));
+    desk.write("future.json", model.replacen(r#""version":2"#, r#""version":99"#, 1));
     for data in ["cut.parquet", "picture.parquet", "absent.csv"] {
         desk.check(&format!("train {data} --target y --out model.json"), 1, &[data]);
         desk.check(&format!("predict model.json data.csv {data} --out out.csv"), 1, &[data]);

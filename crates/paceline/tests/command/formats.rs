@@ -1,4 +1,4 @@
-//! Files of version 1, which every later release has to read. Never write them again: add files for a new version.
+//! Files of each version, which every later release has to read. Never write them again: add files for a new version.
 
 use std::path::PathBuf;
 
@@ -47,6 +47,18 @@ fn stored_models_predict_what_they_always_did() {
     }
 }
 
+/// Its columns and expressions are those whose meaning has changed since.
+#[test]
+fn a_recipe_of_version_1_keeps_its_meaning() {
+    let desk = Desk::with(text("written.csv"));
+    paceline::Model::load(sample("recipe-1.json")).unwrap().save(desk.path("saved.json")).unwrap();
+    desk.write("1.json", text("recipe-1.json"));
+    desk.write("2.json", text("recipe-2.json"));
+    for model in ["1.json", "saved.json", "2.json"] {
+        assert_eq!(desk.run(&format!("predict {model} data.csv")), text("recipe-1.csv"), "{model}");
+    }
+}
+
 #[test]
 fn a_stored_checkpoint_resumes() {
     let desk = Desk::with(text("rows.csv"));
@@ -60,6 +72,15 @@ fn a_stored_checkpoint_resumes() {
         [text("checkpoint-1.json"), resume(5)].map(|text| serde_json::from_str::<Value>(&text).unwrap());
     let trees = longer["trees"].as_array().unwrap();
     assert_eq!((trees.len(), &trees[..3]), (5, &saved["model"]["trees"].as_array().unwrap()[..]));
+}
+
+#[test]
+fn a_checkpoint_of_version_2_resumes() {
+    let desk = Desk::with(text("rows.csv"));
+    desk.write("saved.json", text("checkpoint-2.json"));
+    let model = desk.model(&format!("data.csv {CHECKPOINTED} --trees 3 --checkpoint saved.json --resume"));
+    let [saved, model] = [text("checkpoint-2.json"), model].map(|text| serde_json::from_str::<Value>(&text).unwrap());
+    assert_eq!(model["trees"], saved["model"]["trees"]);
 }
 
 #[test]
@@ -82,8 +103,11 @@ fn an_export_describes_its_inputs_as_it_always_did() {
     let desk = Desk::new();
     desk.write("model.json", text("boost-1.json"));
     desk.run("export model.json --format onnx --out m");
-    let [then, now] =
+    let [then, mut now] =
         [text("inputs-1.json"), desk.read("m.inputs.json")].map(|text| serde_json::from_str::<Value>(&text).unwrap());
+    for column in now["recipe"]["columns"].as_array_mut().unwrap() {
+        column.as_object_mut().unwrap().remove("read");
+    }
     for (key, value) in then.as_object().unwrap().iter().filter(|(key, _)| *key != "instructions") {
         assert_eq!(now.get(key), Some(value), "{key}");
     }

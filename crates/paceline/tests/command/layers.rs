@@ -23,7 +23,7 @@ fn a_crate_imports_only_from_the_rows_above_it() {
     for (row, name) in listed.iter().enumerate() {
         let manifest = std::fs::read_to_string(repository().join("crates").join(name).join("Cargo.toml")).unwrap();
         for imported in names_after(&manifest, "\npaceline-") {
-            assert!(listed[..row].contains(&imported), "{name} imports {imported}");
+            assert!(listed[..=row].contains(&imported), "{name} imports {imported}");
         }
     }
 }

@@ -34,7 +34,7 @@ fn input_past_a_limit_is_refused() {
         ("wide.csv --target y", &["columns", "limit of 100000"]),
         ("long.csv --target y", &["line 3", "16 MiB"]),
         ("prose.csv --target y", &["64 MiB", "--drop text"]),
-        ("data.csv --target y", &["65535", "identifier", "`--drop id`"]),
+        ("data.csv --target y", &["65535", "identifier", "--drop id"]),
         ("data.csv --target code --features y", &["1000 distinct", "--derive"]),
         ("data.csv --target amount --features y --loss softmax", &["amounts", "--loss squared"]),
         ("data.csv --target amount --features y --categorical amount", &["amounts", "out of --categorical"]),

@@ -20,6 +20,7 @@ mod mpi;
 mod mutants;
 mod ordinary;
 mod outputs;
+mod reading;
 mod real_data;
 mod reference;
 mod reports;

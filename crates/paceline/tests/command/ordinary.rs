@@ -8,8 +8,9 @@ use crate::desk::{Desk, csv};
 fn advice(message: &str) -> Vec<String> {
     let value = |rest: &str| match rest.replace(r"'\''", "\0").strip_prefix('\'') {
         Some(quoted) => quoted.split('\'').next().unwrap().replace('\0', "'"),
-        None => rest.split([' ', ',', ';', '\n']).next().unwrap().to_owned(),
+        None => rest.split([' ', ',', ';', '`', '\n']).next().unwrap().to_owned(),
     };
+    let message = message.replace("`--", " --");
     let options = message.split(" --").skip(1).filter_map(|option| option.split_once(' '));
     options.map(|(flag, rest)| format!("--{flag}={}", value(rest))).collect()
 }

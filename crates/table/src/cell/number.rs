@@ -17,8 +17,10 @@ pub(crate) enum Shape {
     Identifier,
     /// Any other that means the same under both marks: `1e3`, `1 234`.
     Neutral,
-    /// It fits one mark only: `1.5`, `1.234,5`.
+    /// It fits one mark only: `1.5`.
     Only(Decimal),
+    /// It fits one mark only, and the other separates its thousands: `1.234,5`.
+    Grouped(Decimal),
     /// This mark is either the decimal one or separates thousands: `1.234`.
     Either(Decimal),
 }
@@ -40,6 +42,8 @@ pub(crate) fn shape(cell: &str) -> Option<Shape> {
             (Some(point), Some(comma)) if point == comma => Some(Shape::Neutral),
             (Some(point), Some(_)) if point.contains('.') => Some(Shape::Either(Decimal::Point)),
             (Some(_), Some(_)) => Some(Shape::Either(Decimal::Comma)),
+            (Some(_), None) if cell.contains(',') => Some(Shape::Grouped(Decimal::Point)),
+            (None, Some(_)) if cell.contains('.') => Some(Shape::Grouped(Decimal::Comma)),
             (Some(_), None) => Some(Shape::Only(Decimal::Point)),
             (None, Some(_)) => Some(Shape::Only(Decimal::Comma)),
             (None, None) => time::parse_duration(cell).map(|_| Shape::Neutral),
@@ -111,7 +115,7 @@ pub(crate) fn is_dressed(cell: &str) -> bool {
 
 fn mark_for(cell: &str, decimal: Option<Decimal>) -> Option<Decimal> {
     decimal.or_else(|| match shape(cell)? {
-        Shape::Only(mark) => Some(mark),
+        Shape::Only(mark) | Shape::Grouped(mark) => Some(mark),
         Shape::Either(_) => None,
         _ => Some(Decimal::Point),
     })

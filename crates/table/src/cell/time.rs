@@ -1,4 +1,4 @@
-//! Dates and timestamps as people write them, to microseconds since 1970 in UTC.
+//! Dates and timestamps as people write them, to a wall clock's microseconds since 1970 and an offset.
 //!
 //! A column's spelling is not known beforehand and may differ from row to row, so this scans each cell once instead of
 //! trying formats in turn. The calendar itself is chrono's.
@@ -8,6 +8,7 @@ use std::fmt;
 use chrono::{DateTime, NaiveDate};
 
 use crate::values::{DAY, Kind, SECOND};
+use crate::zone::NAIVE;
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -25,37 +26,58 @@ const MONTHS: [&str; 12] = [
 ];
 
 /// Which comes first in a date such as `01/02/2024`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Order {
     DayFirst,
     MonthFirst,
 }
 
-/// A cell's instant under each order that fits it. They are equal where the order does not matter.
+/// A cell's wall clock under each order that fits it. They are equal where the order does not matter.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Instants {
+pub(crate) struct Readings {
     pub(crate) day_first: Option<i64>,
     pub(crate) month_first: Option<i64>,
     pub(crate) has_clock: bool,
+    /// Seconds east of Greenwich, or [`NAIVE`].
+    pub(crate) offset: i32,
 }
 
-impl Instants {
-    pub(crate) fn under(self, order: Option<Order>) -> Option<i64> {
-        match (order, self.day_first, self.month_first) {
-            (Some(Order::DayFirst), instant, _) | (Some(Order::MonthFirst), _, instant) => instant,
+impl Readings {
+    /// The wall clock and the offset.
+    pub(crate) fn under(self, order: Option<Order>) -> Option<(i64, i32)> {
+        let local = match (order, self.day_first, self.month_first) {
+            (Some(Order::DayFirst), local, _) | (Some(Order::MonthFirst), _, local) => local,
             (None, Some(one), Some(other)) => (one == other).then_some(one),
             (None, one, other) => one.or(other),
-        }
+        };
+        Some((local?, self.offset))
     }
 }
 
-pub(crate) fn parse(cell: &str) -> Option<Instants> {
+pub(crate) fn parse(cell: &str) -> Option<Readings> {
     let mut cursor = Cursor(cell.as_bytes());
     let [day_first, month_first] = cursor.date()?;
     let has_clock = !cursor.0.is_empty();
-    let clock = if has_clock { cursor.clock_and_zone()? } else { 0 };
-    let instant = |date: Option<NaiveDate>| date.map(|date| i64::from(date.to_epoch_days()) * DAY + clock);
-    Some(Instants { day_first: instant(day_first), month_first: instant(month_first), has_clock })
+    let (clock, offset) = if has_clock { cursor.clock_and_zone()? } else { (0, NAIVE) };
+    let local = |date: Option<NaiveDate>| date.map(|date| i64::from(date.to_epoch_days()) * DAY + clock);
+    Some(Readings { day_first: local(day_first), month_first: local(month_first), has_clock, offset })
+}
+
+/// `Z`, `UTC` or `-05:00`, as seconds east of Greenwich.
+pub(crate) fn parse_offset(text: &str) -> Option<i32> {
+    Cursor(text.as_bytes()).zone().filter(|&offset| offset != NAIVE)
+}
+
+/// An offset as `-05:00`.
+pub(crate) struct SpelledOffset(pub(crate) i32);
+
+impl fmt::Display for SpelledOffset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sign, seconds) = (if self.0 < 0 { '-' } else { '+' }, self.0.unsigned_abs());
+        write!(f, "{sign}{:02}:{:02}", seconds / 3600, seconds / 60 % 60)?;
+        if seconds % 60 == 0 { Ok(()) } else { write!(f, ":{:02}", seconds % 60) }
+    }
 }
 
 /// Whether a time would be written back as it is spelled here.
@@ -198,8 +220,8 @@ impl<'a> Cursor<'a> {
         Some((hours.into(), rest))
     }
 
-    /// Microseconds from the date's midnight in UTC. The cell must end here.
-    fn clock_and_zone(&mut self) -> Option<i64> {
+    /// Microseconds from midnight, and the offset. The cell must end here.
+    fn clock_and_zone(&mut self) -> Option<(i64, i32)> {
         self.one_of(b"Tt ,")?;
         self.spaces();
         let (mut hours, rest) = self.clock()?;
@@ -208,17 +230,20 @@ impl<'a> Cursor<'a> {
             hours = (hours <= 12).then_some(hours % 12 + 12 * half as i64)?;
             self.spaces();
         }
-        let _ = self.word("z") || self.word("utc") || self.word("gmt");
-        let mut minutes_east = 0;
-        if let Some(sign) = self.one_of(b"+-") {
-            minutes_east = match self.number()? {
-                (both, 4) => i64::from(both / 100 * 60 + both % 100),
-                (hours, 1 | 2) if self.one_of(b":").is_some() => i64::from(hours) * 60 + self.sixtieths()?,
-                (hours, 1 | 2) => i64::from(hours) * 60,
-                _ => return None,
-            } * if sign == b'-' { -1 } else { 1 };
-        }
-        let is_valid = self.0.is_empty() && (hours < 24 || (hours, rest) == (24, 0)) && minutes_east.abs() < 24 * 60;
-        is_valid.then_some((hours * 60 - minutes_east) * 60 * SECOND + rest)
+        let is_valid = hours < 24 || (hours, rest) == (24, 0);
+        is_valid.then_some((hours * 3600 * SECOND + rest, self.zone()?))
+    }
+
+    /// Seconds east of Greenwich, or [`NAIVE`]. The cell must end here.
+    fn zone(&mut self) -> Option<i32> {
+        let is_utc = self.word("z") || self.word("utc") || self.word("gmt");
+        let Some(sign) = self.one_of(b"+-") else { return self.0.is_empty().then_some(if is_utc { 0 } else { NAIVE }) };
+        let minutes = match self.number()? {
+            (both, 4) => i64::from(both / 100 * 60 + both % 100),
+            (hours, 1 | 2) if self.one_of(b":").is_some() => i64::from(hours) * 60 + self.sixtieths()?,
+            (hours, 1 | 2) => i64::from(hours) * 60,
+            _ => return None,
+        };
+        (self.0.is_empty() && minutes < 24 * 60).then_some(minutes as i32 * if sign == b'-' { -60 } else { 60 })
     }
 }

@@ -1,17 +1,15 @@
 //! Arrow arrays of every flat type, to numbers, times or text.
 
-use std::borrow::Cow;
-
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, downcast_integer_array};
 use arrow_schema::{DataType, TimeUnit};
 
-use super::Decoder;
-use crate::cell::{number, spell_boolean, time};
+use super::{Cells, Decoder, speller, written};
 use crate::error::BadCell;
 use crate::sketch::Carrier;
 use crate::values::{DAY, Kind, NO_TIME, Reading, SECOND, STORED_NAN, Values};
+use crate::zone::{Times, Zone};
 
 /// Dictionaries beyond this size, and this many times their batch's, are read row by row. Decoding one whole would cost
 /// more than the batches that use it.
@@ -33,6 +31,8 @@ pub(crate) fn storage(data_type: &DataType) -> Storage {
         Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Storage::Text,
         Boolean => Storage::Typed(Kind::Boolean, Carrier::Integer),
         Date32 | Date64 => Storage::Typed(Kind::Date, Carrier::Integer),
+        Timestamp(_, Some(zone)) if Zone::parse(zone).is_none() => Storage::Unsupported("times in an unknown zone"),
+        Timestamp(TimeUnit::Nanosecond, _) | Timestamp(_, Some(_)) => Storage::Typed(Kind::Timestamp, Carrier::Text),
         Timestamp(..) => Storage::Typed(Kind::Timestamp, Carrier::Integer),
         UInt64 | Decimal64(16.., _) | Decimal128(16.., _) | Decimal256(16.., _) => {
             Storage::Typed(Kind::Number, Carrier::Text)
@@ -56,7 +56,7 @@ pub(crate) fn for_each_text(array: &dyn Array, mut visit: impl FnMut(usize, &str
         Some(dictionary) => (dictionary.values().as_ref(), keys(dictionary.keys())),
         None => (array, (0..array.len() as u32).collect()),
     };
-    let spell = speller(entries);
+    let spell = speller(entries, None);
     for (row, key) in keys.into_iter().enumerate() {
         if let Some(cell) = spell(key as usize) {
             visit(row, &cell);
@@ -64,32 +64,46 @@ pub(crate) fn for_each_text(array: &dyn Array, mut visit: impl FnMut(usize, &str
     }
 }
 
-impl Decoder {
-    pub(crate) fn array(&mut self, array: &dyn Array) -> Result<Values, BadCell> {
+impl Decoder<'_> {
+    pub(crate) fn array(&mut self, array: &ArrayRef) -> Result<Values, BadCell> {
         if let Some(dictionary) = array.as_any_dictionary_opt() {
             return self.dictionary(dictionary.values(), &keys(dictionary.keys()));
         }
         let is_numeric = matches!(storage(array.data_type()), Storage::Typed(Kind::Number | Kind::Boolean, _));
-        let direct = match self.reading {
+        let direct = match self.rules.reading {
             _ if array.data_type().is_null() => Some(self.missing(array.len())),
             Reading::Number if is_numeric => numbers(array, f64::NAN).map(Values::Numbers),
             Reading::Target if is_numeric => numbers(array, f64::from_bits(STORED_NAN)).map(Values::Numbers),
             Reading::Boolean if array.data_type() == &DataType::Boolean => {
                 numbers(array, f64::NAN).map(Values::Numbers)
             }
-            Reading::Time => times(array).map(Values::Times),
-            Reading::Text | Reading::Code if is_numeric => self.few_integers(array),
+            Reading::Time => match (times(array, self.rules.zone.as_ref()), &self.rules.zone) {
+                (Some(times), Some(_)) if times.zone.is_some() => Some(Values::Times(times)),
+                (Some(times), _) => Some(Values::Times(self.rules.localized(times)?)),
+                (None, _) => None,
+            },
+            Reading::Stored => Some(Values::Stored(array.clone())),
+            Reading::Text | Reading::Cast | Reading::Level | Reading::Code if is_numeric => self.few_integers(array),
             _ => None,
         };
         // Any other pairing goes through text, which is how the same rows in a CSV file would be read.
-        direct.map_or_else(|| self.cells((0..array.len()).map(speller(array))), Ok)
+        direct.map_or_else(|| self.spelled(array, 0..array.len()), Ok)
+    }
+
+    fn spelled(&mut self, array: &dyn Array, rows: impl ExactSizeIterator<Item = usize>) -> Result<Values, BadCell> {
+        let spell = match self.rules.reading {
+            Reading::Verbatim => written(array),
+            _ => speller(array, self.rules.zone.as_ref()),
+        };
+        let is_text = storage(array.data_type()) == Storage::Text;
+        self.cells(rows.map(spell), if is_text { Cells::Text } else { Cells::Values })
     }
 
     fn dictionary(&mut self, entries: &ArrayRef, keys: &[u32]) -> Result<Values, BadCell> {
         let is_known = self.dictionary.as_ref().is_some_and(|(known, _)| known.to_data().ptr_eq(&entries.to_data()));
         if !is_known {
             let most = DECODED_DICTIONARY.0.max(DECODED_DICTIONARY.1 * keys.len());
-            let is_small = entries.len() <= most || self.reading == Reading::Target;
+            let is_small = entries.len() <= most || self.rules.reading == Reading::Target;
             // An entry that cannot be decoded matters only if a row uses it.
             let decoded = if is_small { self.array(entries).ok() } else { None };
             self.dictionary = Some((entries.clone(), decoded));
@@ -97,8 +111,7 @@ impl Decoder {
         if let Some((_, Some(decoded))) = &self.dictionary {
             return Ok(decoded.take(keys));
         }
-        let spell = speller(entries);
-        self.cells(keys.iter().map(|&key| spell(key as usize)))
+        self.spelled(entries, keys.iter().map(|&key| key as usize))
     }
 
     /// Codes such as zone numbers span a short range, so each is spelled once for the batch and not once for each row.
@@ -124,7 +137,7 @@ impl Decoder {
             }
             keys.push(*position);
         }
-        Some(self.cells(distinct.into_iter()).ok()?.take(&keys))
+        Some(self.cells(distinct.into_iter(), Cells::Values).ok()?.take(&keys))
     }
 }
 
@@ -152,7 +165,7 @@ fn each<P: ArrowPrimitiveType, T>(array: &dyn Array, convert: impl Fn(P::Native)
     array.as_primitive::<P>().values().iter().map(|&value| convert(value)).collect()
 }
 
-fn per_second(unit: TimeUnit) -> i64 {
+pub(super) fn per_second(unit: TimeUnit) -> i64 {
     match unit {
         TimeUnit::Second => 1,
         TimeUnit::Millisecond => 1_000,
@@ -162,7 +175,7 @@ fn per_second(unit: TimeUnit) -> i64 {
 }
 
 /// `None` for an array of another type. A stored NaN becomes `nan`, and a null the ordinary NaN.
-fn numbers(array: &dyn Array, nan: f64) -> Option<Vec<f64>> {
+pub(super) fn numbers(array: &dyn Array, nan: f64) -> Option<Vec<f64>> {
     use DataType::*;
     let float = |value: f64| if value.is_nan() { nan } else { value };
     let seconds = |ticks: i64, unit: &TimeUnit| ticks as f64 / per_second(*unit) as f64;
@@ -193,7 +206,7 @@ fn numbers(array: &dyn Array, nan: f64) -> Option<Vec<f64>> {
 }
 
 /// The 64-bit counts behind any unit of time.
-fn ticks<T>(array: &dyn Array, convert: impl Fn(i64) -> T) -> Vec<T> {
+pub(super) fn ticks<T>(array: &dyn Array, convert: impl Fn(i64) -> T) -> Vec<T> {
     array.to_data().buffer::<i64>(0)[..array.len()].iter().map(|&ticks| convert(ticks)).collect()
 }
 
@@ -209,8 +222,8 @@ fn long_decimal(digits: impl std::fmt::Display, scale: i8) -> f64 {
     format!("{digits}e{}", -i32::from(scale)).parse().unwrap_or(f64::NAN)
 }
 
-/// Arrow's timestamps count from 1970 in UTC whatever their zone, so the zone plays no part.
-fn times(array: &dyn Array) -> Option<Vec<i64>> {
+/// Timestamps that have a zone are instants. They come as a clock in `zone` shows them, or else one in their own.
+pub(super) fn times(array: &dyn Array, zone: Option<&Zone>) -> Option<Times> {
     let scaled = |ticks: i64, micros: i64| ticks.checked_mul(micros).unwrap_or(NO_TIME);
     let all = match array.data_type() {
         DataType::Date32 => each::<Date32Type, _>(array, |days| scaled(days.into(), DAY)),
@@ -222,56 +235,9 @@ fn times(array: &dyn Array) -> Option<Vec<i64>> {
         }
         _ => return None,
     };
-    Some(with_nulls(all, array, NO_TIME))
-}
-
-type Speller<'a> = Box<dyn Fn(usize) -> Option<Cow<'a, str>> + 'a>;
-
-/// Each row's text; `None` for a null and for a row past the end.
-fn speller<'a>(array: &'a dyn Array) -> Speller<'a> {
-    use DataType::*;
-    fn present<'a, T: Into<Cow<'a, str>>>(array: &'a dyn Array, spell: impl Fn(usize) -> T + 'a) -> Speller<'a> {
-        Box::new(move |row| (row < array.len() && array.is_valid(row)).then(|| spell(row).into()))
-    }
-    fn bytes(bytes: &[u8]) -> Cow<'_, str> {
-        std::str::from_utf8(bytes).map_or_else(|_| bytes.escape_ascii().to_string().into(), Cow::from)
-    }
-    match (array.data_type(), storage(array.data_type())) {
-        (Utf8, _) => {
-            let strings = array.as_string::<i32>();
-            present(array, |row| strings.value(row))
-        }
-        (LargeUtf8, _) => present(array, |row| array.as_string::<i64>().value(row)),
-        (Utf8View, _) => present(array, |row| array.as_string_view().value(row)),
-        (Binary, _) => present(array, |row| bytes(array.as_binary::<i32>().value(row))),
-        (LargeBinary, _) => present(array, |row| bytes(array.as_binary::<i64>().value(row))),
-        (BinaryView, _) => present(array, |row| bytes(array.as_binary_view().value(row))),
-        (FixedSizeBinary(_), _) => present(array, |row| bytes(array.as_fixed_size_binary().value(row))),
-        (Boolean, _) => present(array, |row| spell_boolean(array.as_boolean().value(row))),
-        (Int64, _) => present(array, |row| array.as_primitive::<Int64Type>().value(row).to_string()),
-        (UInt64, _) => present(array, |row| array.as_primitive::<UInt64Type>().value(row).to_string()),
-        (Decimal64(..), _) => present(array, |row| exact(array.as_primitive::<Decimal64Type>().value_as_string(row))),
-        (Decimal128(..), _) => present(array, |row| exact(array.as_primitive::<Decimal128Type>().value_as_string(row))),
-        (Decimal256(..), _) => present(array, |row| exact(array.as_primitive::<Decimal256Type>().value_as_string(row))),
-        (_, Storage::Typed(kind, _)) if kind.is_time() => {
-            let times = times(array).unwrap_or_default();
-            Box::new(move |row| {
-                times.get(row).filter(|&&t| t != NO_TIME).map(|&t| time::Spelled(t, kind).to_string().into())
-            })
-        }
-        _ => {
-            let numbers = numbers(array, f64::NAN).unwrap_or_default();
-            Box::new(move |row| {
-                numbers.get(row).filter(|n| !n.is_nan()).map(|n| number::Spelled(n + 0.0).to_string().into())
-            })
-        }
-    }
-}
-
-/// A decimal's text without the zeros that its scale adds.
-fn exact(mut decimal: String) -> String {
-    if decimal.contains('.') {
-        decimal.truncate(decimal.trim_end_matches('0').trim_end_matches('.').len());
-    }
-    decimal
+    let all = with_nulls(all, array, NO_TIME);
+    Some(match array.data_type() {
+        DataType::Timestamp(_, Some(own)) => Times::of_instants(all, &zone.cloned().or_else(|| Zone::parse(own))?),
+        _ => Times::naive(all),
+    })
 }

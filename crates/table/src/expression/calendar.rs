@@ -1,14 +1,14 @@
-//! Dates and timestamps: their parts, their differences, and making them from text and numbers.
+//! Dates and timestamps: their parts, their differences, and making them from numbers.
 
-use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{Datelike, NaiveDate};
 
 use super::compile::Term;
 use super::parse::Syntax;
-use super::{Compiler, Program, Slot};
+use super::{Compiler, Program, Slot, strptime};
 use crate::Result;
 use crate::error::Quoted;
-use crate::values::{DAY, Kind, NO_TIME, Reading, SECOND, Values};
+use crate::values::{DAY, Kind, NO_TIME, SECOND, Values};
+use crate::zone::{Times, Zone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DatePart {
@@ -26,6 +26,15 @@ pub(crate) enum DatePart {
     Minute,
     Second,
     Epoch,
+}
+
+/// How a time moves across a change of its zone's offset.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shift {
+    /// By so many seconds.
+    Elapsed,
+    /// To the same time on another day.
+    Calendar,
 }
 
 const PARTS: [(&str, DatePart); 15] = [
@@ -51,7 +60,7 @@ impl DatePart {
         PARTS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, part)| *part)
     }
 
-    fn of(self, times: &[i64]) -> Vec<f64> {
+    fn of(self, all: &Times) -> Vec<f64> {
         fn by_time(times: &[i64], part: impl Fn(i64) -> f64) -> Vec<f64> {
             times.iter().map(|&time| if time == NO_TIME { f64::NAN } else { part(time) }).collect()
         }
@@ -66,6 +75,7 @@ impl DatePart {
             });
             each.collect()
         }
+        let times = &all.local;
         // 1 January 1970 was a Thursday.
         match self {
             Self::Year => by_date(times, |date| date.year().into()),
@@ -79,16 +89,32 @@ impl DatePart {
             Self::Hour => by_time(times, |time| (time.rem_euclid(DAY) / (3600 * SECOND)) as f64),
             Self::Minute => by_time(times, |time| (time.rem_euclid(3600 * SECOND) / (60 * SECOND)) as f64),
             Self::Second => by_time(times, |time| (time.rem_euclid(60 * SECOND) / SECOND) as f64),
-            Self::Epoch => by_time(times, |time| time as f64 / SECOND as f64),
+            Self::Epoch => by_time(&(0..times.len()).map(|row| all.instant(row)).collect::<Vec<_>>(), |time| {
+                time as f64 / SECOND as f64
+            }),
         }
     }
 }
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    PARTS.iter().map(|(name, _)| *name).chain(["date_part", "date_trunc", "to_timestamp", "strptime"])
+    PARTS.iter().map(|(name, _)| *name).chain([
+        "date_part",
+        "date_trunc",
+        "date_diff",
+        "timezone",
+        "to_timestamp",
+        "strptime",
+    ])
 }
 
 pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) -> Result<Option<Slot>> {
+    let names_weekday =
+        matches!(arguments, [Syntax::Text(field), _] if name == "date_part" && field.eq_ignore_ascii_case("weekday"));
+    if name == "weekday" || names_weekday {
+        return Err(compiler.fault(
+            "engines number `weekday` differently; write isodow, for Monday 1 to Sunday 7, or dayofweek, for Sunday 0",
+        ));
+    }
     Ok(Some(match (name, arguments, DatePart::named(name)) {
         (_, [operand], Some(part)) => extract(compiler, part, operand)?,
         ("date_part", [Syntax::Text(field), operand], _) => {
@@ -98,31 +124,39 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
             extract(compiler, part, operand)?
         }
         ("date_trunc", [Syntax::Text(unit), operand], _) => {
-            let usage = "'year', 'quarter', 'month', 'week', 'day', 'hour', 'minute' or 'second'";
-            let unit = DatePart::named(unit).filter(|&unit| start_of(unit, 0).is_some());
-            let unit = unit.ok_or_else(|| compiler.misuse(name, usage))?;
+            let unit = unit_named(compiler, name, unit)?;
             let operand = compiler.operand(operand, Kind::Timestamp)?;
             compiler.program.truncated(operand, unit)
         }
-        ("to_timestamp", [seconds], _) => {
-            let seconds = compiler.operand(seconds, Kind::Number)?;
-            let epoch = compiler.program.apply(Kind::Timestamp, &[], |_, rows| Values::Times(vec![0; rows]));
-            compiler.program.shifted(epoch, seconds, 1.0)
-        }
-        ("strptime", [text, Syntax::Text(format)], _) => {
-            let items = StrftimeItems::new(format).parse_to_owned();
-            let items = items.map_err(|_| compiler.misuse(name, "a format such as '%d/%m/%Y %H:%M:%S'"))?;
-            let has_clock =
-                ["%H", "%I", "%T", "%R", "%k", "%l", "%X", "%r", "%s"].iter().any(|code| format.contains(code));
-            let kind = if has_clock { Kind::Timestamp } else { Kind::Date };
-            let text = compiler.text_operand(text, Reading::Text)?;
-            let complaint = format!("does not fit the format {}", Quoted(format));
-            compiler.program.parsed(text, kind, Some(complaint), move |texts| {
-                Values::Times(texts.spread(NO_TIME, |text| strptime(text, &items, has_clock).unwrap_or(NO_TIME)))
+        ("date_diff" | "datediff", [Syntax::Text(unit), from, to], _) => {
+            let unit = unit_named(compiler, name, unit)?;
+            let both = [compiler.operand(from, Kind::Timestamp)?, compiler.operand(to, Kind::Timestamp)?];
+            compiler.program.apply(Kind::Number, &both, move |both, rows| {
+                let crossed = |row| boundaries(unit, both[0].times(), both[1].times(), row);
+                Values::Numbers((0..rows).map(|row| crossed(row).map_or(f64::NAN, |count| count as f64)).collect())
             })
         }
+        ("timezone", [Syntax::Text(zone), time], _) => {
+            let unknown = || compiler.fault(format!("{} is not a time zone such as 'Europe/Berlin'", Quoted(zone)));
+            let zone = Zone::parse(zone).ok_or_else(unknown)?;
+            let time = compiler.operand(time, Kind::Timestamp)?;
+            compiler
+                .program
+                .apply(Kind::Timestamp, &[time], move |time, _| Values::Times(time[0].times().in_zone(&zone)))
+        }
+        ("to_timestamp", [seconds], _) => {
+            let seconds = compiler.operand(seconds, Kind::Number)?;
+            let epoch = |_: &[&Values], rows| Values::Times(Times::of_instants(vec![0; rows], &Zone::Fixed(0)));
+            let epoch = compiler.program.apply(Kind::Timestamp, &[], epoch);
+            compiler.program.shifted(epoch, seconds, 1.0, Shift::Elapsed)
+        }
+        ("strptime" | "strptime_v1", [text, Syntax::Text(format)], _) => strptime::call(compiler, name, text, format)?,
         (_, _, Some(_)) => return Err(compiler.misuse(name, "one date or timestamp")),
         ("date_part" | "date_trunc", ..) => return Err(compiler.misuse(name, "a quoted unit and a timestamp")),
+        ("date_diff" | "datediff", ..) => {
+            return Err(compiler.misuse(name, "a quoted unit and two dates or timestamps"));
+        }
+        ("timezone", ..) => return Err(compiler.misuse(name, "a quoted zone and a timestamp")),
         ("to_timestamp", ..) => return Err(compiler.misuse(name, "a number of seconds since 1970")),
         ("strptime", ..) => return Err(compiler.misuse(name, "text and a quoted format")),
         _ => return Ok(None),
@@ -140,15 +174,28 @@ fn extract(compiler: &mut Compiler, part: DatePart, operand: &Syntax) -> Result<
     }
 }
 
-fn strptime(text: &str, format: &[Item], has_clock: bool) -> Option<i64> {
-    let mut parsed = Parsed::new();
-    chrono::format::parse(&mut parsed, text, format.iter()).ok()?;
-    if !has_clock {
-        return Some(midnight(parsed.to_naive_date().ok()?));
+fn unit_named(compiler: &Compiler, function: &str, unit: &str) -> Result<DatePart> {
+    let usage = "'year', 'quarter', 'month', 'week', 'day', 'hour', 'minute' or 'second'";
+    let unit = DatePart::named(unit.strip_suffix('s').unwrap_or(unit)).filter(|&unit| start_of(unit, 0).is_some());
+    unit.ok_or_else(|| compiler.misuse(function, usage))
+}
+
+/// How many times a unit begins between two times. Weeks are whole sevens of days.
+fn boundaries(unit: DatePart, from: &Times, to: &Times, row: usize) -> Option<i64> {
+    let (earlier, later) = from.beside(to, row)?;
+    let steps = |step: i64| Some(later.div_euclid(step) - earlier.div_euclid(step));
+    let (from, to) = (date_of(from.local[row])?, date_of(to.local[row])?);
+    let months = |date: NaiveDate, each: i64| (i64::from(date.year()) * 12 + i64::from(date.month0())).div_euclid(each);
+    match unit {
+        DatePart::Year => Some(months(to, 12) - months(from, 12)),
+        DatePart::Quarter => Some(months(to, 3) - months(from, 3)),
+        DatePart::Month => Some(months(to, 1) - months(from, 1)),
+        DatePart::Week => Some((to - from).num_days() / 7),
+        DatePart::Day => Some((to - from).num_days()),
+        DatePart::Hour => steps(3600 * SECOND),
+        DatePart::Minute => steps(60 * SECOND),
+        _ => steps(SECOND),
     }
-    let offset = parsed.offset().unwrap_or(0);
-    let local = parsed.to_naive_datetime_with_offset(offset).ok()?;
-    Some(local.and_utc().timestamp_micros() - i64::from(offset) * SECOND)
 }
 
 /// `None` beyond the years that a calendar is kept for, and so for [`NO_TIME`].
@@ -156,7 +203,7 @@ fn date_of(time: i64) -> Option<NaiveDate> {
     NaiveDate::from_epoch_days(time.div_euclid(DAY) as i32)
 }
 
-fn midnight(date: NaiveDate) -> i64 {
+pub(super) fn midnight(date: NaiveDate) -> i64 {
     i64::from(date.to_epoch_days()) * DAY
 }
 
@@ -183,16 +230,15 @@ impl Program {
     }
 
     pub(crate) fn seconds_between(&mut self, earlier: Slot, later: Slot) -> Slot {
-        let between = |(&from, &to): (&i64, &i64)| match to.checked_sub(from) {
-            Some(micros) if from != NO_TIME && to != NO_TIME => micros as f64 / SECOND as f64,
-            _ => f64::NAN,
-        };
-        self.apply(Kind::Number, &[earlier, later], move |both, _| {
-            Values::Numbers(both[0].times().iter().zip(both[1].times()).map(between).collect())
+        self.apply(Kind::Number, &[earlier, later], move |both, rows| {
+            let micros = |row| both[0].times().beside(both[1].times(), row).and_then(|(from, to)| to.checked_sub(from));
+            Values::Numbers(
+                (0..rows).map(|row| micros(row).map_or(f64::NAN, |micros| micros as f64 / SECOND as f64)).collect(),
+            )
         })
     }
 
-    pub(super) fn shifted(&mut self, time: Slot, seconds: Slot, sign: f64) -> Slot {
+    pub(super) fn shifted(&mut self, time: Slot, seconds: Slot, sign: f64, how: Shift) -> Slot {
         let shift = move |(&time, &seconds): (&i64, &f64)| {
             let micros = libm::round(sign * seconds * SECOND as f64);
             if time != NO_TIME && micros.abs() < 9e18 {
@@ -202,14 +248,24 @@ impl Program {
             }
         };
         self.apply(Kind::Timestamp, &[time, seconds], move |both, _| {
-            Values::Times(both[0].times().iter().zip(both[1].numbers()).map(shift).collect())
+            let times = both[0].times();
+            let local = times.local.iter().zip(both[1].numbers()).map(shift).collect();
+            Values::Times(match &times.zone {
+                Some(zone) if how == Shift::Elapsed => {
+                    Times { local, offsets: times.offsets.clone(), zone: None }.in_zone(zone)
+                }
+                _ => times.with_local(local),
+            })
         })
     }
 
     pub(super) fn truncated(&mut self, time: Slot, unit: DatePart) -> Slot {
         let has_clock = matches!(unit, DatePart::Hour | DatePart::Minute | DatePart::Second);
         self.apply(if has_clock { time.kind } else { Kind::Date }, &[time], move |time, _| {
-            Values::Times(time[0].times().iter().map(|&time| start_of(unit, time).unwrap_or(NO_TIME)).collect())
+            let times = time[0].times();
+            let local = times.local.iter().map(|&time| start_of(unit, time).unwrap_or(NO_TIME)).collect();
+            // Within an hour the offset stays, even in one that the clock shows twice.
+            Values::Times(if has_clock { Times { local, ..times.clone() } } else { times.with_local(local) })
         })
     }
 }

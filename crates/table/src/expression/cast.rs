@@ -2,11 +2,13 @@
 
 use super::compile::Term;
 use super::parse::Syntax;
+use super::precision::Precision;
 use super::{Compiler, DatePart, Program, Slot};
 use crate::cell::number::{self, Decimal, Shape};
 use crate::cell::{self, time};
 use crate::error::{BadCell, Quoted};
 use crate::values::{Kind, NO_TIME, Reading, Texts, Values};
+use crate::zone::NAIVE;
 use crate::{Error, Result};
 
 pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) -> Result<Option<Slot>> {
@@ -16,7 +18,7 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
         _ => return Ok(None),
     };
     let kind = match target {
-        "TEXT" => return compiler.text_operand(operand, Reading::Code).map(Some),
+        "TEXT" => return compiler.text_operand(operand, Reading::Cast).map(Some),
         "BOOLEAN" => Kind::Boolean,
         "DATE" => Kind::Date,
         "TIMESTAMP" => Kind::Timestamp,
@@ -45,6 +47,9 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
     Ok(Some(match target {
         "INTEGER" => compiler.program.map(kind, converted, |number| libm::trunc(number) + 0.0),
         "DATE" => compiler.program.truncated(converted, DatePart::Day),
+        "FLOAT" => compiler.program.rounded(converted, Some(Precision::Single)),
+        // A step of its own has no precision but a double's.
+        "DOUBLE" => compiler.program.map(kind, converted, |number| number),
         _ => converted,
     }))
 }
@@ -59,7 +64,8 @@ fn parse(texts: &Texts, kind: Kind) -> Values {
     match kind {
         Kind::Boolean => Values::Numbers(texts.spread(f64::NAN, |text| truth(text.trim()).unwrap_or(f64::NAN))),
         Kind::Date | Kind::Timestamp => {
-            Values::Times(texts.spread(NO_TIME, |text| time(text.trim()).unwrap_or(NO_TIME)))
+            let missing = (NO_TIME, NAIVE);
+            Values::Times(texts.spread(missing, |text| time(text.trim()).unwrap_or(missing)).into_iter().collect())
         }
         _ => Values::Numbers(texts.spread(f64::NAN, |text| number(text.trim()).unwrap_or(f64::NAN))),
     }
@@ -100,7 +106,7 @@ impl Program {
                 Kind::Number => numbers().map(|number| Some(number::Spelled(number?).to_string())).collect(),
                 _ => {
                     let spell = |&time: &i64| (time != NO_TIME).then(|| time::Spelled(time, kind).to_string());
-                    operand[0].times().iter().map(spell).collect()
+                    operand[0].times().local.iter().map(spell).collect()
                 }
             })
         })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use paceline_message::Message;
 
 use super::parse::{Syntax, parse};
+use super::precision::Precision;
 use super::{Program, Slot, calendar, cast, logic, maths, strings};
 use crate::cell::number::{self, Decimal};
 use crate::cell::{self, time};
@@ -20,6 +21,16 @@ pub(crate) trait Columns {
 
     /// For a column that is read as text whatever it holds.
     fn untyped(&mut self, name: &str) -> Result<String>;
+
+    /// Whether a column of numbers holds 32-bit floats.
+    fn is_float32(&mut self, _name: &str) -> bool {
+        false
+    }
+
+    /// Whether comparing a column with `'NA'` asks for the cells that say so, even where they count as missing.
+    fn takes_words_literally(&self) -> bool {
+        false
+    }
 }
 
 /// A compiled operand. `NULL` and quoted text take their type from what they meet.
@@ -32,8 +43,8 @@ pub(super) enum Term {
 
 pub(crate) struct Compiler<'a> {
     pub(super) program: &'a mut Program,
-    columns: &'a mut dyn Columns,
-    text: &'a str,
+    pub(super) columns: &'a mut dyn Columns,
+    pub(super) text: &'a str,
 }
 
 impl<'a> Compiler<'a> {
@@ -63,20 +74,23 @@ impl<'a> Compiler<'a> {
             Syntax::Null => return Ok(Term::Null),
             Syntax::Text(text) => return Ok(Term::Literal(text.clone())),
             Syntax::Boolean(truth) => self.program.constant(f64::from(*truth), Kind::Boolean),
-            Syntax::Number(number) => self.program.constant(*number, Kind::Number),
+            Syntax::Number(number) => {
+                let constant = self.program.constant(*number, Kind::Number);
+                self.program.marked(constant, Some(Precision::Literal))
+            }
             Syntax::Column(name) => match self.program.derived(name) {
                 Some(slot) => slot,
                 None => match self.columns.typed(name).map_err(|error| self.with_derived_advice(error))? {
+                    (column, Some(Kind::Number)) if self.columns.is_float32(name) => {
+                        let read = self.program.read(&column, Reading::Number, Kind::Number);
+                        self.program.rounded(read, Some(Precision::Single))
+                    }
                     (column, Some(kind)) => self.program.read(&column, kind.reading(), kind),
                     (_, None) => return Ok(Term::Null),
                 },
             },
             Syntax::Call(name, arguments) => self.call(name, arguments)?,
         }))
-    }
-
-    pub(super) fn terms(&mut self, syntax: &[Syntax]) -> Result<Vec<Term>> {
-        syntax.iter().map(|syntax| self.term(syntax)).collect()
     }
 
     pub(super) fn operand(&mut self, syntax: &Syntax, kind: Kind) -> Result<Slot> {
@@ -100,8 +114,13 @@ impl<'a> Compiler<'a> {
 
     pub(super) fn coerce(&mut self, term: Term, kind: Kind) -> Result<Slot> {
         match term {
-            Term::Null => Ok(self.program.apply(kind, &[], move |_, rows| Values::missing(kind.reading(), rows))),
-            Term::Literal(text) => self.literal(text, kind),
+            Term::Null => {
+                let null = self.program.apply(kind, &[], move |_, rows| Values::missing(kind.reading(), rows));
+                Ok(self.program.marked(null, Some(Precision::Literal)))
+            }
+            Term::Literal(text) => {
+                self.literal(text, kind).map(|slot| self.program.marked(slot, Some(Precision::Literal)))
+            }
             Term::Slot(slot) if slot.kind == kind || (slot.kind.is_time() && kind.is_time()) => Ok(slot),
             Term::Slot(slot) if (slot.kind, kind) == (Kind::Boolean, Kind::Number) => Ok(Slot { kind, ..slot }),
             Term::Slot(slot) => {
@@ -129,7 +148,10 @@ impl<'a> Compiler<'a> {
         });
         let has_text = terms.iter().any(|term| matches!(term, Term::Literal(_)));
         let kind = widest.unwrap_or(if has_text { Kind::Text } else { Kind::Number });
-        terms.into_iter().map(|term| Ok(Slot { kind, ..self.coerce(term, kind)? })).collect()
+        let slots: Vec<Slot> =
+            terms.into_iter().map(|term| Ok(Slot { kind, ..self.coerce(term, kind)? })).collect::<Result<_>>()?;
+        let precision = self.program.precision_of(&slots);
+        Ok(slots.into_iter().map(|slot| self.program.rounded(slot, precision)).collect())
     }
 
     fn literal(&mut self, text: String, kind: Kind) -> Result<Slot> {
@@ -141,9 +163,12 @@ impl<'a> Compiler<'a> {
             }
             Kind::Number => number::parse(text.trim(), Some(Decimal::Point)).map(|n| self.program.constant(n, kind)),
             Kind::Boolean => cell::boolean(text.trim()).map(|truth| self.program.constant(f64::from(truth), kind)),
-            Kind::Date | Kind::Timestamp => time::parse(text.trim())
-                .and_then(|instants| instants.under(None))
-                .map(|time| self.program.apply(kind, &[], move |_, rows| Values::Times(vec![time; rows]))),
+            Kind::Date | Kind::Timestamp => {
+                time::parse(text.trim()).and_then(|readings| readings.under(None)).map(|time| {
+                    self.program
+                        .apply(kind, &[], move |_, rows| Values::Times(std::iter::repeat_n(time, rows).collect()))
+                })
+            }
         };
         let remedy =
             if kind.is_time() { "write 'YYYY-MM-DD' or 'YYYY-MM-DD HH:MM:SS'" } else { "names take double quotes" };

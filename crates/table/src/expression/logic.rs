@@ -3,16 +3,31 @@
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
+use paceline_files::is_missing;
+
 use super::compile::Term;
 use super::parse::Syntax;
+use super::precision::Precision;
 use super::{Compiler, Program, Slot};
 use crate::Result;
-use crate::values::{Kind, NO_TIME, Values};
+use crate::values::{Kind, NO_TIME, Reading, Values};
+use crate::zone::NAIVE;
 
 pub(super) const NAMES: &[&str] = &["coalesce", "ifnull", "nullif", "if", "least", "greatest"];
 
 pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) -> Result<Option<Slot>> {
-    let mut unified = || compiler.terms(arguments).and_then(|terms| compiler.unify(terms));
+    if is_equality(name) && arguments.iter().any(is_inexact) {
+        return Err(
+            compiler.fault("whole numbers beyond 2^53 are not told apart; compare CAST(x AS TEXT) with quoted digits")
+        );
+    }
+    let mut unified = || {
+        let terms = arguments
+            .iter()
+            .map(|argument| compared(compiler, name, argument, arguments))
+            .collect::<Result<Vec<_>>>()?;
+        compiler.unify(terms)
+    };
     Ok(Some(match (name, arguments) {
         ("=" | "<>" | "<" | "<=" | ">" | ">=", [_, _]) => {
             let both = unified()?;
@@ -84,6 +99,29 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
     }))
 }
 
+pub(super) fn is_equality(operator: &str) -> bool {
+    matches!(operator, "=" | "<>" | "IN" | "IS DISTINCT FROM")
+}
+
+/// Whether it is a 64-bit integer that a float cannot tell from its neighbours.
+pub(super) fn is_inexact(syntax: &Syntax) -> bool {
+    matches!(syntax, Syntax::Number(number) if ((1u64 << 53) as f64..=u64::MAX as f64).contains(&number.abs()))
+}
+
+/// An operand. Whoever filters on `region = 'NA'` says that `NA` is a region, so such a column is read as it is written.
+fn compared(compiler: &mut Compiler, operator: &str, operand: &Syntax, all: &[Syntax]) -> Result<Term> {
+    let names_word =
+        all.iter().any(|other| matches!(other, Syntax::Text(word) if !word.is_empty() && is_missing(word)));
+    let is_literal = is_equality(operator) && names_word && compiler.columns.takes_words_literally();
+    match compiler.term(operand)? {
+        Term::Slot(slot) if slot.kind != Kind::Text => Ok(Term::Slot(slot)),
+        _ if is_literal && matches!(operand, Syntax::Column(_)) => {
+            compiler.text_operand(operand, Reading::Verbatim).map(Term::Slot)
+        }
+        term => Ok(term),
+    }
+}
+
 fn and(left: f64, right: f64) -> f64 {
     if left == 0.0 || right == 0.0 { 0.0 } else { left * right }
 }
@@ -119,12 +157,15 @@ fn equals(compiler: &mut Compiler, operand: &Term, other: &Syntax) -> Result<Slo
 
 /// Literals of the operand's own type are looked up in a set, so a long list costs no more than a short one.
 fn is_in(compiler: &mut Compiler, operand: &Syntax, list: &[Syntax]) -> Result<Slot> {
-    let operand = compiler.term(operand)?;
+    let operand = compared(compiler, "IN", operand, list)?;
     let slot = compiler.unify([operand.clone()])?[0];
+    let is_single = compiler.program.precision_of(&[slot]) == Some(Precision::Single);
     let (mut numbers, mut texts, mut others) = (Vec::new(), HashSet::new(), Vec::new());
     for item in list {
         match (item, slot.kind) {
-            (Syntax::Number(number), Kind::Number) => numbers.push(number + 0.0),
+            (Syntax::Number(number), Kind::Number) => {
+                numbers.push(if is_single { f64::from(*number as f32) } else { *number } + 0.0)
+            }
             (Syntax::Text(text), Kind::Text) => drop(texts.insert(text.clone())),
             _ => others.push(equals(compiler, &operand, item)?),
         }
@@ -160,8 +201,8 @@ impl Program {
         }
         self.apply(Kind::Boolean, &[left, right], move |both, rows| {
             Values::Numbers(if left.kind.is_time() {
-                let pairs = both[0].times().iter().zip(both[1].times());
-                pairs.map(|(a, b)| verdict((*a != NO_TIME && *b != NO_TIME).then(|| a.cmp(b)))).collect()
+                let (a, b) = (both[0].times(), both[1].times());
+                (0..rows).map(|row| verdict(a.beside(b, row).map(|(a, b)| a.cmp(&b)))).collect()
             } else {
                 let (a, b) = (both[0].texts(), both[1].texts());
                 (0..rows).map(|row| verdict(a.get(row).zip(b.get(row)).map(|(a, b)| a.cmp(b)))).collect()
@@ -177,18 +218,20 @@ impl Program {
         pick: impl Fn(&[&Values], &[&Values], usize) -> Option<usize> + Send + Sync + 'static,
     ) -> Slot {
         let (kind, split) = (options[0].kind, guides.len());
-        self.apply(kind, &[guides, options].concat(), move |operands, rows| {
+        let precision = self.precision_of(options);
+        let chosen = self.apply(kind, &[guides, options].concat(), move |operands, rows| {
             let (guides, options) = operands.split_at(split);
             let picked = (0..rows).map(|row| (row, pick(guides, options, row).map(|option| options[option])));
             match kind {
                 Kind::Number | Kind::Boolean => Values::Numbers(
                     picked.map(|(row, from)| from.map_or(f64::NAN, |from| from.numbers()[row])).collect(),
                 ),
-                Kind::Date | Kind::Timestamp => {
-                    Values::Times(picked.map(|(row, from)| from.map_or(NO_TIME, |from| from.times()[row])).collect())
-                }
+                Kind::Date | Kind::Timestamp => Values::Times(
+                    picked.map(|(row, from)| from.map_or((NO_TIME, NAIVE), |from| from.times().get(row))).collect(),
+                ),
                 Kind::Text => Values::Texts(picked.map(|(row, from)| from?.texts().get(row)).collect()),
             }
-        })
+        });
+        self.marked(chosen, precision)
     }
 }

@@ -1,5 +1,6 @@
 //! Arithmetic. Functions come from libm, whose results are the same on every platform. An undefined result is null.
 
+use super::calendar::Shift;
 use super::compile::Term;
 use super::parse::Syntax;
 use super::{Compiler, Program, Slot};
@@ -59,24 +60,31 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
     let binary = BINARY.iter().find(|(known, _)| *known == name).map(|(_, function)| *function);
     Ok(Some(match (name, arguments, unary, binary) {
         ("pi", [], ..) => compiler.program.constant(std::f64::consts::PI, Kind::Number),
+        ("INTERVAL" | "INTERVAL DAYS", [Syntax::Number(seconds)], ..) => {
+            compiler.program.constant(*seconds, Kind::Number)
+        }
         ("+", [operand], ..) => compiler.operand(operand, Kind::Number)?,
         ("-", [operand], ..) => {
             let operand = compiler.operand(operand, Kind::Number)?;
-            compiler.program.map(Kind::Number, operand, |x| -x)
+            let negated = compiler.program.map(Kind::Number, operand, |x| -x);
+            compiler.program.marked(negated, compiler.program.precision_of(&[operand]))
         }
-        ("+" | "-", [left, right], ..) => {
-            let (left, right) = (compiler.term(left)?, compiler.term(right)?);
-            add(compiler, left, right, if name == "+" { 1.0 } else { -1.0 })?
-        }
+        ("+" | "-", [left, right], ..) => add(compiler, [left, right], if name == "+" { 1.0 } else { -1.0 })?,
         (_, [operand], Some(function), _) => {
             let operand = compiler.operand(operand, Kind::Number)?;
-            compiler.program.map(Kind::Number, operand, function)
+            let result = compiler.program.map(Kind::Number, operand, function);
+            let keeps_type = matches!(name, "abs" | "floor" | "ceil" | "ceiling" | "round" | "trunc");
+            compiler.program.marked(result, compiler.program.precision_of(&[operand]).filter(|_| keeps_type))
         }
         (_, [left, right], _, Some(function)) => {
             let (left, right) = (compiler.operand(left, Kind::Number)?, compiler.operand(right, Kind::Number)?);
             // `pow(NULL, 0)` would be 1.
             let strict = move |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { function(a, b) };
-            compiler.program.zip(Kind::Number, left, right, strict)
+            if matches!(name, "*" | "/" | "%" | "mod") {
+                return Ok(Some(compiler.program.arithmetic(left, right, strict)));
+            }
+            let result = compiler.program.zip(Kind::Number, left, right, strict);
+            compiler.program.rounded(result, compiler.program.precision_of(&[left]).filter(|_| name == "round"))
         }
         ("pi", ..) => return Err(compiler.misuse(name, "nothing")),
         (_, _, Some(_), Some(_)) => return Err(compiler.misuse(name, "one or two numbers")),
@@ -86,13 +94,34 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
     }))
 }
 
-/// `left + sign * right`. Times differ by seconds, and move by seconds.
-fn add(compiler: &mut Compiler, left: Term, right: Term, sign: f64) -> Result<Slot> {
+/// Whether it is an interval, or a sum or a multiple of some.
+pub(super) fn is_interval(syntax: &Syntax) -> bool {
+    let Syntax::Call(name, operands) = syntax else { return false };
+    match (name.as_str(), &operands[..]) {
+        ("INTERVAL" | "INTERVAL DAYS", _) => true,
+        ("+" | "-", _) => operands.iter().all(is_interval),
+        ("*", _) => operands.iter().any(is_interval),
+        ("/", [dividend, divisor]) => is_interval(dividend) && !is_interval(divisor),
+        _ => false,
+    }
+}
+
+/// `left + sign * right`. Timestamps differ by seconds, and move by seconds. SQL counts days between dates, so one
+/// number would have two meanings there.
+fn add(compiler: &mut Compiler, operands: [&Syntax; 2], sign: f64) -> Result<Slot> {
+    let (left, right) = (compiler.term(operands[0])?, compiler.term(operands[1])?);
+    let has = |kind: Kind| [&left, &right].iter().any(|term| matches!(term, Term::Slot(slot) if slot.kind == kind));
+    if has(Kind::Date) && !has(Kind::Timestamp) && !operands.into_iter().any(is_interval) {
+        return Err(compiler.fault(
+            "arithmetic on dates needs its unit; write d + INTERVAL '7 days', or date_diff('day', d, e) for the days from d to e",
+        ));
+    }
+    let in_days = operands.iter().any(|operand| matches!(operand, Syntax::Call(name, _) if name == "INTERVAL DAYS"));
     let is_time = |term: &Term| matches!(term, Term::Slot(slot) if slot.kind.is_time());
     let is_number = |term: &Term| matches!(term, Term::Slot(slot) if slot.kind.is_numeric());
     if !is_time(&left) && !is_time(&right) {
         let (left, right) = (compiler.coerce(left, Kind::Number)?, compiler.coerce(right, Kind::Number)?);
-        return Ok(compiler.program.zip(Kind::Number, left, right, move |a, b| a + sign * b));
+        return Ok(compiler.program.arithmetic(left, right, move |a, b| a + sign * b));
     }
     if sign < 0.0 && !is_number(&right) {
         let (later, earlier) = (compiler.coerce(left, Kind::Timestamp)?, compiler.coerce(right, Kind::Timestamp)?);
@@ -100,7 +129,7 @@ fn add(compiler: &mut Compiler, left: Term, right: Term, sign: f64) -> Result<Sl
     }
     let (time, seconds) = if is_time(&left) { (left, right) } else { (right, left) };
     let (time, seconds) = (compiler.coerce(time, Kind::Timestamp)?, compiler.coerce(seconds, Kind::Number)?);
-    Ok(compiler.program.shifted(time, seconds, sign))
+    Ok(compiler.program.shifted(time, seconds, sign, if in_days { Shift::Calendar } else { Shift::Elapsed }))
 }
 
 fn round_to(x: f64, digits: f64) -> f64 {

@@ -9,15 +9,19 @@ mod compile;
 mod logic;
 mod maths;
 mod parse;
+mod precision;
 mod predicate;
 mod program;
 mod strings;
+mod strptime;
+mod upgrade;
 
 pub(crate) use calendar::DatePart;
 pub(crate) use compile::{Columns, Compiler};
 pub use parse::{Syntax, parse};
 pub use predicate::{Predicate, Scalar};
 pub(crate) use program::{Program, Slot};
+pub(crate) use upgrade::upgraded;
 
 /// Checks that `text` is exactly one well-formed expression, and so keeps its meaning inside parentheses.
 pub fn check_predicate(text: &str) -> crate::Result<()> {

@@ -181,12 +181,14 @@ impl Level {
                     [&**expr].into_iter().chain(trim_what.as_deref()).chain(trim_characters.iter().flatten()),
                 )?
             }
-            Expr::Interval(interval) => Syntax::Number(seconds(interval).ok_or_else(|| {
-                format!(
-                    "{}; use seconds, minutes, hours, days or weeks, as in INTERVAL '2 hours'",
-                    unsupported(interval)
-                )
-            })?),
+            Expr::Interval(interval) => {
+                let advice = "use seconds, minutes, hours, days or weeks, as in INTERVAL '2 hours'";
+                let seconds = seconds(interval).ok_or_else(|| format!("{}; {advice}", unsupported(interval)))?;
+                let spelled = interval.to_string().to_lowercase();
+                let in_days = !["second", "minute", "hour"].iter().any(|unit| spelled.contains(unit));
+                Syntax::Call(if in_days { "INTERVAL DAYS" } else { "INTERVAL" }.into(), vec![Syntax::Number(seconds)])
+            }
+            Expr::AtTimeZone { timestamp, time_zone } => two("timezone", time_zone, timestamp)?,
             Expr::Function(function) => self.function(function)?,
             other => return Err(unsupported(other)),
         })
@@ -247,7 +249,8 @@ fn operator(operator: &BinaryOperator) -> Result<&'static str, Message> {
 fn cast(data_type: &ast::DataType, is_lenient: bool) -> Result<String, Message> {
     let spelled = data_type.to_string().to_uppercase();
     let target = match spelled.split([' ', '(']).next().unwrap_or("") {
-        "DOUBLE" | "FLOAT" | "REAL" | "FLOAT4" | "FLOAT8" | "FLOAT64" => "DOUBLE",
+        "DOUBLE" | "FLOAT8" | "FLOAT64" => "DOUBLE",
+        "FLOAT" | "REAL" | "FLOAT4" => "FLOAT",
         "NUMERIC" | "DECIMAL" if !spelled.contains('(') => "DOUBLE",
         "INT" | "INTEGER" | "BIGINT" | "SMALLINT" | "TINYINT" | "INT4" | "INT8" | "INT64" => "INTEGER",
         "TEXT" | "VARCHAR" | "STRING" | "CHAR" => "TEXT",

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::precision::Precision;
 use crate::error::BadCell;
 use crate::names::Names;
 use crate::values::{Kind, Reading, Values};
@@ -30,6 +31,8 @@ pub(crate) struct Program {
     reads: HashMap<(String, Reading), usize>,
     derived_names: Names,
     derived: Vec<Slot>,
+    /// By step, for the numbers that are not plain doubles.
+    pub(super) precisions: HashMap<usize, Precision>,
 }
 
 impl Program {
@@ -39,6 +42,10 @@ impl Program {
             self.steps.len() - 1
         });
         Slot { index, kind }
+    }
+
+    pub(crate) fn has_read(&self, column: &str, reading: Reading) -> bool {
+        self.reads.contains_key(&(column.into(), reading))
     }
 
     pub(super) fn try_apply(

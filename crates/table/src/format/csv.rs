@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use paceline_files::{Delimited, Input, Record, Records};
+use paceline_files::{Delimited, Input, MissingWords, Record, Records, TextOptions};
 use rayon::prelude::*;
 
-use super::{Raw, RawSink, Selection, Sketches};
-use crate::cell::{is_total, total_problem};
+use super::total::sums_the_others;
+use super::{Raw, RawSink, Selection, Sketches, Total};
+use crate::cell::is_total;
 use crate::sketch::Sketch;
 use crate::{Error, Result};
 
@@ -22,6 +23,8 @@ pub(super) struct CsvFile {
     label: String,
     /// The first row of each chunk and its byte: sixteen bytes for each megabyte.
     index: Vec<(u64, u64)>,
+    /// The records of bare separators that are rows, and those after the last data, which are not.
+    bare: [u64; 2],
 }
 
 /// The sketches of the records that start within a range of bytes.
@@ -32,14 +35,17 @@ struct Chunk {
     sketches: Vec<Sketch>,
     /// How many rows are labelled as a sum, and the last of them.
     totals: u64,
-    last_total: Option<(u64, String)>,
+    last_total: Option<(u64, Total)>,
+    /// How many records are bare separators, and how many of them come last.
+    bare: u64,
+    trailing: u64,
 }
 
 impl CsvFile {
-    pub(super) fn open(input: &Input) -> Result<(Self, Sketches)> {
-        let (text, label) = (Delimited::open(input)?, input.path().display().to_string());
+    pub(super) fn open(input: &Input, TextOptions { encoding, missing }: &TextOptions) -> Result<(Self, Sketches)> {
+        let (text, label) = (Delimited::open(&input.as_text_in(*encoding)?)?, input.path().display().to_string());
         let (body, width) = (text.body(), text.names().len());
-        let mut file = Self { text, label, index: Vec::new() };
+        let mut file = Self { text, label, index: Vec::new(), bare: [0; 2] };
         let mut whole = Chunk::empty(width, body.start);
         let starts: Vec<u64> = body.clone().step_by(CHUNK_BYTES as usize).collect();
         for wave in starts.chunks((SKETCHES_AT_ONCE / width).clamp(2, 256)) {
@@ -47,24 +53,44 @@ impl CsvFile {
             // before it ends where it began; otherwise it is sketched again from the right byte.
             let guess = |&near: &u64| {
                 let start = file.text.input().line_start(near).ok()?;
-                Some((start, Chunk::sketch(&file.text, start..near + CHUNK_BYTES).ok()?))
+                Some((start, Chunk::sketch(&file.text, start..near + CHUNK_BYTES, missing).ok()?))
             };
             let guesses: Vec<_> = wave.par_iter().map(guess).collect();
             for (near, guess) in wave.iter().zip(guesses) {
                 let chunk = match guess {
                     Some((start, chunk)) if start == whole.end => chunk,
-                    _ => Chunk::sketch(&file.text, whole.end..near + CHUNK_BYTES)?,
+                    _ => Chunk::sketch(&file.text, whole.end..near + CHUNK_BYTES, missing)?,
                 };
                 file.index.push((whole.rows, whole.end));
                 whole.append(chunk);
             }
         }
-        if let Some((row, cell)) = whole.last_total.filter(|(row, _)| whole.totals == 1 && row + 1 == whole.rows) {
-            let place = format!("{}, line {}", file.label, file.line_of(row).unwrap_or(row + 2));
-            return Err(Error::input(place, total_problem(&cell)));
-        }
+        let rows = whole.rows - whole.trailing;
+        file.bare = [whole.bare - whole.trailing, whole.trailing];
+        let total = match whole.last_total.filter(|(row, _)| whole.totals == 1 && row + 1 == rows) {
+            Some((_, total)) => sums_the_others(file.seek(0)?, rows, width)?.then_some(total),
+            None => None,
+        };
         let columns = file.text.names().iter().cloned().zip(whole.sketches).collect();
-        Ok((file, Sketches { rows: whole.rows, columns }))
+        Ok((file, Sketches { rows, columns, index: Vec::new(), total }))
+    }
+
+    /// What was made of the lines that are not plainly rows.
+    pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
+        let lines = |count: u64| if count == 1 { "1 line".to_owned() } else { format!("{count} lines") };
+        let (titles, [among, after]) = (self.text.skipped_lines() as u64, self.bare);
+        let remarks = [
+            (titles, format!("passed over {} above the header", lines(titles))),
+            (
+                among,
+                format!(
+                    "read {} of bare separators among the data as rows in which every value is missing",
+                    lines(among)
+                ),
+            ),
+            (after, format!("passed over {} of bare separators after the last data", lines(after))),
+        ];
+        remarks.into_iter().filter(|(count, _)| *count > 0).map(|(_, remark)| remark)
     }
 
     pub(super) fn line_of(&self, row: u64) -> Option<u64> {
@@ -84,7 +110,7 @@ impl CsvFile {
             while left > 0 && rows < selection.batch_rows && bytes < BLOCK_BYTES {
                 self.next(&mut records, &mut record)?;
                 for (cells, &column) in block.columns.iter_mut().zip(selection.columns) {
-                    cells.text.push_str(record.cell(column));
+                    cells.text.push_str(record.written(column));
                     cells.bounds.push(cells.text.len());
                 }
                 (rows, bytes, left) = (rows + 1, bytes + record.bytes(), left - 1);
@@ -99,7 +125,7 @@ impl CsvFile {
     fn seek(&self, row: u64) -> Result<Records<'_>> {
         let entry = self.index.partition_point(|&(first, _)| first <= row).checked_sub(1);
         let (first, offset) = entry.map_or((0, self.text.body().start), |entry| self.index[entry]);
-        let (mut records, mut record) = (self.text.records(offset)?, Record::default());
+        let (mut records, mut record) = (self.text.records(offset)?.with_empty(), Record::default());
         for _ in first..row {
             self.next(&mut records, &mut record)?;
         }
@@ -116,19 +142,33 @@ impl CsvFile {
 
 impl Chunk {
     fn empty(width: usize, start: u64) -> Self {
-        Self { rows: 0, end: start, sketches: vec![Sketch::default(); width], totals: 0, last_total: None }
+        Self {
+            rows: 0,
+            end: start,
+            sketches: vec![Sketch::default(); width],
+            totals: 0,
+            last_total: None,
+            bare: 0,
+            trailing: 0,
+        }
     }
 
-    fn sketch(text: &Delimited, bytes: Range<u64>) -> Result<Self> {
+    fn sketch(text: &Delimited, bytes: Range<u64>, missing: &MissingWords) -> Result<Self> {
         let mut chunk = Self::empty(text.names().len(), bytes.start);
-        let (mut records, mut record) = (text.records(bytes.start)?.until(bytes.end), Record::default());
+        let (mut records, mut record) = (text.records(bytes.start)?.with_empty().until(bytes.end), Record::default());
         while records.read(&mut record)? {
-            for (sketch, cell) in chunk.sketches.iter_mut().zip(record.cells()) {
-                sketch.observe(cell, chunk.rows);
+            let is_bare = record.is_bare();
+            chunk.bare += u64::from(is_bare);
+            chunk.trailing = if is_bare { chunk.trailing + 1 } else { 0 };
+            if !is_bare {
+                for (sketch, cell) in chunk.sketches.iter_mut().zip(record.cells()) {
+                    sketch.observe(cell, chunk.rows, missing);
+                }
             }
-            if let Some(label) = record.cells().find(|cell| !cell.is_empty()).filter(|cell| is_total(cell)) {
+            let first = record.cells().zip(text.names()).find(|(cell, _)| !cell.is_empty());
+            if let Some((label, column)) = first.filter(|(cell, _)| is_total(cell)) {
                 chunk.totals += 1;
-                chunk.last_total = Some((chunk.rows, label.into()));
+                chunk.last_total = Some((chunk.rows, Total { column: column.clone(), label: label.into() }));
             }
             chunk.rows += 1;
         }
@@ -142,6 +182,8 @@ impl Chunk {
             self.last_total = Some((self.rows + row, label));
         }
         self.totals += later.totals;
+        self.bare += later.bare;
+        self.trailing = later.trailing + if later.trailing == later.rows { self.trailing } else { 0 };
         self.rows += later.rows;
         self.end = later.end;
     }

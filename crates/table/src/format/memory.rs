@@ -15,6 +15,7 @@ pub const ELEMENT_KEY: &str = "paceline:element";
 
 pub(crate) struct Memory {
     fields: Fields,
+    index: Vec<String>,
     /// For each column that is one element of its lists, which.
     elements: Vec<Option<usize>>,
     batches: Vec<RecordBatch>,
@@ -29,14 +30,16 @@ impl Memory {
             Some(*end)
         });
         let (fields, elements): (Vec<_>, _) = schema.fields().iter().map(resolve).unzip();
-        Self { fields: fields.into(), elements, ends: ends.collect(), batches }
+        Self { fields: fields.into(), index: typed::index_columns(&schema), elements, ends: ends.collect(), batches }
     }
 
     pub(super) fn sketch(&self) -> Result<Sketches> {
         check_width(IN_MEMORY, self.fields.len())?;
         let rows = self.ends.last().copied().unwrap_or(0);
         let nulls = |index| self.batches.iter().map(|batch| batch.column(index).logical_null_count() as u64).sum();
-        typed::sketch_columns(&self.fields, rows, nulls, |selection, sink| self.read(selection, sink))
+        typed::sketch_columns(&self.fields, self.index.clone(), rows, nulls, |selection, sink| {
+            self.read(selection, sink)
+        })
     }
 
     pub(super) fn read(&self, selection: &Selection, sink: &mut RawSink) -> Result<()> {

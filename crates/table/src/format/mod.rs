@@ -4,13 +4,14 @@ mod csv;
 mod memory;
 mod pages;
 mod parquet;
+mod total;
 mod typed;
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use paceline_files::MAX_COLUMNS;
+use paceline_files::{MAX_COLUMNS, TextOptions};
 use serde::{Deserialize, Serialize};
 
 use self::csv::{Block, CsvFile};
@@ -18,12 +19,13 @@ pub use self::memory::ELEMENT_KEY;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::parquet::Bookmarks;
 use self::parquet::ParquetFile;
+pub(crate) use self::total::Total;
 use crate::cell::Style;
-use crate::decode::Decoder;
+use crate::decode::{Cells, Decoder, Rules};
 use crate::listing::{ListedFile, Partition};
 use crate::names::fold;
 use crate::sketch::{Class, Sketch};
-use crate::values::{Reading, Values};
+use crate::values::Values;
 use crate::{Error, Result};
 
 /// What messages call data that is not in a file.
@@ -40,6 +42,8 @@ pub(crate) struct Shard {
     pub(crate) label: String,
     pub(crate) rows: u64,
     pub(crate) columns: Vec<ShardColumn>,
+    /// A last row that looks like the sum of the others.
+    pub(crate) total: Option<Total>,
     body: Body,
 }
 
@@ -49,8 +53,9 @@ pub(crate) struct Outline {
     label: String,
     pub(crate) rows: u64,
     columns: Vec<ShardColumn>,
+    total: Option<Total>,
     separator: Option<u8>,
-    warning: Option<String>,
+    warnings: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,9 +78,9 @@ enum Body {
     Memory(Arc<Memory>),
     /// Other ranks read its rows.
     Elsewhere {
-        file: Option<ListedFile>,
+        file: Option<(ListedFile, TextOptions)>,
         separator: Option<u8>,
-        warning: Option<String>,
+        warnings: Vec<String>,
     },
 }
 
@@ -83,12 +88,15 @@ enum Body {
 struct Sketches {
     rows: u64,
     columns: Vec<(String, Sketch)>,
+    /// The columns that hold a data frame's index.
+    index: Vec<String>,
+    total: Option<Total>,
 }
 
 /// A column to read: where the shard holds it, if it does, and what to make of it.
-pub(crate) struct Request {
+pub(crate) struct Request<'a> {
     pub(crate) place: Option<(usize, Style)>,
-    pub(crate) reading: Reading,
+    pub(crate) rules: &'a Rules,
 }
 
 /// Rows and columns to read. `columns` ascend, and a batch holds them in that order.
@@ -107,9 +115,9 @@ enum Raw<'a> {
 type RawSink<'a> = dyn FnMut(usize, Raw) -> Flow + 'a;
 
 impl Shard {
-    pub(crate) fn open(file: &ListedFile) -> Result<Self> {
+    pub(crate) fn open(file: &ListedFile, options: &TextOptions) -> Result<Self> {
         let label = file.input.path().display().to_string().replace(char::is_control, " ");
-        let input = file.input.as_text(u64::MAX)?;
+        let input = file.input.pinned()?.unpacked(u64::MAX)?;
         let is_named_parquet = input.path().extension().is_some_and(|found| found.eq_ignore_ascii_case("parquet"));
         let (body, sketches) = match &input.head(4)?[..] {
             b"PAR1" => ParquetFile::open(input).map(|(file, sketches)| (Body::Parquet(file), sketches))?,
@@ -118,7 +126,7 @@ impl Shard {
             _ if is_named_parquet => {
                 return Err(Error::input(label, "it is not a Parquet file; if it is CSV, give it that extension"));
             }
-            _ => CsvFile::open(&input).map(|(file, sketches)| (Body::Csv(file), sketches))?,
+            _ => CsvFile::open(&input, options).map(|(file, sketches)| (Body::Csv(file), sketches))?,
         };
         let mut shard = Self::new(label, body, sketches);
         file.partitions.iter().rev().for_each(|partition| shard.add_partition(partition));
@@ -133,28 +141,31 @@ impl Shard {
 
     /// A shard that another rank has sketched, and its file if it is one.
     pub(crate) fn elsewhere(
-        Outline { label, rows, columns, separator, warning }: Outline,
-        file: Option<ListedFile>,
+        Outline { label, rows, columns, total, separator, warnings }: Outline,
+        file: Option<(ListedFile, TextOptions)>,
     ) -> Self {
-        Self { label, rows, columns, body: Body::Elsewhere { file, separator, warning } }
+        Self { label, rows, columns, total, body: Body::Elsewhere { file, separator, warnings } }
     }
 
     pub(crate) fn outline(&self) -> Outline {
-        let (label, columns) = (self.label.clone(), self.columns.clone());
-        Outline { label, rows: self.rows, columns, separator: self.separator(), warning: self.warning() }
+        let (label, columns, total) = (self.label.clone(), self.columns.clone(), self.total.clone());
+        Outline { label, rows: self.rows, columns, total, separator: self.separator(), warnings: self.warnings() }
     }
 
     fn new(label: String, body: Body, sketches: Sketches) -> Self {
         let column = |(index, (name, sketch)): (usize, (String, Sketch))| {
             let is_unnamed = name.trim().is_empty();
-            // pandas and R save their row labels like this.
-            let incidental = name.starts_with("__index_level_") || (index == 0 && (is_unnamed || name == "Unnamed: 0"));
+            // pandas, Dask and R save their row labels like this.
+            let incidental = name.starts_with("__index_level_")
+                || name == "__null_dask_index__"
+                || sketches.index.contains(&name)
+                || (index == 0 && (is_unnamed || name == "Unnamed: 0"));
             let name = if is_unnamed { format!("column_{}", index + 1) } else { name };
             let is_padding = is_unnamed && sketch.present() == 0;
             (!is_padding).then_some(ShardColumn { name, sketch, incidental, origin: Origin::Stored(index) })
         };
         let columns = sketches.columns.into_iter().enumerate().filter_map(column).collect();
-        Self { label, rows: sketches.rows, columns, body }
+        Self { label, rows: sketches.rows, columns, total: sketches.total, body }
     }
 
     /// A column of the same name, in the file or from a deeper folder, takes precedence.
@@ -163,11 +174,12 @@ impl Shard {
             return;
         }
         let mut sketch = Sketch::default();
-        sketch.observe(value.as_deref().unwrap_or("").trim(), 0);
+        let value = value.as_ref().filter(|value| !value.trim().is_empty());
+        value.into_iter().for_each(|value| sketch.observe_present(value.trim(), 0));
         for class in [Class::Number, Class::Boolean, Class::Time, Class::Dressed, Class::Word] {
             sketch.assume(class, sketch.count(class) * self.rows.saturating_sub(1));
         }
-        let origin = Origin::Partition(value.clone());
+        let origin = Origin::Partition(value.cloned());
         self.columns.push(ShardColumn { name: name.clone(), sketch, incidental: *is_above, origin });
     }
 
@@ -179,23 +191,18 @@ impl Shard {
         }
     }
 
-    pub(crate) fn warning(&self) -> Option<String> {
-        let file = match &self.body {
-            Body::Csv(file) => file,
-            Body::Elsewhere { warning, .. } => return warning.clone(),
-            _ => return None,
-        };
-        match file.text.skipped_lines() {
-            0 => None,
-            1 => Some(format!("{}: passed over 1 line above the header", self.label)),
-            lines => Some(format!("{}: passed over {lines} lines above the header", self.label)),
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        match &self.body {
+            Body::Csv(file) => file.remarks().map(|remark| format!("{}: {remark}", self.label)).collect(),
+            Body::Elsewhere { warnings, .. } => warnings.clone(),
+            _ => Vec::new(),
         }
     }
 
     /// A row as a message names it: by its line in text, and otherwise by its number from 1.
     pub(crate) fn place(&self, row: u64) -> String {
-        if let Body::Elsewhere { file: Some(file), separator: Some(_), .. } = &self.body
-            && let Ok(opened) = Self::open(file)
+        if let Body::Elsewhere { file: Some((file, options)), separator: Some(_), .. } = &self.body
+            && let Ok(opened) = Self::open(file, options)
         {
             return opened.place(row);
         }
@@ -229,8 +236,8 @@ impl Shard {
         let mut columns: Vec<usize> = found.iter().flatten().filter_map(stored).collect();
         columns.sort_unstable();
         columns.dedup();
-        let decoder = |request: &Request| Decoder::new(request.reading, request.place.unwrap_or_default().1);
-        let mut decoders: Vec<Decoder> = requests.iter().map(decoder).collect();
+        let mut decoders: Vec<Decoder> =
+            requests.iter().map(|request| Decoder::new(request.rules, request.place.unwrap_or_default().1)).collect();
 
         let mut next = rows.start;
         let mut decode = |count: usize, raw: Raw| {
@@ -241,10 +248,12 @@ impl Shard {
                 let position = |index| columns.partition_point(|other| other < index);
                 let values = match (&column.origin, &raw) {
                     (Origin::Stored(index), Raw::Arrays(arrays)) => decoder.array(&arrays[position(index)]),
-                    (Origin::Stored(index), Raw::Cells(block)) => decoder.cells(block.column(position(index))),
-                    (Origin::Partition(value), _) => {
-                        decoder.cells(std::iter::once(value.as_ref())).map(|value| value.take(&vec![0; count]))
+                    (Origin::Stored(index), Raw::Cells(block)) => {
+                        decoder.cells(block.column(position(index)), Cells::File)
                     }
+                    (Origin::Partition(value), _) => decoder
+                        .cells(std::iter::once(value.as_ref()), Cells::Text)
+                        .map(|value| value.take(&vec![0; count])),
                 };
                 values.map_err(|bad| Error::Column {
                     place: self.place(start + bad.row as u64),

@@ -68,23 +68,30 @@ impl ParquetFile {
             return Err(damaged(&input, "its footer contradicts itself"));
         }
         let stored = schema.root_schema().get_fields();
-        let fields =
-            loaded.schema().fields().iter().zip(stored).map(|(field, stored)| decoded(field, stored)).collect();
+        let mut leaves = vec![0; stored.len()];
+        (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)] = leaf);
+        let field = |((field, stored), &leaf): ((&Arc<Field>, &Arc<Type>), &usize)| {
+            // A category's order is that of its dictionary page. Without one, the decoder would make up another.
+            let has_dictionary = |group: &RowGroupMetaData| group.column(leaf).dictionary_page_offset().is_some();
+            let is_ordered = field.dict_is_ordered() == Some(true) && metadata.row_groups().iter().all(has_dictionary);
+            decoded(field, stored).with_dict_is_ordered(is_ordered)
+        };
+        let fields = loaded.schema().fields().iter().zip(stored).zip(&leaves).map(field).collect();
         let ends = metadata.row_groups().iter().scan(0, |end, group| {
             *end += group.num_rows() as u64;
             Some(*end)
         });
         let file = Self { input, fields, ends: ends.collect(), metadata: metadata.clone(), pages: PageMap::default() };
 
-        let mut leaves = vec![0; stored.len()];
-        (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)] = leaf);
         let nulls = |root: usize| {
             let counts =
                 metadata.row_groups().iter().map(|group| group.column(leaves[root]).statistics()?.null_count_opt());
             counts.flatten().fold(0, u64::saturating_add)
         };
         let rows = file.ends.last().copied().unwrap_or(0);
-        let sketches = typed::sketch_columns(&file.fields, rows, nulls, |what, sink| file.read(what, None, sink))?;
+        let index = typed::index_columns(loaded.schema());
+        let sketches =
+            typed::sketch_columns(&file.fields, index, rows, nulls, |what, sink| file.read(what, None, sink))?;
         Ok((file, sketches))
     }
 
@@ -170,5 +177,9 @@ fn guarded<T, E: Display>(input: &Input, decode: impl FnOnce() -> Result<T, E>) 
 }
 
 fn damaged(input: &Input, detail: impl Display) -> Error {
+    // A file that has changed meanwhile only seems damaged.
+    if let Err(error) = input.reader() {
+        return error.into();
+    }
     Error::input(input.path().display(), format!("the Parquet file is truncated or damaged ({detail}); copy it again"))
 }

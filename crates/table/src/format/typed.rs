@@ -2,12 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use arrow_schema::Fields;
+use arrow_array::cast::AsArray;
+use arrow_schema::{DataType, Fields, Schema};
 use rayon::prelude::*;
 
 use super::{Raw, RawSink, Selection, Sketches};
 use crate::Result;
-use crate::decode::{Storage, for_each_text, storage};
+use crate::conventions::is_within;
+use crate::decode::{Storage, for_each_text, speller, storage};
 use crate::sketch::{Class, Declared, Sketch};
 
 /// Declared text with this many values, some of them words and none a date, is text whatever follows.
@@ -18,13 +20,14 @@ const MOST_DECODERS: usize = 32;
 /// `nulls` gives at least how many of a column's values are null.
 pub(super) fn sketch_columns(
     fields: &Fields,
+    index: Vec<String>,
     rows: u64,
     nulls: impl Fn(usize) -> u64,
     read: impl Fn(&Selection, &mut RawSink) -> Result<()> + Sync,
 ) -> Result<Sketches> {
     let (mut columns, mut texts) = (Vec::new(), Vec::new());
     for (index, field) in fields.iter().enumerate() {
-        let sketch = match storage(field.data_type()) {
+        let mut sketch = match storage(field.data_type()) {
             Storage::Null => Sketch::default(),
             Storage::Unsupported(what) => Sketch::declared(Declared::Unsupported(what.into())),
             Storage::Typed(kind, carrier) => Sketch::typed(kind, carrier, rows.saturating_sub(nulls(index))),
@@ -33,13 +36,57 @@ pub(super) fn sketch_columns(
                 Sketch::default()
             }
         };
+        let is_text = matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
+        match field.data_type() {
+            DataType::Dictionary(_, values) => sketch.zone = zone(values),
+            _ if is_text => {}
+            other => (sketch.zone, sketch.stored_type) = (zone(other), Some(other.to_string())),
+        }
         columns.push((field.name().clone(), sketch));
     }
     let groups = texts.par_chunks(texts.len().div_ceil(MOST_DECODERS).max(1));
     let sketched: Vec<_> = groups.map(|group| text(group, rows, &read)).collect();
     let sketches = sketched.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
-    texts.iter().zip(sketches).for_each(|(&index, sketch)| columns[index].1 = sketch);
-    Ok(Sketches { rows, columns })
+    for (&index, mut sketch) in texts.iter().zip(sketches) {
+        sketch.stored_type = columns[index].1.stored_type.take();
+        columns[index].1 = sketch;
+    }
+    for (index, _) in fields.iter().enumerate().filter(|(_, field)| field.dict_is_ordered() == Some(true)) {
+        columns[index].1.ordered = ordered_levels(index, rows, &read)?;
+    }
+    Ok(Sketches { rows, columns, index, total: None })
+}
+
+fn zone(data_type: &DataType) -> Option<String> {
+    if let DataType::Timestamp(_, Some(zone)) = data_type { Some(zone.to_string()) } else { None }
+}
+
+/// The columns in which pandas or Dask has saved a frame's index.
+pub(super) fn index_columns(schema: &Schema) -> Vec<String> {
+    let described =
+        schema.metadata().get("pandas").and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+    let listed = described.as_ref().and_then(|described| described["index_columns"].as_array());
+    listed.into_iter().flatten().filter_map(|name| Some(name.as_str()?.to_owned())).collect()
+}
+
+/// The longest dictionary of a column, if every other lists some of its levels in the same order.
+fn ordered_levels(
+    column: usize,
+    rows: u64,
+    read: impl Fn(&Selection, &mut RawSink) -> Result<()>,
+) -> Result<Option<Vec<String>>> {
+    let mut dictionaries: Vec<Vec<String>> = Vec::new();
+    read(&Selection { columns: &[column], rows: 0..rows, batch_rows: 1 << 16 }, &mut |_, raw| {
+        let Raw::Arrays([array]) = raw else { unreachable!("formats with types give arrays") };
+        if let Some(entries) = array.as_any_dictionary_opt().map(|dictionary| dictionary.values()) {
+            let levels = (0..entries.len()).filter_map(speller(entries, None));
+            dictionaries.push(levels.map(|level| level.trim().to_owned()).collect());
+            dictionaries.dedup();
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    let longest = dictionaries.iter().max_by_key(|levels| levels.len());
+    Ok(longest.filter(|longest| dictionaries.iter().all(|levels| is_within(levels, longest))).cloned())
 }
 
 fn text(columns: &[usize], rows: u64, read: impl Fn(&Selection, &mut RawSink) -> Result<()>) -> Result<Vec<Sketch>> {
@@ -52,7 +99,7 @@ fn text(columns: &[usize], rows: u64, read: impl Fn(&Selection, &mut RawSink) ->
         let start = seen;
         seen += count as u64;
         for (sketch, array) in sketches.iter_mut().zip(arrays).filter(|(sketch, _)| !is_settled(sketch)) {
-            for_each_text(array, |row, cell| sketch.observe(cell.trim(), start + row as u64));
+            for_each_text(array, |row, cell| sketch.observe_present(cell.trim(), start + row as u64));
             if is_settled(sketch) {
                 sketch.assume(Class::Word, rows - seen);
             }

@@ -8,6 +8,7 @@ use flate2::write::GzEncoder;
 
 use super::OutputKind;
 use crate::cell::{number, spell_boolean, time};
+use crate::decode::{Storage, storage, written};
 use crate::values::{Kind, Values};
 
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +28,17 @@ impl Dialect {
     }
 
     pub(super) fn rows(self, columns: &[Values], kinds: &[OutputKind]) -> Vec<u8> {
+        let spelled = |values: &Values| match values {
+            Values::Stored(array) => Some(Values::Texts((0..array.len()).map(written(array)).collect())),
+            _ => None,
+        };
+        let spelled: Vec<Option<Values>> = columns.iter().map(spelled).collect();
+        let columns: Vec<&Values> =
+            spelled.iter().zip(columns).map(|(spelled, values)| spelled.as_ref().unwrap_or(values)).collect();
         let mut text = String::new();
-        for row in 0..columns.first().map_or(0, Values::len) {
+        for row in 0..columns.first().map_or(0, |first| first.len()) {
             let start = text.len();
-            for (index, (values, &kind)) in columns.iter().zip(kinds).enumerate() {
+            for (index, (values, kind)) in columns.iter().zip(kinds).enumerate() {
                 text.extend((index > 0).then_some(self.separator));
                 if !values.is_missing(row) {
                     push_cell(&mut text, values, kind, row);
@@ -52,14 +60,19 @@ impl Dialect {
     }
 }
 
-fn push_cell(text: &mut String, values: &Values, kind: OutputKind, row: usize) {
+fn push_cell(text: &mut String, values: &Values, kind: &OutputKind, row: usize) {
     // Writing to a string cannot fail.
     let _ = match (values, kind) {
         (Values::Numbers(truths), OutputKind::Boolean) => text.write_str(spell_boolean(truths[row] != 0.0)),
         (Values::Numbers(numbers), _) => write!(text, "{}", number::Spelled(numbers[row])),
         (Values::Integers(integers), _) => write!(text, "{}", integers[row].unwrap_or(0)),
-        (Values::Times(times), OutputKind::Date) => write!(text, "{}", time::Spelled(times[row], Kind::Date)),
-        (Values::Times(times), _) => write!(text, "{}", time::Spelled(times[row], Kind::Timestamp)),
+        (Values::Times(times), OutputKind::Date) => write!(text, "{}", time::Spelled(times.local[row], Kind::Date)),
+        (Values::Times(times), _) => write!(text, "{}", time::Spelled(times.local[row], Kind::Timestamp)),
+        (Values::Stored(_), _) => unreachable!("stored values are spelled first"),
+        // A number such as `-inf` is no formula.
+        (Values::Texts(texts), OutputKind::Stored(stored)) if storage(stored) != Storage::Text => {
+            text.write_str(texts.get(row).unwrap_or(""))
+        }
         (Values::Texts(texts), _) => return push_text(text, texts.get(row).unwrap_or("")),
     };
 }

@@ -11,16 +11,17 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::SchemaRef;
-use paceline_files::Replacement;
+use arrow_schema::{DataType, SchemaRef};
+use paceline_files::{Replacement, check_replaceable};
 use paceline_message::{message, option};
 
 use crate::error::Quoted;
 use crate::values::{Kind, NO_TIME, Texts, Values};
+use crate::zone::Times;
 use crate::{Error, Kept, MISSING_CODE, Result};
 
 /// The type of an output column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OutputKind {
     /// From [`OutputColumn::Numbers`].
     Number,
@@ -34,6 +35,8 @@ pub enum OutputKind {
     Date,
     /// From [`OutputColumn::Timestamps`].
     Timestamp,
+    /// A kept column, in the type that its files store.
+    Stored(DataType),
 }
 
 /// Some rows of an output column.
@@ -101,6 +104,7 @@ impl Output {
     ) -> Result<Self> {
         let (encoder, columns) = (Encoder::new(path, results, kept)?, [kept, results].concat());
         let format = encoder.format.clone();
+        path.map_or(Ok(()), |path| check_replaceable(path, paceline_files::Kind::Table))?;
         let file = path.map(Replacement::begin).transpose()?;
         let path = PathBuf::from(path.unwrap_or(Path::new("standard output")));
         let sink = match (file, &format) {
@@ -155,7 +159,7 @@ impl Encoder {
             return Err(Error::Options(message!(problem, option("keep"))));
         }
         let format = Format::of(path.unwrap_or(Path::new("")), &columns)?;
-        Ok(Self { kinds: columns.iter().map(|(_, kind)| *kind).collect(), format })
+        Ok(Self { kinds: columns.iter().map(|(_, kind)| kind.clone()).collect(), format })
     }
 
     /// A chunk from [`Chunk::into_bytes`] on another rank.
@@ -225,9 +229,13 @@ impl Format {
 }
 
 impl OutputKind {
-    fn holds(self, values: &Values) -> bool {
+    fn holds(&self, values: &Values) -> bool {
         match (self, values) {
-            (Self::Text, Values::Texts(Texts { codes, values })) => {
+            (Self::Stored(data_type), values) => {
+                matches!(values, Values::Stored(array) if array.data_type() == data_type)
+            }
+            // Kept cells stay text until a format needs their type.
+            (_, Values::Texts(Texts { codes, values })) => {
                 codes.iter().all(|&code| code == MISSING_CODE || (code as usize) < values.len())
             }
             (Self::Number | Self::Boolean, Values::Numbers(_))
@@ -257,7 +265,7 @@ impl From<OutputColumn> for Values {
             OutputColumn::Integers(integers) => Self::Integers(integers),
             OutputColumn::Labels { codes, values } => Self::Texts(Texts { codes, values }),
             OutputColumn::Timestamps(times) => {
-                Self::Times(times.into_iter().map(|time| time.unwrap_or(NO_TIME)).collect())
+                Self::Times(Times::naive(times.into_iter().map(|time| time.unwrap_or(NO_TIME)).collect()))
             }
         }
     }

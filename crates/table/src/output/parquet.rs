@@ -14,7 +14,9 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 
 use super::OutputKind;
-use crate::values::{DAY, NO_TIME, Values};
+use crate::cell::{self, time};
+use crate::values::{DAY, NO_TIME, Texts, Values};
+use crate::zone::Times;
 use crate::{Error, Result};
 
 /// A row group is held in memory until it is complete.
@@ -59,6 +61,7 @@ pub(super) fn schema(columns: &[(String, OutputKind)]) -> SchemaRef {
             OutputKind::Text => DataType::Utf8,
             OutputKind::Date => DataType::Date32,
             OutputKind::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+            OutputKind::Stored(data_type) => data_type.clone(),
         };
         Field::new(name, data_type, true)
     };
@@ -66,11 +69,27 @@ pub(super) fn schema(columns: &[(String, OutputKind)]) -> SchemaRef {
 }
 
 pub(super) fn batch(schema: &SchemaRef, columns: Vec<Values>, kinds: &[OutputKind]) -> Result<RecordBatch> {
-    let arrays = columns.into_iter().zip(kinds).map(|(values, &kind)| array(values, kind)).collect();
+    let arrays = columns.into_iter().zip(kinds).map(|(values, kind)| array(values, kind)).collect();
     RecordBatch::try_new(schema.clone(), arrays).map_err(|error| Error::options(error.to_string()))
 }
 
-fn array(values: Values, kind: OutputKind) -> ArrayRef {
+/// Kept cells as the type that all of them fit. Those that do not parse are the words for a missing value.
+fn typed(texts: &Texts, kind: &OutputKind) -> Values {
+    let truth = |cell: &str| cell::boolean(cell).map(f64::from);
+    match kind {
+        OutputKind::Integer => {
+            Values::Integers(texts.spread(None, |cell| cell.trim().parse().ok().or(cell::boolean(cell).map(i64::from))))
+        }
+        OutputKind::Date | OutputKind::Timestamp => Values::Times(Times::naive(texts.spread(NO_TIME, |cell| {
+            time::parse(cell.trim()).and_then(|time| time.under(None)).map_or(NO_TIME, |(local, _)| local)
+        }))),
+        _ => Values::Numbers(
+            texts.spread(f64::NAN, |cell| cell.trim().parse().ok().or(truth(cell.trim())).unwrap_or(f64::NAN)),
+        ),
+    }
+}
+
+fn array(values: Values, kind: &OutputKind) -> ArrayRef {
     let number = |number: f64| (!number.is_nan()).then_some(number);
     let time = |time: i64| (time != NO_TIME).then_some(time);
     match (values, kind) {
@@ -80,9 +99,11 @@ fn array(values: Values, kind: OutputKind) -> ArrayRef {
         (Values::Numbers(numbers), _) => Arc::new(numbers.into_iter().map(number).collect::<Float64Array>()),
         (Values::Integers(integers), _) => Arc::new(Int64Array::from(integers)),
         (Values::Times(times), OutputKind::Date) => {
-            Arc::new(times.into_iter().map(|at| Some(time(at)?.div_euclid(DAY) as i32)).collect::<Date32Array>())
+            Arc::new(times.local.into_iter().map(|at| Some(time(at)?.div_euclid(DAY) as i32)).collect::<Date32Array>())
         }
-        (Values::Times(times), _) => Arc::new(times.into_iter().map(time).collect::<TimestampMicrosecondArray>()),
+        (Values::Times(times), _) => Arc::new(times.local.into_iter().map(time).collect::<TimestampMicrosecondArray>()),
+        (Values::Stored(array), _) => array,
+        (Values::Texts(texts), kind) if *kind != OutputKind::Text => array(typed(&texts, kind), kind),
         (Values::Texts(texts), _) => {
             Arc::new((0..texts.codes.len()).map(|row| texts.get(row)).collect::<StringArray>())
         }

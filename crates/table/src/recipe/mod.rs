@@ -3,22 +3,28 @@
 //! Planning yields the stored form, and a working recipe is only ever built from that. So a loaded model reads its data
 //! exactly as training did.
 
+mod migration;
 mod origin;
 mod plan;
 mod stored;
 mod usage;
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
-pub use self::origin::Origin;
+use paceline_files::MissingWords;
 use paceline_message::{Message, message, option};
 
+pub use self::origin::Origin;
 pub use self::stored::StoredRecipe;
 use self::stored::{Generated, StoredFeature};
+use crate::conventions::Conventions;
 use crate::error::Quoted;
 use crate::expression::{Columns, Compiler, DatePart, Program, Slot};
 use crate::names::{Names, unknown_column};
 use crate::values::{Kind, Reading};
+use crate::zone::Zone;
 use crate::{Error, Result, Table};
 
 /// What the user says about the columns. Names ignore case and surrounding spaces.
@@ -38,6 +44,8 @@ pub struct RecipeOptions {
     pub weight: Option<String>,
     /// The column that is added to each row's score.
     pub offset: Option<String>,
+    /// Whether the target is learned as classes, if the loss says.
+    pub classifies: Option<bool>,
 }
 
 /// One input of a learner.
@@ -46,12 +54,18 @@ pub struct Feature {
     /// Unique within a recipe.
     pub name: String,
     pub(crate) slot: Slot,
+    ordered: Option<Arc<[String]>>,
 }
 
 impl Feature {
-    /// Whether its values come as [`Column::Categories`](crate::Column::Categories).
+    /// Whether it is learned as categories. Its values then come as [`Column::Categories`](crate::Column::Categories).
     pub fn is_category(&self) -> bool {
-        self.slot.kind == Kind::Text
+        self.slot.kind == Kind::Text && self.ordered.is_none()
+    }
+
+    /// The levels of an ordered category, from the least. It comes as categories, and is learned as their positions.
+    pub fn ordered_levels(&self) -> Option<&Arc<[String]>> {
+        self.ordered.as_ref()
     }
 }
 
@@ -61,6 +75,9 @@ pub struct Recipe {
     stored: StoredRecipe,
     columns: KnownColumns,
     features: Vec<Feature>,
+    missing: MissingWords,
+    /// By column, the categories that training met, sorted.
+    levels: HashMap<usize, Arc<[String]>>,
     warnings: Vec<Message>,
     pub(crate) program: Program,
     pub(crate) target: Feature,
@@ -71,6 +88,7 @@ pub struct Recipe {
 impl Recipe {
     /// Settles the features from the options and the table's schema. No rows are read.
     pub fn plan(table: &Table, options: &RecipeOptions) -> Result<Self> {
+        table.check_totals(|_| false)?;
         let (stored, warnings) = plan::plan(table, options)?;
         Ok(Self { warnings, ..Self::build(stored)? })
     }
@@ -83,6 +101,44 @@ impl Recipe {
     /// Checks a stored recipe, which may have been edited or damaged.
     pub fn from_stored(stored: StoredRecipe) -> Result<Self> {
         Self::build(stored).map_err(|error| Error::Recipe(error.to_string()))
+    }
+
+    /// Tells it the sorted categories of a feature, or the classes of the target. They show which cells of new rows are
+    /// values, and how a code is spelled. The model file holds them elsewhere.
+    pub fn set_levels(&mut self, name: &str, levels: Arc<[String]>) {
+        let Some(column) = self.columns.names.find(name).filter(|_| self.program.derived(name).is_none()) else {
+            return;
+        };
+        self.stored.columns[column].read.values.retain(|value| !levels.contains(value));
+        self.levels.insert(column, levels);
+    }
+
+    /// The words for a missing value in the text files that it was trained on.
+    pub fn missing(&self) -> &MissingWords {
+        &self.missing
+    }
+
+    /// Whether a feature was there to learn from: none of its columns was empty in training, or absent from a file.
+    pub fn expects_values(&self, feature: &Feature) -> bool {
+        let mut columns = self.program.columns_behind(feature.slot).into_iter();
+        columns.all(|name| {
+            self.column(name).is_some_and(|(_, optional)| !optional)
+                && !self.conventions(name).is_some_and(|read| read.empty)
+        })
+    }
+
+    /// Each column of times that is converted to a zone, and that zone.
+    pub fn zones(&self) -> impl Iterator<Item = (&str, &str)> {
+        let times = self.stored.columns.iter().filter(|column| Kind::from(column.kind) == Kind::Timestamp);
+        times.filter_map(|column| Some((column.name.as_str(), column.read.zone.as_deref()?)))
+    }
+
+    pub(crate) fn conventions(&self, name: &str) -> Option<&Conventions> {
+        Some(&self.stored.columns[self.columns.names.find(name)?].read)
+    }
+
+    pub(crate) fn levels(&self, name: &str) -> Option<&Arc<[String]>> {
+        self.levels.get(&self.columns.names.find(name)?)
     }
 
     /// In the order in which batches hold them.
@@ -121,11 +177,15 @@ impl Recipe {
     }
 
     fn build(stored: StoredRecipe) -> Result<Self> {
-        let columns = KnownColumns {
-            names: stored.columns.iter().map(|column| column.name.as_str()).collect(),
-            kinds: stored.columns.iter().map(|column| column.kind.into()).collect(),
-        };
-        let mut builder = Builder { program: Program::default(), columns };
+        if let Some(zone) = stored
+            .columns
+            .iter()
+            .filter_map(|column| column.read.zone.as_ref())
+            .find(|zone| Zone::parse(zone).is_none())
+        {
+            return Err(Error::options(format!("{} is not a time zone", Quoted(zone))));
+        }
+        let mut builder = Builder { program: Program::default(), columns: KnownColumns::of(&stored) };
         for derived in &stored.derived {
             let slot = Compiler::new(&mut builder.program, &mut builder.columns, &derived.expression).value()?;
             builder.program.define(&derived.name, slot);
@@ -135,7 +195,16 @@ impl Recipe {
         let weight = stored.weight.as_deref().map(|name| builder.number(name, "weight")).transpose()?;
         let offset = stored.offset.as_deref().map(|name| builder.number(name, "offset")).transpose()?;
         let Builder { program, columns } = builder;
-        Ok(Self { stored, columns, features, warnings: Vec::new(), program, target, weight, offset })
+        let missing = stored.missing.as_deref().map(MissingWords::given).unwrap_or_default();
+        let (levels, warnings) = (HashMap::new(), Vec::new());
+        let mut recipe = Self { stored, columns, features, missing, levels, warnings, program, target, weight, offset };
+        for StoredFeature { name, mut ordered, .. } in recipe.stored.features.clone() {
+            if !ordered.is_empty() {
+                ordered.sort_unstable();
+                recipe.set_levels(&name, ordered.into());
+            }
+        }
+        Ok(recipe)
     }
 }
 
@@ -149,9 +218,18 @@ impl fmt::Debug for Recipe {
 struct KnownColumns {
     names: Names,
     kinds: Vec<Kind>,
+    are_float32: Vec<bool>,
 }
 
 impl KnownColumns {
+    fn of(stored: &StoredRecipe) -> Self {
+        Self {
+            names: stored.columns.iter().map(|column| column.name.as_str()).collect(),
+            kinds: stored.columns.iter().map(|column| column.kind.into()).collect(),
+            are_float32: stored.columns.iter().map(|column| column.read.float32).collect(),
+        }
+    }
+
     fn find(&self, name: &str) -> Result<(String, Kind)> {
         let index = self.names.find(name).ok_or_else(|| unknown_column(name, self.names.all()))?;
         Ok((self.names.all()[index].clone(), self.kinds[index]))
@@ -161,6 +239,10 @@ impl KnownColumns {
 impl Columns for KnownColumns {
     fn typed(&mut self, name: &str) -> Result<(String, Option<Kind>)> {
         self.find(name).map(|(name, kind)| (name, Some(kind)))
+    }
+
+    fn is_float32(&mut self, name: &str) -> bool {
+        self.names.find(name).is_some_and(|index| self.are_float32[index])
     }
 
     fn untyped(&mut self, name: &str) -> Result<String> {
@@ -180,7 +262,7 @@ impl Builder {
             return Ok(slot);
         }
         let (column, kind) = self.columns.find(name)?;
-        Ok(self.program.read(&column, kind.reading(), kind))
+        Ok(self.program.read(&column, if kind == Kind::Text { Reading::Level } else { kind.reading() }, kind))
     }
 
     fn of_kind(&mut self, name: &str, role: &str, fits: fn(Kind) -> bool) -> Result<Slot> {
@@ -196,10 +278,15 @@ impl Builder {
     }
 
     fn number(&mut self, name: &str, role: &str) -> Result<Feature> {
-        Ok(Feature { name: name.into(), slot: self.of_kind(name, &format!("the {role}"), Kind::is_numeric)? })
+        Ok(Feature {
+            name: name.into(),
+            slot: self.of_kind(name, &format!("the {role}"), Kind::is_numeric)?,
+            ordered: None,
+        })
     }
 
-    fn feature(&mut self, StoredFeature { name, generated, categorical }: &StoredFeature) -> Result<Feature> {
+    fn feature(&mut self, StoredFeature { name, generated, categorical, ordered }: &StoredFeature) -> Result<Feature> {
+        let is_code = *categorical || !ordered.is_empty();
         let mut time = |name: &str| self.of_kind(name, "a time", Kind::is_time);
         let slot = match generated {
             Some(Generated::Calendar { part, of }) => {
@@ -211,24 +298,25 @@ impl Builder {
                 let (from, to) = (time(from)?, time(to)?);
                 self.program.seconds_between(from, to)
             }
-            None if *categorical => match self.input(name) {
+            None if is_code => match self.input(name) {
                 // Read as text from the start, since an identifier may not fit a float.
                 Some((column, Kind::Number | Kind::Text)) => self.program.read(&column, Reading::Code, Kind::Text),
                 _ => self.value(name)?,
             },
             None => self.of_kind(name, "learned as it is", |kind| !kind.is_time())?,
         };
-        Ok(Feature { name: name.clone(), slot: if *categorical { self.program.spelled(slot) } else { slot } })
+        let slot = if is_code { self.program.spelled(slot) } else { slot };
+        Ok(Feature { name: name.clone(), slot, ordered: (!ordered.is_empty()).then(|| ordered[..].into()) })
     }
 
     fn target(&mut self, stored: &StoredFeature) -> Result<Feature> {
-        let Feature { name, slot } = self.feature(stored)?;
+        let Feature { name, slot, .. } = self.feature(stored)?;
         let slot = match (slot.kind, self.input(&name)) {
             (Kind::Boolean, _) => self.program.spelled(slot),
             (Kind::Number, Some((column, _))) => self.program.read(&column, Reading::Target, Kind::Number),
             _ => slot,
         };
-        Ok(Feature { name, slot })
+        Ok(Feature { name, slot, ordered: None })
     }
 
     fn input(&self, name: &str) -> Option<(String, Kind)> {

@@ -32,14 +32,16 @@ pub enum Origin {
 impl Recipe {
     /// How each feature is made, in the features' order.
     pub fn origins(&self) -> Vec<Origin> {
-        let origin = |StoredFeature { name, generated, .. }: &StoredFeature| match (
+        let origin = |StoredFeature { name, generated, ordered, .. }: &StoredFeature| match (
             generated.clone(),
             self.stored.derived.iter().find(|derived| derived.name == *name),
         ) {
             (Some(Generated::Calendar { part, of }), _) => Origin::Calendar { part, of },
             (Some(Generated::Seconds { from, to }), _) => Origin::Seconds { from, to },
             (None, Some(derived)) => Origin::Derived(derived.expression.clone()),
-            (None, None) if matches!(self.column(name), Some((Kind::Number, _))) => Origin::Numbers,
+            (None, None) if ordered.is_empty() && matches!(self.column(name), Some((Kind::Number, _))) => {
+                Origin::Numbers
+            }
             (None, None) => Origin::Column,
         };
         self.stored.features.iter().map(origin).collect()

@@ -52,7 +52,16 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
     let offset = options.offset.as_deref().map(|name| planner.find(name)).transpose()?;
     planner.add_generated();
 
-    let marked: HashSet<usize> = planner.find_all(&options.categorical)?.into_iter().collect();
+    let mut marked: HashSet<usize> = planner.find_all(&options.categorical)?.into_iter().collect();
+    // Classes such as `01` and `02` are labels, which have to come back with their zeros.
+    if let Some(column) = table.schema().columns.get(target)
+        && matches!(column.kind, Ok(Some(Kind::Number)))
+        && column.has_padding
+        && options.classifies.unwrap_or(column.has_two_numbers)
+    {
+        marked.insert(target);
+        planner.usage.mark(target);
+    }
     let dropped: HashSet<usize> = planner.find_all(&options.drop)?.into_iter().collect();
     let mut sources = match &options.features {
         Some(names) => planner.find_all(names)?,
@@ -83,7 +92,8 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
     let weight = weight.map(|entry| planner.operand(entry)).transpose()?;
     let offset = offset.map(|entry| planner.operand(entry)).transpose()?;
     let columns = planner.usage.into_stored();
-    Ok((StoredRecipe { columns, derived, features, target, weight, offset }, planner.warnings))
+    let missing = table.missing().words();
+    Ok((StoredRecipe { columns, derived, features, target, weight, offset, missing }, planner.warnings))
 }
 
 impl Planner<'_> {
@@ -206,10 +216,12 @@ impl Planner<'_> {
     }
 
     fn stored(&mut self, entry: usize, role: Role, marked: &HashSet<usize>) -> Result<StoredFeature> {
+        let mut ordered = Vec::new();
         let generated = match &self.entries[entry] {
             Entry::Input(column) => {
-                self.warnings.extend(self.usage.doubt(*column, role));
-                self.usage.learn_from(*column, role).map(|()| None)?
+                ordered = self.usage.learn_from(*column, role)?;
+                self.warnings.extend(self.usage.doubt(*column, role).filter(|_| ordered.is_empty()));
+                None
             }
             Entry::Derived(_) => None,
             Entry::Generated(generated, [one, other]) => {
@@ -219,7 +231,7 @@ impl Planner<'_> {
                 Some(generated)
             }
         };
-        Ok(StoredFeature { name: self.name(entry).into(), generated, categorical: marked.contains(&entry) })
+        Ok(StoredFeature { name: self.name(entry).into(), generated, categorical: marked.contains(&entry), ordered })
     }
 
     /// Notes that an input or derived column is used with its own type, and gives its name.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::conventions::{Conventions, is_false};
 use crate::values::Kind;
 
 /// The part of a model file that says how columns become features. The file's version covers it.
@@ -17,6 +18,9 @@ pub struct StoredRecipe {
     pub(super) weight: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) offset: Option<String>,
+    /// The words for a missing value in text files, if they are not the usual ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) missing: Option<Vec<String>>,
 }
 
 /// An input column that the recipe uses.
@@ -28,6 +32,8 @@ pub(super) struct StoredColumn {
     /// Some training file lacked it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(super) optional: bool,
+    #[serde(default, skip_serializing_if = "Conventions::are_plain")]
+    pub(super) read: Conventions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +63,9 @@ pub(super) struct StoredFeature {
     /// Marked as categorical. Text is categorical without the mark.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(super) categorical: bool,
+    /// The levels of an ordered category, from the least. The feature is a level's position.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) ordered: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,10 +73,6 @@ pub(super) struct StoredFeature {
 pub(super) enum Generated {
     Calendar { part: String, of: String },
     Seconds { from: String, to: String },
-}
-
-fn is_false(flag: &bool) -> bool {
-    !flag
 }
 
 impl From<Kind> for StoredKind {

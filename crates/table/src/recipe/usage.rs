@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use paceline_files::MissingWords;
 use paceline_message::{Message, message};
 
 use super::stored::StoredColumn;
+use crate::conventions::Conventions;
 use crate::error::Quoted;
 use crate::expression::Columns;
 use crate::names::{advised, unknown_column};
-use crate::schema::Doubt;
+use crate::schema::{Doubt, Flaw};
 use crate::values::Kind;
 use crate::{Result, Table};
 
@@ -26,12 +28,20 @@ pub(super) struct Usage<'a> {
     marked: HashSet<usize>,
     /// `None` while a column has been used only as text.
     used: BTreeMap<usize, Option<Kind>>,
+    /// Those whose spelling matters, since they are codes or text in an expression.
+    spelled: HashSet<usize>,
+    /// Those whose precision matters, since they are numbers in an expression.
+    computed: HashSet<usize>,
 }
 
 impl<'a> Usage<'a> {
     pub(super) fn new(table: &'a Table, categorical: &[String]) -> Self {
         let marked = categorical.iter().filter_map(|name| table.schema().names.find(name)).collect();
-        Self { table, marked, used: BTreeMap::new() }
+        Self { table, marked, used: BTreeMap::new(), spelled: HashSet::new(), computed: HashSet::new() }
+    }
+
+    pub(super) fn mark(&mut self, column: usize) {
+        self.marked.insert(column);
     }
 
     pub(super) fn is_marked(&self, column: usize) -> bool {
@@ -58,13 +68,29 @@ impl<'a> Usage<'a> {
     }
 
     /// Notes a use as a feature or as the target. Marked numbers are read as text, so that the recipe does not show
-    /// whether a file stored `132` as a number or as text.
-    pub(super) fn learn_from(&mut self, column: usize, role: Role) -> Result<()> {
-        match self.kind(column, role)? {
-            Kind::Number if self.is_marked(column) => drop(self.used.entry(column).or_default()),
+    /// whether a file stored `132` as a number or as text. Gives the levels if the feature is an ordered category.
+    pub(super) fn learn_from(&mut self, column: usize, role: Role) -> Result<Vec<String>> {
+        let (kind, found) = (self.kind(column, role)?, &self.table.schema().columns[column]);
+        if let (Role::Target, Kind::Text, Some((shard, word))) = (role, kind, &found.ambiguous) {
+            let problem = MissingWords::doubt(&word.cell);
+            let flaw = Flaw { shard: *shard, row: Some(word.row), problem, readable_as_text: true };
+            return Err(self.table.refusal(column, &flaw, Message::default()));
+        }
+        let ordered = match &found.ordered {
+            _ if role != Role::Feature || self.is_marked(column) || !matches!(kind, Kind::Number | Kind::Text) => None,
+            Ok(levels) => levels.clone(),
+            Err(flaw) => {
+                let unordered = advised("categorical", &self.table.column_names()[column]);
+                return Err(self.table.refusal(column, flaw, message!(", or pass ", unordered)));
+            }
+        };
+        let is_code = self.is_marked(column) || ordered.is_some();
+        self.spelled.extend(is_code.then_some(column));
+        match kind {
+            Kind::Number if is_code => drop(self.used.entry(column).or_default()),
             kind => drop(self.used.insert(column, Some(kind))),
         }
-        Ok(())
+        Ok(ordered.unwrap_or_default())
     }
 
     /// A warning if a column that is learned from may have been meant as another type.
@@ -97,10 +123,19 @@ impl<'a> Usage<'a> {
     }
 
     pub(super) fn into_stored(self) -> Vec<StoredColumn> {
+        let conventions = |column: usize| {
+            let found = self.table.schema().columns[column].conventions.clone();
+            Conventions {
+                verbatim: found.verbatim && self.spelled.contains(&column),
+                float32: found.float32 && self.computed.contains(&column),
+                ..found
+            }
+        };
         let stored = |(column, kind): (usize, Option<Kind>)| StoredColumn {
             name: self.table.column_names()[column].clone(),
             kind: kind.unwrap_or(Kind::Text).into(),
             optional: self.table.lacking(column).next().is_some(),
+            read: conventions(column),
         };
         self.used.into_iter().map(stored).collect()
     }
@@ -118,10 +153,17 @@ impl Columns for Usage<'_> {
         Ok((self.table.column_names()[column].clone(), Some(kind)))
     }
 
+    fn is_float32(&mut self, name: &str) -> bool {
+        let Ok(column) = self.find(name) else { return false };
+        self.computed.insert(column);
+        self.table.schema().columns[column].conventions.float32
+    }
+
     fn untyped(&mut self, name: &str) -> Result<String> {
         let column = self.find(name)?;
         self.table.check_readable(column)?;
         self.used.entry(column).or_default();
+        self.spelled.insert(column);
         Ok(self.table.column_names()[column].clone())
     }
 }

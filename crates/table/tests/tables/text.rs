@@ -123,10 +123,13 @@ fn lines_inside_a_quoted_cell_are_not_rows() {
 }
 
 #[test]
-fn marked_numbers_have_one_spelling() {
-    let cells = ["132", "132.0", "0132", "+132", "1.50", "-0", "9007199254740993", "12E3", "B2"];
-    let rows = column(&cells, &RecipeOptions { categorical: names(&["X"]), ..every_column() }).unwrap();
-    assert_eq!(rows.joined("x"), "'132' '132' '132' '132' '1.5' '0' '9007199254740993' '12E3' 'B2'");
+fn marked_numbers_have_one_spelling_and_codes_their_own() {
+    let marked = |cells| column(cells, &RecipeOptions { categorical: names(&["X"]), ..every_column() }).unwrap();
+    assert_eq!(
+        marked(&["132", "132.0", "1.5", "9007199254740993"]).joined("x"),
+        "'132' '132' '1.5' '9007199254740993'"
+    );
+    assert_eq!(marked(&["132", "0132", "+132", "1.50", "12E3"]).joined("x"), "'132' '0132' '+132' '1.50' '12E3'");
 }
 
 #[test]

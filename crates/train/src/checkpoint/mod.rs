@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use paceline_files::Kind;
 use paceline_job::stored::Format;
-use paceline_job::{Error, ErrorKind, Message, Result, message, option};
+use paceline_job::{Error, ErrorKind, Message, Result, counted, message, option};
 use paceline_learn::loss::Loss;
 use paceline_learn::trees::boost::CrossValidation;
 use paceline_learn::trees::rounds::State;
@@ -21,6 +22,28 @@ use crate::{Fit, Method, Validation};
 const LEAST_INTERVAL: Duration = Duration::from_secs(1);
 const SAVE_SHARE: u32 = 20;
 
+/// Fails, before any data is read, if a run could not write its checkpoint, or would lose another's progress by it.
+pub fn check_checkpoint(path: &Path, resumes: bool) -> Result<()> {
+    paceline_files::check_writable(path)?;
+    if resumes {
+        return Ok(());
+    }
+    paceline_files::check_replaceable(path, Kind::Stored(Checkpoint::NOUN))?;
+    let earlier = path.is_file().then(|| Checkpoint::from_bytes(&paceline_job::stored::read(path)?, path));
+    match earlier {
+        Some(Ok(Checkpoint { finished: false, curve, .. })) => Err(Error::usage(message!(
+            format!(
+                "{} holds {} of a run that has not finished; add ",
+                path.display(),
+                counted(curve.len() as u64, "round")
+            ),
+            option("resume"),
+            " to go on from it, or delete it to start afresh"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// A run's checkpoint file, if it has one.
 pub struct Checkpoints<'a>(Option<Open<'a>>);
 
@@ -30,6 +53,7 @@ struct Open<'a> {
     data: String,
     options: BTreeMap<String, String>,
     due: Instant,
+    finished: bool,
 }
 
 impl<'a> Checkpoints<'a> {
@@ -38,10 +62,16 @@ impl<'a> Checkpoints<'a> {
         let Some(path) = fit.training.options.checkpoint.as_deref() else { return Ok(Self(None)) };
         let mut options = shaping_options(fit);
         if fit.training.options.continue_from.is_some() {
-            let earlier = fit.problem.model(fit.training.learner(), Body::Trees(progression.state.ensemble.clone()));
-            options.insert("continue-from".into(), format!("a model with the hash {:016x}", earlier.hash()));
+            options.insert("continue-from".into(), "given".into());
         }
-        let open = Open { fit, path, data: fit.problem.dataset.fingerprint(fit.worker)?, options, due: Instant::now() };
+        let open = Open {
+            fit,
+            path,
+            data: fit.problem.dataset.fingerprint(fit.worker)?,
+            options,
+            due: Instant::now(),
+            finished: false,
+        };
         if fit.training.options.resume {
             // Only the first rank needs the file, so it may lie on that host's own disk.
             let read =
@@ -73,6 +103,7 @@ impl<'a> Checkpoints<'a> {
         cross_validation: &Option<CrossValidation>,
     ) -> Result<()> {
         let Some(open) = self.0.as_mut().filter(|_| !state.curve.is_empty()) else { return outcome };
+        open.finished = outcome.is_ok();
         match outcome {
             Ok(()) => open.save(state, cross_validation),
             Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Cluster | ErrorKind::Device) => {
@@ -93,6 +124,7 @@ impl Open<'_> {
         let started = Instant::now();
         let defined = |value: &f64| value.is_finite().then_some(*value);
         let checkpoint = Checkpoint {
+            finished: self.finished,
             data: self.data.clone(),
             options: self.options.clone(),
             curve: state.curve.iter().map(defined).collect(),
@@ -128,12 +160,7 @@ impl Open<'_> {
         let inherited_rounds = progression.state.ensemble.rounds();
         let (checkpoint, path) = (Checkpoint::from_bytes(bytes, self.path)?, self.path.display());
         let refuse = |cause: Message| {
-            Error::data(message!(
-                "{path} was made ",
-                cause,
-                "; run as before, or start afresh without ",
-                option("resume")
-            ))
+            Error::data(message!("{path} was made ", cause, "; run as before, or delete it to start afresh"))
         };
         let (model, encoding) = (checkpoint.model.restore(&path)?, &self.fit.problem.dataset.encoding);
         if (model.encoding.names(), &model.encoding.recipe.target().name)
@@ -151,7 +178,8 @@ impl Open<'_> {
         for flag in flags {
             let [then, now] =
                 [&checkpoint.options, &self.options].map(|options| options.get(flag).map_or("none", String::as_str));
-            if then != now {
+            // A model that is continued is known by its trees, below.
+            if then != now && (flag != "continue-from" || [then, now].contains(&"none")) {
                 return Err(refuse(message!("with other options: ", option(flag), " was {then:.80} and is now {now}")));
             }
         }
@@ -161,6 +189,9 @@ impl Open<'_> {
         let whole = model.loss == self.fit.problem.loss
             && checkpoint.cross_validation.as_ref().is_some_and(|found| found.rounds > 0) == cross_validated;
         let state = match model.body {
+            Body::Trees(ensemble) if !ensemble.trees.starts_with(&progression.state.ensemble.trees) => {
+                return Err(refuse(message!("with another model for ", option("continue-from"))));
+            }
             Body::Trees(ensemble) if whole && ensemble.rounds() == inherited_rounds + checkpoint.curve.len() => {
                 State { ensemble, curve: undefined(checkpoint.curve) }
             }

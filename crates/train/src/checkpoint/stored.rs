@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
+    /// Whether the run that wrote it came to its end.
+    #[serde(default)]
+    pub finished: bool,
     /// A hash of the rows' contents.
     pub data: String,
     /// Each option that shapes the model, by flag, with its default filled in.
@@ -18,7 +21,7 @@ pub struct Checkpoint {
     pub curve: Vec<Option<f64>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cross_validation: Option<StoredCrossValidation>,
-    /// As in version 1 of the model file. It has the rounds past the best too, and a forest's trees are not yet divided
+    /// As in the model file. It has the rounds past the best too, and a forest's trees are not yet divided
     /// by their number.
     pub model: StoredModel,
 }
@@ -34,7 +37,11 @@ pub struct StoredCrossValidation {
 
 impl Format for Checkpoint {
     const NOUN: &str = "checkpoint";
-    const VERSION: u64 = 1;
+    const VERSION: u64 = 2;
+
+    fn migrate(&mut self, version: u64) {
+        self.model.migrate(version);
+    }
 }
 
 impl Checkpoint {
