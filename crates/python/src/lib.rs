@@ -23,6 +23,10 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
+/// It lets the command, which this module holds too, say that memory ran out.
+#[global_allocator]
+static ALLOCATOR: paceline::cli::Allocator = paceline::cli::Allocator;
+
 /// Runs the command, and returns its exit status.
 #[pyfunction]
 fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {

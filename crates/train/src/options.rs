@@ -58,7 +58,7 @@ macro_rules! training_options {
             leaf_values "leaf-values" "KIND": value(LeafValues) ["boost" "forest"] {};
             /// What each tree is multiplied by; for descent, the step size, which by default it finds itself.
             learning_rate "learning-rate" "X": value(f64) ["boost" "descent"] {1e-30..1e30, "above 0"};
-            /// The most bins of a numeric feature, the one for missing values included. Default: 256.
+            /// The most bins of a numeric feature, the one for missing values included. Default: 256, or fewer for a short, wide table.
             bins "bins" "N": value(u32) ["boost" "forest"] {3..=65_536, "from 3 to 65536"};
             /// The penalty on a leaf's absolute value. Default: 0.
             l1 "l1" "X": value(f64) ["boost"] {0.0..1e30, "at least 0"};

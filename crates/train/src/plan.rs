@@ -91,7 +91,7 @@ impl Plan {
             method,
             validation,
             stopping: stopping(training, problem.loss, validation)?,
-            bins: BinParams::new(options.bins.unwrap_or(256) as usize),
+            bins: BinParams::new(options.bins.map_or_else(|| usual_bins(problem, rows), |bins| bins as usize)),
             seed: options.seed.unwrap_or(0),
         })
     }
@@ -269,4 +269,9 @@ fn descent(options: &Options, loss: Loss) -> descent::Settings {
         seed: options.seed.unwrap_or(0),
         ..default
     }
+}
+
+/// A histogram of a short, wide table would be many times the table, with hardly a row in each bin.
+fn usual_bins(problem: &Problem<'_>, rows: u64) -> usize {
+    ((1 << 20) / problem.dataset.features()).max(rows as usize / 4).clamp(32, 256)
 }

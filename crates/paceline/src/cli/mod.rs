@@ -6,6 +6,7 @@ mod bar;
 mod chooser;
 mod completions;
 mod devices;
+mod exhaustion;
 mod export;
 mod flags;
 mod forecast;
@@ -23,6 +24,7 @@ use std::sync::{Arc, OnceLock};
 use clap::{Parser, Subcommand};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+pub use self::exhaustion::Allocator;
 use crate::frontend::Cluster;
 use crate::{ErrorKind, Result, Runner, Spelling, Stop};
 
@@ -83,6 +85,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return 2;
         }
     };
+    exhaustion::report_on_abort();
     for signal in [SIGINT, SIGTERM] {
         // The first signal asks the job to stop in good order, and a second ends the process. Without the handlers, the
         // first would end it, which is safe too.

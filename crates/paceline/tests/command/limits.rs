@@ -64,7 +64,9 @@ fn a_training_that_cannot_fit_is_not_started() {
         classes,
         &["997 classes", "GiB", "ulimit -d", "--loss squared", "PACELINE_MEMORY_CHECK"],
     );
-    assert!(!String::from_utf8_lossy(&capped(&desk, 400, classes, "off").stderr).contains("needs about"));
+    let unchecked = capped(&desk, 400, classes, "off");
+    assert_eq!(unchecked.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&unchecked.stderr).contains("ran out of memory"));
 
     // The same options give large trees on one feature and tiny ones on the other.
     let forest =
@@ -75,6 +77,15 @@ fn a_training_that_cannot_fit_is_not_started() {
     let model = desk.read("m");
     desk.run(&format!("{forest} few"));
     assert!(model == desk.read("m"));
+}
+
+#[test]
+fn a_short_wide_table_takes_little_memory() {
+    let line = |cell: &dyn Fn(u64) -> String| (0..10_000).map(cell).collect::<Vec<_>>().join(",");
+    let values = |row: u64| line(&|column| format!("0.{:03}", (row * 7919 + column * column) % 997));
+    let desk = Desk::with(csv(&line(&|column| format!("x{column}")), 300, values));
+    let output = capped(&desk, 200, "train data.csv --target x0 --trees 2 --out m", "");
+    assert!(output.status.success(), "{output:?}");
 }
 
 #[test]

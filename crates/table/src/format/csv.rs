@@ -13,8 +13,8 @@ use crate::{Error, Result};
 
 /// A thread's share of the first pass.
 const CHUNK_BYTES: u64 = 1 << 20;
-/// Bounds the sketches that wait to be added up.
-const SKETCHES_AT_ONCE: usize = 1 << 17;
+/// Bounds the sketches that wait to be added up, at about a kilobyte each. Every thread still gets a chunk.
+const SKETCHES_AT_ONCE: usize = 1 << 14;
 /// A batch of long lines ends early.
 const BLOCK_BYTES: usize = 4 << 20;
 
@@ -48,7 +48,7 @@ impl CsvFile {
         let mut file = Self { text, label, index: Vec::new(), bare: [0; 2] };
         let mut whole = Chunk::empty(width, body.start);
         let starts: Vec<u64> = body.clone().step_by(CHUNK_BYTES as usize).collect();
-        for wave in starts.chunks((SKETCHES_AT_ONCE / width).clamp(2, 256)) {
+        for wave in starts.chunks((SKETCHES_AT_ONCE / width).min(256).max(rayon::current_num_threads())) {
             // Each thread supposes that its first line break is not inside quotes. That is so exactly when the chunk
             // before it ends where it began; otherwise it is sketched again from the right byte.
             let guess = |&near: &u64| {

@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow_schema::{DataType, Field, Fields, TimeUnit};
+use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use paceline_files::Input;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelector};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::Type;
@@ -68,13 +69,14 @@ impl ParquetFile {
             return Err(damaged(&input, "its footer contradicts itself"));
         }
         let stored = schema.root_schema().get_fields();
+        let written = guarded(&input, || Ok::<_, Error>(writers_schema(&metadata)))?;
         let mut leaves = vec![0; stored.len()];
         (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)] = leaf);
         let field = |((field, stored), &leaf): ((&Arc<Field>, &Arc<Type>), &usize)| {
             // A category's order is that of its dictionary page. Without one, the decoder would make up another.
             let has_dictionary = |group: &RowGroupMetaData| group.column(leaf).dictionary_page_offset().is_some();
             let is_ordered = field.dict_is_ordered() == Some(true) && metadata.row_groups().iter().all(has_dictionary);
-            decoded(field, stored).with_dict_is_ordered(is_ordered)
+            with_zone(decoded(field, stored), written.as_ref()).with_dict_is_ordered(is_ordered)
         };
         let fields = loaded.schema().fields().iter().zip(stored).zip(&leaves).map(field).collect();
         let ends = metadata.row_groups().iter().scan(0, |end, group| {
@@ -139,6 +141,22 @@ impl ParquetFile {
             let rows = (skipped > 0).then(|| vec![RowSelector::skip(skipped), RowSelector::select(left)].into());
             ParquetRecordBatchReader::try_new_with_row_groups(&levels, &group, selection.batch_rows, rows)
         })
+    }
+}
+
+/// The Arrow schema that a writer kept beside Parquet's own.
+fn writers_schema(metadata: &ParquetMetaData) -> Option<Schema> {
+    let entry =
+        metadata.file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == ARROW_SCHEMA_META_KEY)?;
+    arrow_ipc::convert::try_schema_from_ipc_buffer(&BASE64_STANDARD.decode(entry.value.as_ref()?).ok()?).ok()
+}
+
+/// The decoder forgets a timestamp's zone where the writer changed its unit, as it must for seconds.
+fn with_zone(field: Field, written: Option<&Schema>) -> Field {
+    let DataType::Timestamp(unit, Some(_)) = *field.data_type() else { return field };
+    match written.and_then(|schema| schema.field_with_name(field.name()).ok()).map(Field::data_type) {
+        Some(DataType::Timestamp(_, zone @ Some(_))) => field.with_data_type(DataType::Timestamp(unit, zone.clone())),
+        _ => field,
     }
 }
 
