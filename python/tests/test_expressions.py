@@ -44,7 +44,7 @@ FORMS = {
     "N": [
         *["(N + N)", "(N - N)", "(N * N)", "(N / 4)", "(n % 3)", "(- N)", "abs(N)", "floor(N)", "round(N)", "sign(N)"],
         *["coalesce(N, N)", "least(N, N)", "nullif(N, N)", "if(B, N, N)", "length(S)", "strpos(S, 'c')", "(D - D)"],
-        *["cast(f as double)", "cast(n as float)", "epoch(T)", "epoch(Z)", "epoch(Z - Z)", "weekday(D)"],
+        *["cast(f as double)", "cast(n as float)", "epoch(T)", "epoch(Z)", "(epoch(Z) - epoch(Z))", "weekday(D)"],
         *[f"{part}({time})" for part in [*PARTS, "dayofweek", "isodow", "dayofyear"] for time in "TZ"],
         *[f"date_diff('{part}', {time}, {time})" for part in PARTS for time in "DT"],
     ],
