@@ -19,7 +19,8 @@ def main() -> None:
     frame, test = read(table.train), read(table.test)
     y, contenders = frame[table.target].to_numpy(), ("paceline", *job.peers)
     # Row after row, which every contender reads without a copy.
-    x = {who: np.ascontiguousarray(features_of(frame, table, who)) for who in contenders}
+    x = {who: features_of(frame, table, who) for who in contenders}
+    x = {who: np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows for who, rows in x.items()}
     trainers = {who: trainer(job, who) for who in contenders}
     warnings.filterwarnings("ignore", category=sys.modules["paceline"].PacelineWarning)
     predictors = {who: train(x[who], y, int(threads))[0] for who, train in trainers.items()}

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 BOOSTERS = ("xgboost", "lightgbm")
+LIGHTGBM = ("lightgbm",)
+# LightGBM's default limits.
+LEAFY: dict[str, Any] = {"depth": None, "leaves": 31, "min_leaf_rows": 20}
 # XGBoost is quicker where it need not learn a direction for nulls.
 TAXI_BOOSTERS = ("xgboost-filled", "lightgbm")
 
@@ -21,6 +24,9 @@ class Job:
     trees: int = 100
     depth: int | None = 8
     leaves: int | None = None
+    min_leaf_rows: int = 1
+    # Paceline grows vector leaves, for as many rounds as it needs to reach the peers' least error.
+    races: bool = False
     # From the file to a saved model, or one of these in a Python process that holds the rows.
     timed: Literal["file", "fit", "predict"] = "file"
 
@@ -36,7 +42,8 @@ class Job:
         options |= {"leaves": self.leaves} if self.leaves else {"depth": self.depth}
         if self.learner == "forest":
             return options | {"min_leaf_rows": 5, "column_sample": 0.3333}
-        options |= {"learning_rate": 0.1, "l2": 1, "min_leaf_rows": 1}
+        options |= {"learning_rate": 0.1, "l2": 1, "min_leaf_rows": self.min_leaf_rows}
+        options |= {"leaf_values": "vector"} if self.races else {}
         options |= {"loss": "softmax"} if self.classes > 2 else {}
         return options | ({"drop": ",".join(LEAKS), "categorical": ",".join(ZONES)} if self.table == "taxi-raw" else {})
 
@@ -53,6 +60,12 @@ JOBS = {
     "dense": Job("28 continuous features", "dense"),
     "wide": Job("500 features", "wide"),
     "classes": Job("10 classes", "dense-classes", classes=10, trees=20),
+    "mnist": Job("mnist, 30 rounds", "mnist", LIGHTGBM, classes=10, trees=30, **LEAFY),
+    "one-hot": Job("One-hot flights", "one-hot", LIGHTGBM, classes=2, trees=200, **LEAFY),
+    "words": Job("Bag of words, in process", "words", classes=2, timed="fit", **LEAFY),
+    "race-covertype": Job("covertype, vector leaves", "covertype", LIGHTGBM, classes=7, races=True, **LEAFY),
+    "race-mnist": Job("mnist, vector leaves", "mnist", LIGHTGBM, classes=10, races=True, **LEAFY),
+    "race-classes": Job("10 classes, vector leaves", "dense-classes", LIGHTGBM, classes=10, trees=20, races=True),
     "small": Job("5,000 rows, in process", "small", trees=500, timed="fit"),
     "predict": Job("Predicting taxi-3m", "taxi-3m", (*TAXI_BOOSTERS, "xgboost"), timed="predict"),
     "forest": Job("Forest, taxi", "taxi", ("xgboost", "ydf", "scikit-learn"), learner="forest", trees=20, depth=16),

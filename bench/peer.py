@@ -26,6 +26,9 @@ Trained = tuple[Callable[[Any], Any], Callable[[Path], object]]
 def features_of(frame: pd.DataFrame, table: Table, peer: str) -> Any:
     """What the peer learns from: for the Commission's files, the features that Paceline generates itself."""
     frame = frame.drop(columns=table.target)
+    if "text" in frame:
+        words = importlib.import_module("sklearn.feature_extraction.text").CountVectorizer(dtype=np.float32)
+        return words.fit(read(table.train)["text"]).transform(frame["text"])
     if table.target == "y":
         matrix = frame.to_numpy(dtype=np.float32)
         return np.nan_to_num(matrix, nan=-1.0) if peer == "xgboost-filled" else matrix
@@ -63,11 +66,13 @@ def lightgbm(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
         "num_leaves": job.leaves or 2 ** (job.depth or 0),
         "learning_rate": 0.1,
         "lambda_l2": 1,
-        "min_data_in_leaf": 1,
+        "min_data_in_leaf": job.min_leaf_rows,
         "max_bin": 255,
-        "force_col_wise" if job.table in ("wide", "small") else "force_row_wise": True,
         "verbose": -1,
     }
+    # On the other tables LightGBM times both ways itself.
+    if job.min_leaf_rows == 1:
+        settings["force_col_wise" if job.table in ("wide", "small") else "force_row_wise"] = True
     model = library.train(settings, library.Dataset(x, y), job.trees)
     return lambda test: model.predict(test, num_threads=threads), model.save_model
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -71,11 +72,26 @@ def in_turn(contenders: dict[str, Callable[[str], Result]], count: int) -> dict[
     return medians(runs)
 
 
+def rounds_to(error: float, job: Job, arguments: argparse.Namespace) -> int:
+    """The first round at which Paceline's test error is at most this."""
+    train, test, target = files_of(job.table, arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [arguments.paceline, "train", *train, "--valid", *test, "--target", target, "--out", f"{folder}/m"]
+        curve = json.loads(output_of([*command, *replace(job, trees=4 * job.trees).flags(), "--json"]))["curve"]
+    reached = [number for number, value in enumerate(curve["values"], 1) if value <= error]
+    if not reached:
+        raise SystemExit(f"{job.title}: Paceline does not reach {error} in {4 * job.trees} rounds")
+    return reached[0]
+
+
 def compare(name: str, arguments: argparse.Namespace) -> dict[str, Result]:
     job = JOBS[name]
     if job.timed != "file":
         command = [sys.executable, str(HERE / "in_process.py"), name, str(arguments.threads), str(arguments.runs)]
         return medians(json.loads(output_of([*command, arguments.data, arguments.cache]).splitlines()[-1]))
+    if job.races:
+        theirs = in_turn({who: partial(peer, name, who, arguments) for who in job.peers}, 1)
+        job = replace(job, trees=rounds_to(min(result["error"] for result in theirs.values()), job, arguments))
     ours = {"paceline": partial(paceline, job, job.table, arguments.threads, arguments)}
     return in_turn({**ours, **{who: partial(peer, name, who, arguments) for who in job.peers}}, arguments.runs)
 
@@ -126,7 +142,7 @@ def main() -> None:
     known = [*JOBS, "strain"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=["boost"], help=f"all, or some of: {', '.join(known)}")
-    parser.add_argument("--data", required=True, type=os.path.abspath, help="the folder that holds taxi/green-2024")
+    parser.add_argument("--data", required=True, type=os.path.abspath, help="the folder that holds taxi/ and suite/")
     parser.add_argument("--cache", default=str(HERE.parent / "target" / "bench"), type=os.path.abspath)
     parser.add_argument("--paceline", default=os.environ.get("PACELINE", "paceline"))
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
@@ -135,7 +151,7 @@ def main() -> None:
     names = known if arguments.jobs == ["all"] else arguments.jobs
     if unknown := set(names) - set(known):
         parser.error(f"there is no job {unknown.pop()}")
-    peers = ("xgboost-cpu", "lightgbm", "scikit-learn", "ydf")
+    peers = ["xgboost-cpu", "lightgbm", "scikit-learn", *(["ydf"] if "forest" in names else [])]
     print(f"{arguments.threads} threads;", ", ".join(f"{name} {version(name)}" for name in peers))
     print("\n| Job | Contender | Seconds | Ratio | Peak MB | Test error |\n|---|---|---:|---:|---:|---:|")
     jobs = {}

@@ -65,7 +65,7 @@ def continuous(rows: int, features: int, seed: int, classes: int = 0) -> pd.Data
 
 
 def prepare(name: str, data: Path, cache: Path) -> Table:
-    """`data` holds `taxi/green-2024`, the Commission's twelve green-taxi files of that year."""
+    """`data` holds `taxi/green-2024`, the Commission's twelve green-taxi files of that year, and `suite`."""
     months = sorted((data / "taxi" / "green-2024").glob("*.parquet"))
     if "taxi" in name and len(months) != 12:
         raise SystemExit(f"{data}/taxi/green-2024 must hold the twelve green-taxi files of 2024")
@@ -79,6 +79,14 @@ def prepare(name: str, data: Path, cache: Path) -> Table:
     def expensive(frame: pd.DataFrame) -> pd.DataFrame:
         return frame.assign(y=(frame["y"] > 20).astype("float32"))
 
+    def public(file: str, test: bool) -> pd.DataFrame:
+        """A quarter of the rows test. Text that is not a document becomes one-hot columns."""
+        frame = read([data / "suite" / f"{file}.parquet"])
+        y = pd.factorize(frame.pop("y"), sort=True)[0]
+        frame = frame if "text" in frame else pd.get_dummies(frame).astype("float32")
+        frame = pd.concat([frame, pd.Series(y, name="y")], axis=1)
+        return frame[(np.random.RandomState(0).permutation(len(frame)) % 4 == 0) == test]
+
     makers: dict[str, Callable[[bool], pd.DataFrame]] = {
         "taxi": taxi,
         "taxi-3m": lambda test: taxi(test, 5),
@@ -87,6 +95,10 @@ def prepare(name: str, data: Path, cache: Path) -> Table:
         "dense": lambda test: continuous(50_000 if test else 1_000_000, 28, test),
         "dense-classes": lambda test: continuous(50_000 if test else 1_000_000, 28, test, classes=10),
         "wide": lambda test: continuous(20_000 if test else 100_000, 500, test),
+        "mnist": lambda test: public("mnist", test),
+        "covertype": lambda test: public("covertype", test),
+        "one-hot": lambda test: public("airline_delays", test),
+        "words": lambda test: public("review_polarity", test),
         "small": lambda test: continuous(20_000 if test else 5_000, 28, test),
     }
     cache.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from . import _native, _tables
+from . import _native, _sparse, _tables
 from ._errors import DataError, UsageError, parameter_names, warn
 from ._model import Model
 from ._train import train
@@ -39,6 +39,7 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -110,16 +111,20 @@ class Estimator(BaseEstimator):
 
     def _checked(self, X: Any, columns: list[str] | None) -> tuple[_native.Table, list[str] | None]:
         """X as a table, and its own names if it has any. `columns` are those of the fit, if there was one."""
-        _tables.refuse_unsupported(X)
+        is_sparse = _sparse.is_scipy(X)
+        if not is_sparse:
+            _tables.refuse_unsupported(X)
         is_unnamed_frame = _tables.is_unnamed_frame(X)
-        if _tables.has_names(X) and not is_unnamed_frame and not _tables.is_pandas(X, "Series"):
+        if _tables.has_names(X) and not is_sparse and not is_unnamed_frame and not _tables.is_pandas(X, "Series"):
             table = _tables.table(X)
             if columns is not None and not hasattr(self, "feature_names_in_"):
                 warn(f"X has feature names, but {type(self).__name__} was fitted without feature names")
                 self._check_width(len(table.names))
                 return table.renamed(columns), None
             return table, table.names
-        if not is_unnamed_frame and not isinstance(X, np.ma.MaskedArray):
+        if is_sparse:
+            X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=self, input_name="X")
+        elif not is_unnamed_frame and not isinstance(X, np.ma.MaskedArray):
             if not _is_table_with_text(np.asarray(X)):
                 X = check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         if columns is not None:

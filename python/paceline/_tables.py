@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from . import _sparse
 from ._errors import DataError
 from ._native import Table
 from ._options import missing_words
@@ -78,7 +79,7 @@ def refuse_unsupported(data: object) -> None:
     """Names the containers that NumPy would misread, or copy without being asked."""
     kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
     if kind.startswith(("scipy.", "sparse.")) or getattr(data, "is_sparse", False) is True:
-        raise TypeError(f"sparse input ({kind}) is not supported; make it dense, as with .toarray()")
+        raise TypeError(f"a sparse {kind} is not supported here; a table may be a SciPy matrix, and a column is dense")
     if kind.startswith("cudf.") or hasattr(data, "__cuda_array_interface__"):
         raise TypeError(f"this {kind} is on a GPU; copy it to the host, as with .get(), .cpu() or .to_arrow()")
     if kind == "polars.LazyFrame":
@@ -109,6 +110,8 @@ def table(data: Any, names: Sequence[str] | None = None) -> Table:
     """`names` are for the columns of a container that has none of its own."""
     if isinstance(data, Table):
         return data
+    if _sparse.is_scipy(data):
+        return _sparse.from_scipy(data, _fitting(names, (data.shape[0], _sparse.width(data))))
     refuse_unsupported(data)
     if is_pandas(data):
         return _from_pandas(data, _frame_names(data, names))
@@ -174,6 +177,16 @@ def _fitting(names: Sequence[str] | None, shape: tuple[int, ...]) -> Sequence[st
 def _from_pandas(frame: Any, names: Sequence[str]) -> Table:
     """Column by column, which skips the index and lets an error name its column."""
     series = [_with_plain_levels(values) for _, values in frame.items()]
+    places = [place for place, own in enumerate(series) if _sparse.is_mostly_zero(own)]
+    others = sorted(set(range(len(series))).difference(places))
+    dense = [series[place].sparse.to_dense() if _sparse.is_sparse(series[place]) else series[place] for place in others]
+    if not places:
+        return _from_series(dense, names)
+    rest = _from_series(dense, [names[place] for place in others]) if others else Table()
+    return _sparse.with_series(rest, series, names, places)
+
+
+def _from_series(series: Sequence[Any], names: Sequence[str]) -> Table:
     try:
         import pyarrow
     except ImportError:
@@ -183,8 +196,6 @@ def _from_pandas(frame: Any, names: Sequence[str]) -> Table:
         try:
             return pyarrow.array(values, from_pandas=True)
         except (pyarrow.ArrowException, TypeError, OverflowError):
-            if str(values.dtype).startswith("Sparse"):
-                raise TypeError(f"`{name}` is sparse, which is not supported; use .sparse.to_dense()") from None
             # Arrow refuses a column of mixed objects.
             return pyarrow.array(column(name, values), from_pandas=True)
 

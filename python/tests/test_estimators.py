@@ -9,9 +9,9 @@ checks, pd = need("sklearn.utils.estimator_checks"), need("pandas")
 linear_model, model_selection = need("sklearn.linear_model"), need("sklearn.model_selection")
 pytestmark = pytest.mark.filterwarnings("ignore::paceline.PacelineWarning")
 
-WEIGHTS_AS_COPIES = "check_sample_weight_equivalence_on_dense_data"
-BOOST = {WEIGHTS_AS_COPIES: "bins and leaf sizes count rows, so a row of weight 2 is not two rows"}
-FOREST = {WEIGHTS_AS_COPIES: "the bootstrap draws rows, so a row of weight 2 is not two rows"}
+WEIGHTS_AS_COPIES = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+BOOST = dict.fromkeys(WEIGHTS_AS_COPIES, "bins and leaf sizes count rows, so a row of weight 2 is not two rows")
+FOREST = dict.fromkeys(WEIGHTS_AS_COPIES, "the bootstrap draws rows, so a row of weight 2 is not two rows")
 EXPECTED_FAILURES = {
     paceline.BoostRegressor: BOOST,
     paceline.BoostClassifier: BOOST,
@@ -22,7 +22,9 @@ EXPECTED_FAILURES = {
         "because the check sets its min_weight_fraction_leaf, and leaf sizes here are counts",
     },
     paceline.ElasticNet: {},
-    paceline.ElasticNetCV: {WEIGHTS_AS_COPIES: "folds are drawn by row, so a row's copies fall into several"},
+    paceline.ElasticNetCV: dict.fromkeys(
+        WEIGHTS_AS_COPIES, "folds are drawn by row, so a row's copies fall into several"
+    ),
 }
 
 

@@ -187,7 +187,7 @@ def test_bad_input_raises_an_exception_that_names_the_cause(xy, tmp_path):
         (lambda: model.predict_proba(X), paceline.UsageError, "no classes"),
         (lambda: model.export(tmp_path / "no" / "m", "onnx"), OSError, "no"),
         (lambda: paceline.train(X, y[1:]), paceline.DataError, "599 values.*600 rows"),
-        (lambda: paceline.train(sparse.csr_matrix(X), y), TypeError, "sparse"),
+        (lambda: paceline.train(X, sparse.csr_matrix(y[:, None])), TypeError, "sparse"),
         (lambda: paceline.train(OnGpu(), y), TypeError, "GPU"),
         (lambda: paceline.train(X.astype(complex), y), paceline.DataError, "complex"),
         (lambda: paceline.train(pd.DataFrame({"z": y.astype(complex)}), y), paceline.DataError, "`z`.*complex"),

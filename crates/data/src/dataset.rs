@@ -108,8 +108,8 @@ impl Dataset {
         if let Some(binned) = self.binned.get() {
             return Ok(binned);
         }
-        let rows = self.rows(&self.training, worker)?;
-        let validation = self.validation.as_ref().map(|kept| self.rows(kept, worker)).transpose()?;
+        let sparse_rows = |kept| self.rows(kept, worker).map(Rows::keeping_sparse);
+        let (rows, validation) = (sparse_rows(&self.training)?, self.validation.as_ref().map(sparse_rows).transpose()?);
         warnings.extend(rows.warnings()?);
         worker.report(Progress { stage: "reading", done: 1, total: 3, metric: None });
         let bins = choose_bins(&rows, params, worker)?;
@@ -124,7 +124,8 @@ impl Dataset {
     pub fn fingerprint(&self, worker: &Worker) -> Result<String> {
         let total = AtomicU64::new(0);
         for (kept, role) in [&self.training].into_iter().chain(&self.validation).zip(["training", "validation"]) {
-            let (rows, stream) = (Rows::new(kept, &self.encoding, Purpose::Fit, worker)?, Stream::new(0, 0, role));
+            let (rows, stream) =
+                (Rows::new(kept, &self.encoding, Purpose::Fit, worker)?.keeping_sparse(), Stream::new(0, 0, role));
             let features = rows.kinds().len();
             worker.superstep("fingerprint", Cost::of(rows.rows(), features, 8 * features), || {
                 (0..kept.parts.len()).into_par_iter().try_for_each(|part| {
@@ -138,6 +139,9 @@ impl Dataset {
                                 .iter()
                                 .map(|value| if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() });
                             hashes.iter_mut().zip(bits).for_each(|(hash, bits)| *hash = mix(*hash ^ bits));
+                        }
+                        if let Some(sparse) = &batch.sparse {
+                            hashes.iter_mut().enumerate().for_each(|(row, hash)| *hash = mix(*hash ^ sparse.hash(row)));
                         }
                         total.fetch_add(hashes.into_iter().fold(0, u64::wrapping_add), Ordering::Relaxed);
                         Ok(())

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 use paceline_job::{Error, Message, Result, gather, message, option, some_of};
-use paceline_learn::rows::{Batch, FeatureKind};
+use paceline_learn::rows::{Batch, FeatureKind, SparseRows};
 use paceline_runtime::Worker;
 use paceline_table::{Column, Feature, Recipe};
 
@@ -89,9 +89,10 @@ impl<'a> Encoder<'a> {
     /// The batch as a learner takes it. One without a target has a zero for each row.
     pub fn encode(&self, batch: paceline_table::Batch, Translations(translations): &mut Translations) -> Result<Batch> {
         self.rows.fetch_add(if batch.features.is_empty() { 0 } else { batch.rows as u64 }, Ordering::Relaxed);
-        let columns = batch.features.into_iter().zip(&mut translations[1..]).enumerate();
-        let features =
-            columns.map(|(feature, (column, translation))| self.feature(feature, column, translation)).collect();
+        let (columns, rows) = (batch.features.into_iter().zip(&mut translations[1..]).enumerate(), batch.rows);
+        let features = columns
+            .map(|(feature, (column, translation))| self.feature(feature, (column, rows), translation))
+            .collect();
         let targets = match (batch.target, &self.encoding.labels) {
             (None, _) => vec![0.0; batch.rows],
             (Some(Column::Numbers(numbers)), None) => numbers,
@@ -112,12 +113,20 @@ impl<'a> Encoder<'a> {
             }
             _ => unreachable!("a model's labels are of its target's kind"),
         };
-        Ok(Batch { first_row: 0, features, targets, weights: batch.weights, offsets: batch.offsets })
+        let sparse =
+            batch.sparse.map(|rows| SparseRows { starts: rows.starts, features: rows.columns, values: rows.values });
+        Ok(Batch { first_row: 0, features, sparse, targets, weights: batch.weights, offsets: batch.offsets })
     }
 
-    fn feature(&self, feature: usize, column: Column, translation: &mut (Arc<[String]>, Vec<f64>)) -> Vec<f64> {
+    fn feature(
+        &self,
+        feature: usize,
+        (column, rows): (Column, usize),
+        translation: &mut (Arc<[String]>, Vec<f64>),
+    ) -> Vec<f64> {
         let has_values = &self.has_values[feature];
-        if !has_values.load(Ordering::Relaxed) && column.has_values() {
+        let is_sparse = matches!(&column, Column::Numbers(numbers) if numbers.len() < rows);
+        if !has_values.load(Ordering::Relaxed) && (is_sparse || column.has_values()) {
             has_values.store(true, Ordering::Relaxed);
         }
         let (codes, values) = match column {

@@ -56,6 +56,12 @@ impl<'a> Rows<'a> {
         })
     }
 
+    /// The same, for a reader that takes sparse features as [`Batch::sparse`].
+    #[must_use]
+    pub fn keeping_sparse(self) -> Self {
+        Self { scan: self.scan.keeping_sparse(), ..self }
+    }
+
     /// What the user should know about the files, and about categories that no dictionary has in the rows read so far.
     pub fn warnings(&self) -> Result<Vec<Message>> {
         Ok([self.scan.warnings(), &self.encoder.warnings(self.worker)?].concat())
@@ -76,6 +82,10 @@ impl<'a> Rows<'a> {
 impl RowSource for Rows<'_> {
     fn kinds(&self) -> &[FeatureKind] {
         &self.kinds
+    }
+
+    fn sparse_features(&self) -> Vec<usize> {
+        self.scan.sparse_features().to_vec()
     }
 
     fn is_weighted(&self) -> bool {
@@ -106,10 +116,12 @@ impl RowSource for Rows<'_> {
 
 /// Some of a batch's rows.
 pub fn pick(batch: &Batch, rows: &[usize]) -> Batch {
-    let pick = |column: &Vec<f64>| rows.iter().map(|&row| column[row]).collect();
+    let pick =
+        |column: &Vec<f64>| if column.is_empty() { Vec::new() } else { rows.iter().map(|&row| column[row]).collect() };
     Batch {
         first_row: batch.first_row,
         features: batch.features.iter().map(pick).collect(),
+        sparse: batch.sparse.as_ref().map(|sparse| sparse.pick(rows.iter().copied())),
         targets: pick(&batch.targets),
         weights: batch.weights.as_ref().map(pick),
         offsets: batch.offsets.as_ref().map(pick),

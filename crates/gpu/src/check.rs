@@ -128,7 +128,8 @@ impl Case {
             }
         });
         let weights = self.weighted.then(|| (0..ROWS).map(|row| (row % 7) as f64 / 3.0).collect());
-        let all = Batch { first_row: 1 << 33, targets: targets.collect(), features, weights, offsets: None };
+        let all =
+            Batch { sparse: None, first_row: 1 << 33, targets: targets.collect(), features, weights, offsets: None };
         // The numbers have a gap, as they do where a rank holds partitions that are not neighbours.
         let later = Batch { first_row: 1 << 34, ..all.slice(ROWS as usize / 3..all.rows()) };
         InMemory { kinds, batches: vec![all.slice(0..ROWS as usize / 3), later] }

@@ -32,6 +32,7 @@ impl Chooser {
         let features = encoding.names().iter().map(|name| feature(name)).collect::<Option<_>>();
         let features = features.filter(|_| encoding.dictionaries.iter().all(Option::is_none)).ok_or_else(foreign)?;
         let shares = self.0.scorer(&Device::Cpu)?.predictions(&Batch {
+            sparse: None,
             first_row: 0,
             features,
             targets: vec![0.0],

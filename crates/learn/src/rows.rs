@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use paceline_runtime::random::mix;
+
 use crate::Result;
 
 /// What a feature's values mean.
@@ -21,8 +23,10 @@ pub enum FeatureKind {
 pub struct Batch {
     /// The first row's position among all ranks' kept rows. Every random choice about a row hashes that number.
     pub first_row: u64,
-    /// One column for each feature. NaN is missing, and a category is its code.
+    /// One column for each feature. NaN is missing, and a category is its code. A sparse feature's is empty.
     pub features: Vec<Vec<f64>>,
+    /// The values of the sparse features, if there are any. Only a reader that has asked for them gets them.
+    pub sparse: Option<SparseRows>,
     /// Finite values, or class numbers from 0.
     pub targets: Vec<f64>,
     /// Finite and not negative; all ones if absent.
@@ -31,7 +35,80 @@ pub struct Batch {
     pub offsets: Option<Vec<f64>>,
 }
 
+/// The entries of some numbers that are 0 wherever they have none, row by row.
+#[derive(Debug, Clone, Default)]
+pub struct SparseRows {
+    /// Where each row's entries begin, and last their number.
+    pub starts: Vec<usize>,
+    /// Each entry's feature, which is in a row at most once.
+    pub features: Vec<u32>,
+    /// Each entry's value.
+    pub values: Vec<f64>,
+}
+
+/// A hash of one feature's value. That of 0 is 0, so a row's sum is the same whether it is dense or sparse.
+#[inline]
+pub fn cell_hash(feature: usize, value: f64) -> u64 {
+    let bits = if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() };
+    let product = u128::from(bits ^ bits >> 32) * u128::from(mix(feature as u64 + 1) | 1);
+    product as u64 ^ (product >> 64) as u64
+}
+
+impl SparseRows {
+    /// One row's features and their values.
+    pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
+        let entries = self.starts[row]..self.starts[row + 1];
+        self.features[entries.clone()]
+            .iter()
+            .zip(&self.values[entries])
+            .map(|(&feature, &value)| (feature as usize, value))
+    }
+
+    /// The sum of [`cell_hash`] over one row's entries.
+    pub fn hash(&self, row: usize) -> u64 {
+        self.row(row).fold(0, |sum, (feature, value)| sum.wrapping_add(cell_hash(feature, value)))
+    }
+
+    /// A copy of these rows.
+    pub fn pick(&self, rows: impl IntoIterator<Item = usize>) -> Self {
+        let mut picked = Self { starts: vec![0], ..Self::default() };
+        for entries in rows.into_iter().map(|row| self.starts[row]..self.starts[row + 1]) {
+            picked.features.extend(&self.features[entries.clone()]);
+            picked.values.extend(&self.values[entries]);
+            picked.starts.push(picked.features.len());
+        }
+        picked
+    }
+}
+
 impl Batch {
+    /// One feature's value in one row.
+    pub fn value(&self, feature: usize, row: usize) -> f64 {
+        match (self.features[feature].get(row), &self.sparse) {
+            (Some(&value), _) => value,
+            (None, sparse) => {
+                sparse.iter().flat_map(|all| all.row(row)).find(|entry| entry.0 == feature).map_or(0.0, |entry| entry.1)
+            }
+        }
+    }
+
+    /// Replaces the `wanted` features' entries of `columns` with their values in these rows. The other entries must be empty.
+    pub fn densify(&self, wanted: &[usize], rows: Range<usize>, columns: &mut [Vec<f64>]) {
+        for &feature in wanted {
+            columns[feature].clear();
+            columns[feature].extend(self.features[feature].get(rows.clone()).unwrap_or_default());
+            columns[feature].resize(rows.len(), 0.0);
+        }
+        let Some(sparse) = &self.sparse else { return };
+        for (place, row) in rows.enumerate() {
+            for (feature, value) in sparse.row(row) {
+                if let Some(cell) = columns[feature].get_mut(place) {
+                    *cell = value;
+                }
+            }
+        }
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.targets.len()
@@ -39,10 +116,11 @@ impl Batch {
 
     /// A copy of some of the rows.
     pub fn slice(&self, rows: Range<usize>) -> Self {
-        let cut = |column: &Vec<f64>| column[rows.clone()].to_vec();
+        let cut = |column: &Vec<f64>| if column.is_empty() { Vec::new() } else { column[rows.clone()].to_vec() };
         Self {
             first_row: self.first_row + rows.start as u64,
             features: self.features.iter().map(cut).collect(),
+            sparse: self.sparse.as_ref().map(|sparse| sparse.pick(rows.clone())),
             targets: cut(&self.targets),
             weights: self.weights.as_ref().map(cut),
             offsets: self.offsets.as_ref().map(cut),
@@ -121,6 +199,11 @@ pub trait RowSource: Sync {
     /// The kind of each feature.
     fn kinds(&self) -> &[FeatureKind];
 
+    /// The features that its batches hold in [`Batch::sparse`], ascending.
+    fn sparse_features(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
     /// Whether its batches have weights.
     fn is_weighted(&self) -> bool;
 
@@ -148,6 +231,11 @@ pub struct InMemory {
 impl RowSource for InMemory {
     fn kinds(&self) -> &[FeatureKind] {
         &self.kinds
+    }
+
+    fn sparse_features(&self) -> Vec<usize> {
+        let first = self.batches.iter().find(|batch| batch.rows() > 0);
+        first.map_or_else(Vec::new, |first| (0..self.kinds.len()).filter(|&f| first.features[f].is_empty()).collect())
     }
 
     fn is_weighted(&self) -> bool {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use paceline_data::Encoder;
 use paceline_job::devices::Device;
 use paceline_job::{Error, Message, Result};
-use paceline_learn::ensemble::predict::{Flat, Predictor};
+use paceline_learn::ensemble::predict::Flat;
 use paceline_learn::rows::Batch;
 use paceline_runtime::{Worker, with_threads};
 use paceline_table::{Origin, Purpose, Scan, ScanOptions, Source, Table};
@@ -56,7 +56,8 @@ impl Compiled {
             let (table, encoder) =
                 (Table::open(&data.read_like(&self.model.encoding.recipe))?, Encoder::new(&self.model.encoding));
             let options = ScanOptions { purpose: Purpose::Predict, ..ScanOptions::default() };
-            let (scan, mut batches) = (Scan::new(&table, &self.model.encoding.recipe, options)?, Vec::new());
+            let (scan, mut batches) =
+                (Scan::new(&table, &self.model.encoding.recipe, options)?.keeping_sparse(), Vec::new());
             for part in table.parts(0, 1) {
                 scan.read(&part, &mut |batch| {
                     batches.push(batch);
@@ -76,12 +77,11 @@ impl Compiled {
         let Body::Trees(ensemble) = &self.model.body else {
             return self.model.scorer(&Device::Cpu)?.predictions(batch);
         };
-        let mut scores = crate::model::starting_scores(&ensemble.base, batch);
         // Not `get_or_init`: a child forked while another thread held that lock would wait for ever.
         if self.flat.get().is_none() {
             drop(self.flat.set(Flat::new(ensemble)));
         }
-        self.flat.wait().add_scores(&batch.features, &mut scores)?;
+        let scores = crate::model::tree_scores(ensemble, self.flat.wait(), batch)?;
         Ok(self.model.link().apply(scores))
     }
 }

@@ -46,7 +46,8 @@ pub fn measure(
     warnings: &mut Vec<Message>,
     worker: &Worker,
 ) -> Result<(u64, NamedValues)> {
-    let (rows, scorer) = (Rows::new(kept, &model.encoding, Purpose::Fit, worker)?, model.scorer(device)?);
+    let (rows, scorer) =
+        (Rows::new(kept, &model.encoding, Purpose::Fit, worker)?.keeping_sparse(), model.scorer(device)?);
     let empty = Tally::new(
         &metrics_for(model.loss),
         model.link().apply(model.base().into_iter().map(|x| vec![x]).collect())[0][0],

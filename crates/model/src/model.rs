@@ -98,7 +98,7 @@ impl Model {
     /// The model, loaded on a device.
     pub fn scorer(&self, device: &Device) -> Result<Scorer<'_>> {
         let engine = match &self.body {
-            Body::Trees(ensemble) => Engine::Trees(&ensemble.base, device.predictor(ensemble)?),
+            Body::Trees(ensemble) => Engine::Trees(ensemble, device.predictor(ensemble)?),
             Body::Linear(model) => Engine::Linear(model, device.linear()?),
         };
         Ok(Scorer { model: self, engine })
@@ -112,7 +112,7 @@ pub struct Scorer<'a> {
 }
 
 enum Engine<'a> {
-    Trees(&'a [f64], Box<dyn Predictor>),
+    Trees(&'a Ensemble, Box<dyn Predictor>),
     Linear(&'a LinearModel, Box<dyn LinearDevice + Send>),
 }
 
@@ -120,10 +120,10 @@ impl Scorer<'_> {
     /// Each output's scores. A tree model adds offset, base and trees in the order that training did, to the same bits.
     pub fn scores(&self, batch: &Batch) -> Result<Vec<Vec<f64>>> {
         match &self.engine {
-            Engine::Trees(base, predictor) => {
-                let mut scores = starting_scores(base, batch);
-                predictor.add_scores(&batch.features, &mut scores)?;
-                Ok(scores)
+            Engine::Trees(ensemble, predictor) => tree_scores(ensemble, &**predictor, batch),
+            Engine::Linear(..) if batch.sparse.is_some() => {
+                let all: Vec<usize> = (0..batch.features.len()).collect();
+                in_dense_pieces(batch, &all, 1, |piece| self.scores(piece))
             }
             Engine::Linear(linear, device) => {
                 let mut scores = vec![0.0; batch.rows()];
@@ -140,6 +140,40 @@ impl Scorer<'_> {
     pub fn predictions(&self, batch: &Batch) -> Result<Vec<Vec<f64>>> {
         Ok(self.model.link().apply(self.scores(batch)?))
     }
+}
+
+/// Each output's scores from trees that `predictor` holds.
+pub(crate) fn tree_scores(ensemble: &Ensemble, predictor: &dyn Predictor, batch: &Batch) -> Result<Vec<Vec<f64>>> {
+    let of_dense = |batch: &Batch| {
+        let mut scores = starting_scores(&ensemble.base, batch);
+        predictor.add_scores(&batch.features, &mut scores)?;
+        Ok(scores)
+    };
+    match batch.sparse {
+        None => of_dense(batch),
+        Some(_) => in_dense_pieces(batch, &ensemble.features(), ensemble.base.len(), of_dense),
+    }
+}
+
+/// The scores of a sparse batch, a few rows at a time, with only the `used` features made dense.
+fn in_dense_pieces(
+    batch: &Batch,
+    used: &[usize],
+    outputs: usize,
+    scores_of: impl Fn(&Batch) -> Result<Vec<Vec<f64>>>,
+) -> Result<Vec<Vec<f64>>> {
+    const MOST_VALUES: usize = 1 << 20;
+    let (mut all, mut piece) = (vec![Vec::new(); outputs], Batch::default());
+    piece.features.resize(batch.features.len(), Vec::new());
+    let step = (MOST_VALUES / used.len().max(1)).clamp(8, 512);
+    for start in (0..batch.rows()).step_by(step) {
+        let rows = start..batch.rows().min(start + step);
+        batch.densify(used, rows.clone(), &mut piece.features);
+        piece.offsets = batch.offsets.as_ref().map(|offsets| offsets[rows.clone()].to_vec());
+        piece.targets = batch.targets[rows].to_vec();
+        all.iter_mut().zip(scores_of(&piece)?).for_each(|(all, scores)| all.extend(scores));
+    }
+    Ok(all)
 }
 
 fn offsets(batch: &Batch) -> impl Iterator<Item = f64> {

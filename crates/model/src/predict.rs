@@ -55,7 +55,7 @@ pub fn predict_share(
     context: &Context<'_>,
 ) -> Result<Predictions> {
     context.alone().run(|rank| {
-        let mut pass = Pass::new(model, data, &[], "predict", rank)?;
+        let mut pass = Pass::new(model, data, &[], "predict", rank)?.keeping_sparse();
         pass.parts = pass.table.parts(share, shares);
         let device = rank.device(model.workload(pass.local_rows()), &mut pass.warnings)?;
         let scorer = model.scorer(&device)?;
@@ -76,7 +76,7 @@ pub fn predict_to_file(
     let mut columns = Vec::from_iter(labels.map(|labels| ("prediction".to_owned(), label_kind(labels))));
     columns.extend(model.prediction_columns().into_iter().map(|name| (name, OutputKind::Number)));
     context.one_in_each_process().run(|rank| {
-        let mut pass = Pass::new(model, data, keep, "predict", rank)?;
+        let mut pass = Pass::new(model, data, keep, "predict", rank)?.keeping_sparse();
         let device = rank.device(model.workload(pass.local_rows()), &mut pass.warnings)?;
         let scorer = model.scorer(&device)?;
         pass.write(out, &columns, |batch| {
@@ -133,6 +133,11 @@ impl<'a> Pass<'a> {
         let options = ScanOptions { filter: None, purpose: Purpose::Predict, keep: keep.to_vec() };
         let scan = Scan::new(&table, &model.encoding.recipe, options)?;
         Ok(Self { parts: table.local_parts(), table, warnings: scan.warnings().to_vec(), model, scan, phase, rank })
+    }
+
+    /// The same, for results that are computed from sparse features as they are.
+    fn keeping_sparse(self) -> Self {
+        Self { scan: self.scan.keeping_sparse(), ..self }
     }
 
     fn local_rows(&self) -> u64 {

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 
 use paceline_table::arrow::FFI_ArrowArrayStream;
-use paceline_table::{OwnedColumn, Source};
+use paceline_table::{OwnedColumn, Source, SparseColumn, SparseColumns, SparseRows, SparseType};
 
 use crate::Result;
 
@@ -23,7 +23,7 @@ pub enum Column<'a> {
 }
 
 impl Data {
-    /// Parquet and CSV files, folders of them and globs, in the order given. A folder is taken in name order.
+    /// Parquet, CSV and LIBSVM files, folders of them and globs, in the order given. A folder is taken in name order.
     pub fn files(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
         Ok(Self(Source::files(&paths)?))
@@ -48,6 +48,33 @@ impl Data {
             Column::Text(texts) => OwnedColumn::Text(texts.iter().map(|text| text.map(str::to_owned)).collect()),
         };
         Ok(Self(Source::columns(columns.into_iter().map(|(name, column)| (name.into(), owned(column))).collect())?))
+    }
+
+    /// The same rows in memory, after a copy of a sparse matrix in CSR form whose columns have these `names`.
+    ///
+    /// A row's entries begin at its place in `starts`, which ends with their number, and their `columns` ascend. A cell
+    /// without an entry is 0.
+    ///
+    /// ```
+    /// # use paceline::{Column, Data, Runner, Train};
+    /// let targets = Data::columns([("y", Column::Numbers(&[1.0, 5.0, 1.0]))])?;
+    /// let data = targets.with_sparse(["a", "b"], &[0, 0, 2, 2], &[0, 1], &[0.5, 7.0])?;
+    /// let train = Train::new(&data, "y").loss(paceline::Loss::Squared).trees(1).learning_rate(1.0).l2(0.0);
+    /// let model = Runner::new().train(&train)?.model;
+    /// assert!((Runner::new().predict(&model, &data)?.columns[0][1] - 5.0).abs() < 1e-6);
+    /// # Ok::<(), paceline::Error>(())
+    /// ```
+    pub fn with_sparse(
+        self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+        starts: &[usize],
+        columns: &[u32],
+        values: &[f64],
+    ) -> Result<Self> {
+        let named = names.into_iter().enumerate();
+        let named = named.map(|(place, name)| SparseColumn { name: name.into(), place, kind: SparseType::Float64 });
+        let entries = SparseRows { starts: starts.to_vec(), columns: columns.to_vec(), values: values.to_vec() };
+        self.with_sparse_columns(SparseColumns::new(named.collect(), entries)?)
     }
 
     /// The batches of an [Arrow C stream](https://arrow.apache.org/docs/format/CStreamInterface.html), which are kept

@@ -8,6 +8,7 @@ pub use paceline_job::{counted, figure, message, option};
 pub use paceline_runtime::{Collective, Error as ExchangeError, available_threads};
 use paceline_table::Source;
 pub use paceline_table::arrow::{ELEMENT_KEY, RecordBatch, SchemaRef};
+pub use paceline_table::{SparseColumn, SparseColumns, SparseRows, SparseType};
 
 pub use crate::cluster::Cluster;
 use crate::{Data, Result, Runner};
@@ -42,6 +43,11 @@ impl Data {
     /// Arrow batches, which are shared and not copied.
     pub fn arrow_batches(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
         Ok(Self(Source::arrow(schema, batches)?))
+    }
+
+    /// The same rows in memory with these sparse columns too.
+    pub fn with_sparse_columns(self, sparse: SparseColumns) -> Result<Self> {
+        Ok(Self(self.0.with_sparse(sparse)?))
     }
 
     /// One rank's partitions of a table, each with its position among those of all ranks.

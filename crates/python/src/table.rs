@@ -14,8 +14,8 @@ use arrow_array::{
 };
 use arrow_buffer::{Buffer, ScalarBuffer};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use paceline::frontend::ELEMENT_KEY;
-use pyo3::buffer::{Element, ElementType, PyUntypedBuffer};
+use paceline::frontend::{ELEMENT_KEY, SparseColumn, SparseColumns, SparseRows, SparseType};
+use pyo3::buffer::{Element, ElementType, PyBuffer, PyUntypedBuffer};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PyTuple};
 
@@ -26,6 +26,7 @@ use crate::error::{exception, raise};
 pub struct Table {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
+    sparse: Option<SparseColumns>,
 }
 
 /// What a job reads.
@@ -72,7 +73,12 @@ impl Data<'_> {
 
 impl Table {
     fn source(&self) -> paceline::Result<paceline::Data> {
-        paceline::Data::arrow_batches(self.schema.clone(), self.batches.clone())
+        let dense = paceline::Data::arrow_batches(self.schema.clone(), self.batches.clone())?;
+        self.sparse.iter().try_fold(dense, |data, sparse| data.with_sparse_columns(sparse.clone()))
+    }
+
+    fn sparse_columns(&self) -> &[SparseColumn] {
+        self.sparse.as_ref().map_or(&[], SparseColumns::columns)
     }
 }
 
@@ -81,7 +87,7 @@ impl Table {
     /// A table with no columns, which takes its length from the first that it is given.
     #[new]
     fn new() -> Self {
-        Self { schema: Arc::new(Schema::empty()), batches: Vec::new() }
+        Self { schema: Arc::new(Schema::empty()), batches: Vec::new(), sparse: None }
     }
 
     /// The batches of the stream that `__arrow_c_stream__` gave.
@@ -93,7 +99,7 @@ impl Table {
         // A producer may compute its batches on threads that need the interpreter.
         let read = py.detach(|| {
             let reader = RecordBatchStreamReader::try_new(stream)?;
-            Ok(Self { schema: reader.schema(), batches: reader.collect::<Result<_, _>>()? })
+            Ok(Self { schema: reader.schema(), batches: reader.collect::<Result<_, _>>()?, sparse: None })
         });
         read.map_err(|error: arrow_schema::ArrowError| {
             exception("DataError", &format!("cannot read the Arrow stream as a table: {error}"))
@@ -112,7 +118,7 @@ impl Table {
             Field::new(name, rows.data_type().clone(), true).with_metadata(element)
         };
         let schema = Arc::new(Schema::new(names.iter().enumerate().map(field).collect::<Vec<_>>()));
-        Ok(Self { batches: vec![assemble(&schema, vec![rows; names.len()])?], schema })
+        Ok(Self { batches: vec![assemble(&schema, vec![rows; names.len()])?], schema, sparse: None })
     }
 
     /// This table and more columns, each a contiguous array of numbers, a list of texts, or an ordered category's codes
@@ -120,7 +126,8 @@ impl Table {
     fn with_columns(&self, columns: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<Self> {
         let arrays: Vec<ArrayRef> =
             columns.iter().map(|(name, values)| array(name, values)).collect::<PyResult<_>>()?;
-        let whole = [arrays.first().map_or(0, |first| first.len())];
+        let whole =
+            [self.sparse.as_ref().map(SparseColumns::rows).or(arrays.first().map(|first| first.len())).unwrap_or(0)];
         let lengths: Vec<usize> = match self.schema.fields().is_empty() {
             true => whole.to_vec(),
             false => self.batches.iter().map(RecordBatch::num_rows).collect(),
@@ -141,25 +148,63 @@ impl Table {
             start += length;
             assemble(&schema, all)
         });
-        Ok(Self { batches: batches.collect::<PyResult<_>>()?, schema })
+        Ok(Self { batches: batches.collect::<PyResult<_>>()?, schema, sparse: self.sparse.clone() })
+    }
+
+    /// Fails if a table cannot have this many sparse columns.
+    #[staticmethod]
+    fn check_sparse_width(columns: usize) -> PyResult<()> {
+        SparseColumns::check_count(columns).map_err(|error| raise(error.into()))
+    }
+
+    /// This table and a copy of a CSR matrix. Each of its columns has a name, a place among all, and NumPy's letter for its
+    /// type.
+    fn with_sparse(
+        &self,
+        py: Python<'_>,
+        columns: (Vec<String>, Vec<usize>, String),
+        entries: (PyBuffer<usize>, PyBuffer<u32>, PyBuffer<f64>),
+    ) -> PyResult<Self> {
+        let ((names, places, types), (starts, columns, values)) = (columns, entries);
+        let kind = |letter: char| match letter {
+            'f' => SparseType::Float32,
+            '?' => SparseType::Boolean,
+            _ => SparseType::Float64,
+        };
+        let named = names.into_iter().zip(places).zip(types.chars());
+        let named = named.map(|((name, place), letter)| SparseColumn { name, place, kind: kind(letter) });
+        let entries =
+            SparseRows { starts: starts.to_vec(py)?, columns: columns.to_vec(py)?, values: values.to_vec(py)? };
+        let sparse = SparseColumns::new(named.collect(), entries).map_err(|error| raise(error.into()))?;
+        Ok(Self { schema: self.schema.clone(), batches: self.batches.clone(), sparse: Some(sparse) })
     }
 
     /// The same columns under other names, of which there must be as many.
     fn renamed(&self, names: Vec<String>) -> PyResult<Self> {
-        let fields = self.schema.fields().iter().zip(names).map(|(field, name)| field.as_ref().clone().with_name(name));
+        let is_dense =
+            |place: &usize| self.sparse_columns().binary_search_by_key(place, |column| column.place).is_err();
+        let fields = self.schema.fields().iter().zip((0..names.len()).filter(is_dense));
+        let fields = fields.map(|(field, place)| field.as_ref().clone().with_name(&names[place]));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let batches = self.batches.iter().map(|batch| assemble(&schema, batch.columns().to_vec()));
-        Ok(Self { batches: batches.collect::<PyResult<_>>()?, schema })
+        let sparse = self.sparse.as_ref().map(|sparse| sparse.renamed(&names));
+        Ok(Self { batches: batches.collect::<PyResult<_>>()?, schema, sparse })
     }
 
     #[getter]
-    fn names(&self) -> Vec<String> {
-        self.schema.fields().iter().map(|field| field.name().clone()).collect()
+    fn names(&self) -> Vec<&str> {
+        let (mut names, mut dense) = (Vec::new(), self.schema.fields().iter().map(|field| field.name().as_str()));
+        for column in self.sparse_columns() {
+            names.extend(dense.by_ref().take(column.place.saturating_sub(names.len())));
+            names.push(&column.name);
+        }
+        names.extend(dense);
+        names
     }
 
     #[getter]
     pub fn rows(&self) -> usize {
-        self.batches.iter().map(RecordBatch::num_rows).sum()
+        self.sparse.as_ref().map_or_else(|| self.batches.iter().map(RecordBatch::num_rows).sum(), SparseColumns::rows)
     }
 }
 

@@ -122,8 +122,7 @@ fn choose(rows: impl Iterator<Item = u64> + Clone, most: usize) -> (Vec<u64>, u6
 }
 
 fn joined(pieces: Vec<Batch>, features: usize) -> Batch {
-    let mut all =
-        Batch { first_row: 0, features: vec![Vec::new(); features], targets: Vec::new(), weights: None, offsets: None };
+    let mut all = Batch { first_row: 0, features: vec![Vec::new(); features], ..Batch::default() };
     for piece in pieces {
         all.features.iter_mut().zip(piece.features).for_each(|(column, values)| column.extend(values));
         all.targets.extend(piece.targets);

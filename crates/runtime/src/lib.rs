@@ -20,5 +20,5 @@ pub use in_process::{InProcess, run_ranks};
 pub use sum::ExactSum;
 pub use threads::{available_threads, grain, with_threads};
 pub use trace::{Cost, Superstep};
-pub use vector::{has_avx2, prefetch, vectorised};
+pub use vector::{has_avx2, prefetch, vectorised, widely_vectorised};
 pub use worker::{Cancel, Progress, Worker};

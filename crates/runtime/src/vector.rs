@@ -30,6 +30,29 @@ pub fn vectorised<T>(kernel: impl FnOnce() -> T) -> T {
     kernel()
 }
 
+/// As [`vectorised`], but compiled for AVX-512 too. It is for long runs of plain arithmetic; a kernel that waits on scattered
+/// loads gains nothing.
+#[inline(always)]
+pub fn widely_vectorised<T>(kernel: impl FnOnce() -> T) -> T {
+    // The processors that have VBMI2 (Ice Lake, Zen 4 and later) are those that wide vectors do not slow down.
+    #[cfg(all(target_arch = "x86_64", compiles_avx512))]
+    if is_x86_feature_detected!("avx512vbmi2")
+        && is_x86_feature_detected!("avx512f")
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl")
+        && has_avx2()
+    {
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi1,bmi2,popcnt")]
+        fn with_avx512<T>(kernel: impl FnOnce() -> T) -> T {
+            kernel()
+        }
+        // SAFETY: the processor has just been found to have these features.
+        return unsafe { with_avx512(kernel) };
+    }
+    vectorised(kernel)
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
@@ -40,4 +63,33 @@ pub fn prefetch<T>(address: *const T) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::sigmoid;
+    use crate::random::Stream;
+
+    #[test]
+    fn every_width_gives_the_bits_of_plain_code() {
+        #[inline(always)]
+        fn kernel(mut values: Vec<f64>) -> Vec<f64> {
+            values.iter_mut().for_each(|value| *value = sigmoid(*value) * *value + 0.1);
+            values
+        }
+        let values: Vec<f64> = (0..999).map(|index| 9.0 * Stream::new(0, 0, "test").bell(index)).collect();
+        let [one, other] = [values.clone(), values.clone()];
+        let found = [
+            vectorised(
+                #[inline(always)]
+                || kernel(one),
+            ),
+            widely_vectorised(
+                #[inline(always)]
+                || kernel(other),
+            ),
+        ];
+        assert_eq!(found, [kernel(values.clone()), kernel(values)]);
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::SparseRows;
 use crate::values::Values;
 
 /// The code of a missing category.
@@ -14,6 +15,8 @@ pub struct Batch {
     pub rows: usize,
     /// In the recipe's order; empty when counting.
     pub features: Vec<Column>,
+    /// The entries of a scan's [sparse features](crate::Scan::sparse_features), whose columns above are then empty.
+    pub sparse: Option<SparseRows>,
     /// Finite and never missing; absent when predicting.
     pub target: Option<Column>,
     /// Finite and not negative; absent when predicting.
@@ -24,6 +27,8 @@ pub struct Batch {
     pub filtered_out: usize,
     /// Input rows that passed the filter but have no target.
     pub without_target: usize,
+    /// Each row's position among the batch's input rows, which are those three kinds together.
+    pub positions: Vec<u32>,
     /// The columns to copy to the output.
     pub kept: Kept,
 }

@@ -22,7 +22,7 @@ pub(crate) struct Binding<'a> {
 
 impl Binding<'_> {
     /// Where the recipe tells `x` from `X`, the table's `x` does not stand in for both.
-    fn position(&self, name: &str) -> Option<usize> {
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
         let column = self.table.schema().names.find(name)?;
         let found = &self.table.column_names()[column];
         (found == name || !self.recipe.has_column_spelled(found) || !self.recipe.has_column_spelled(name))
@@ -35,7 +35,10 @@ impl Binding<'_> {
         let is_required = self.recipe.column(name).is_some_and(|(_, optional)| !optional);
         let column = self.position(name);
         let shards = self.table.shards();
-        let lacking: Vec<_> = column.map_or_else(|| shards.iter().collect(), |at| self.table.lacking(at).collect());
+        let lacking: Vec<_> = column.map_or_else(
+            || shards.iter().filter(|shard| !shard.implies(name)).collect(),
+            |at| self.table.lacking(at).collect(),
+        );
         if let Some(first) = lacking.first() {
             if is_required || (is_vital && column.is_none()) {
                 let others = first.columns.iter().map(|column| column.name.as_str());

@@ -26,6 +26,7 @@ mod sheet;
 mod sketch;
 mod snapshot;
 mod source;
+mod sparse;
 mod table;
 mod values;
 mod zone;
@@ -40,6 +41,7 @@ pub use recipe::{Feature, Origin, Recipe, RecipeOptions, StoredRecipe};
 pub use scan::{Purpose, Scan, ScanOptions};
 pub use sheet::Sheet;
 pub use source::{OwnedColumn, Source};
+pub use sparse::{MAX_SPARSE_COLUMNS, SparseColumn, SparseColumns, SparseRows, SparseType};
 pub use table::{Part, Table};
 
 /// The Arrow types in this crate's signatures.

@@ -1,5 +1,8 @@
 //! A sketch: a summary, of fixed size, of every cell in one column of one file. Types are settled from it.
 
+use std::ops::Deref;
+use std::sync::Arc;
+
 use paceline_files::MissingWords;
 use serde::{Deserialize, Serialize};
 
@@ -98,6 +101,31 @@ pub(crate) struct Sketch {
     lacks_stamp: bool,
     first_of_class: [Option<Box<Example>>; 6],
     first_with_clue: [Option<Box<Example>>; 7],
+}
+
+/// A finished sketch. A million sparse columns share one.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Sketch", into = "Sketch")]
+pub(crate) struct SharedSketch(Arc<Sketch>);
+
+impl From<Sketch> for SharedSketch {
+    fn from(sketch: Sketch) -> Self {
+        Self(Arc::new(sketch))
+    }
+}
+
+impl From<SharedSketch> for Sketch {
+    fn from(shared: SharedSketch) -> Self {
+        Arc::unwrap_or_clone(shared.0)
+    }
+}
+
+impl Deref for SharedSketch {
+    type Target = Sketch;
+
+    fn deref(&self) -> &Sketch {
+        &self.0
+    }
 }
 
 impl Sketch {

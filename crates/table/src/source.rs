@@ -12,7 +12,7 @@ use paceline_files::{Encoding, MissingWords, TextOptions};
 use crate::error::Quoted;
 use crate::format::{IN_MEMORY, Memory};
 use crate::listing::{self, Listing};
-use crate::{Error, Recipe, Result};
+use crate::{Error, Recipe, Result, SparseColumns};
 
 /// Data that can be read any number of times. Clones share it.
 #[derive(Clone)]
@@ -79,6 +79,12 @@ impl Source {
             return Err(Error::options(format!("Arrow batch {index} does not have the columns of the schema given")));
         }
         Ok(Self(Contents::Memory(Arc::new(Memory::new(schema, batches)))))
+    }
+
+    /// The same rows in memory with these sparse columns too. A source without columns takes its length from them.
+    pub fn with_sparse(&self, sparse: SparseColumns) -> Result<Self> {
+        let Contents::Memory(memory) = &self.0 else { return Err(Error::options("files cannot take more columns")) };
+        Ok(Self(Contents::Memory(Arc::new(Memory::clone(memory).with_sparse(sparse)?))))
     }
 
     /// An Arrow C stream. It can be read only once, so its batches are kept.

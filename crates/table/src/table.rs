@@ -13,6 +13,7 @@ use crate::format::{Shard, Total};
 use crate::listing::Listing;
 use crate::opening::even_share;
 use crate::schema::{Flaw, Schema};
+use crate::sparse::FEW_SPARSE_COLUMNS;
 use crate::{Error, Opening, Result, Source};
 
 /// A source whose schema and row count are known. Clones share it.
@@ -78,6 +79,16 @@ impl Table {
     /// The number of input rows.
     pub fn rows(&self) -> u64 {
         self.shards().iter().map(|shard| shard.rows).sum()
+    }
+
+    /// The most sparse columns in any of its files, and the entries that a row of this rank's files has in them on average.
+    /// None if they are so few that they are read dense.
+    pub fn sparse_shape(&self) -> Option<(usize, f64)> {
+        let columns = self.shards().iter().filter(|shard| shard.has_sparse_columns).map(Shard::sparse_count).max()?;
+        let held = || self.shards().iter().filter_map(Shard::sparse);
+        let (entries, rows) =
+            (held().map(|all| all.entries()).sum::<usize>(), held().map(|all| all.rows()).sum::<usize>());
+        (columns > FEW_SPARSE_COLUMNS).then(|| (columns, entries as f64 / rows.max(1) as f64))
     }
 
     /// Every column, in order of first appearance and as first spelled.
@@ -161,7 +172,10 @@ impl Table {
     /// The shards that have rows but not this column.
     pub(crate) fn lacking(&self, column: usize) -> impl Iterator<Item = &Shard> {
         let places = self.shards().iter().zip(&self.schema().columns[column].places);
-        places.filter(|(shard, place)| shard.rows > 0 && place.is_none()).map(|(shard, _)| shard)
+        let name = &self.column_names()[column];
+        places
+            .filter(|(shard, place)| shard.rows > 0 && place.is_none() && !shard.implies(name))
+            .map(|(shard, _)| shard)
     }
 
     /// Fails for a column that cannot even be read as text.

@@ -47,6 +47,8 @@ pub struct Size {
     /// One for each fold, and the final one.
     fits: f64,
     batch_rows: Option<u64>,
+    /// The dense features that would take as much room and work, if trees grow on sparse ones.
+    sparse_width: Option<usize>,
     has_vector_leaves: bool,
     gradient_sample: Option<f64>,
 }
@@ -65,7 +67,16 @@ impl Size {
             Method::Descent(_) => (TreeParams::default(), options.epochs.map_or(1e4, f64::from).min(USUAL_EPOCHS), 0),
         };
         let levels = dataset.encoding.dictionaries.iter().map(|levels| Some(levels.as_ref()?.values().len()));
+        // An entry takes the room of about six dense cells, and a sparse column has few bins.
+        let is_trees = matches!(plan.method, Method::Boost(_) | Method::Forest(_));
+        let sparse = dataset.training.table.sparse_shape().filter(|_| is_trees);
+        let sparse_width = sparse.map(|(columns, entries)| {
+            dataset.features().min(dataset.features().saturating_sub(columns) + 1 + (6.0 * entries) as usize)
+        });
+        let most_bins =
+            sparse_width.map_or(f64::INFINITY, |width| (width * plan.bins.most_bins + 3 * dataset.features()) as f64);
         Self {
+            sparse_width,
             learner: training.learner(),
             rows,
             features: dataset.features(),
@@ -77,7 +88,7 @@ impl Size {
             params,
             named: dataset.validation.as_ref().map_or(0.0, |kept| kept.found.rows as f64 / problem.rows() as f64),
             held_out: plan.holdout().map_or(0.0, |holdout| holdout.share()),
-            bins: typical_bins(levels, plan.bins.most_bins),
+            bins: typical_bins(levels, plan.bins.most_bins).min(most_bins),
             is_weighted: options.weight.is_some() || options.balance_classes,
             fits: folds as f64 + 1.0,
             batch_rows: options.batch_rows,
@@ -114,20 +125,21 @@ impl Size {
             false => return None,
         };
         let trees = if is_linear { 1.0 } else { self.rounds * self.loss.outputs() as f64 };
-        let counts = [scored * trees, 8.0 * read * self.features as f64].map(|each| each * self.rows / ranks as f64);
+        let counts = [scored * trees, 8.0 * read * self.sparse_width.unwrap_or(self.features) as f64]
+            .map(|each| each * self.rows / ranks as f64);
         Some(Step::stated("evaluate", 1.0, counts, 1e3))
     }
 
     /// The most memory that one rank takes on the host, beside the program itself.
     pub fn peak_bytes(&self, ranks: usize, threads: usize) -> f64 {
-        let features = self.features as f64;
+        let features = self.sparse_width.unwrap_or(self.features) as f64;
         let reading = DECODER_BYTES * threads as f64 * features.min(120.0 + features / 3.0);
         reading + self.linear().map_or_else(|| self.trees().peak_bytes(ranks), |fit| fit.peak_bytes(ranks, threads))
     }
 
     /// A rank's share of the work that a GPU would take over.
     pub(crate) fn workload(&self, ranks: usize) -> Workload {
-        if self.has_vector_leaves || self.gradient_sample.is_some() {
+        if self.has_vector_leaves || self.gradient_sample.is_some() || self.sparse_width.is_some() {
             return Workload::CPU_ONLY;
         }
         let (rows, features) = (self.all_rows() / ranks as f64, self.features as f64);
@@ -149,7 +161,7 @@ impl Size {
             rows: self.rows,
             validation_rows: self.named * self.rows,
             held_out: self.held_out,
-            features: self.features,
+            features: self.sparse_width.unwrap_or(self.features),
             bins: self.bins,
             outputs: self.loss.outputs(),
             has_vector_leaves: self.has_vector_leaves,

@@ -66,6 +66,7 @@ fn bytes_of(column: &Column) -> &[u8] {
     match column {
         Column::Narrow(bins) => bins,
         Column::Wide(bins) => bytemuck::cast_slice(bins),
+        Column::Sparse(_) => unreachable!("a card is not loaded with sparse columns"),
     }
 }
 

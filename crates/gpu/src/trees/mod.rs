@@ -11,12 +11,14 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use paceline_learn::Result;
+use paceline_learn::binning::Column;
 use paceline_learn::trees::device::{
     GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Sink, Subset, TreeBackend, TreeDevice,
 };
 use paceline_learn::trees::fixed::{Magnitudes, PACKED_ROWS, Packing, Scale};
 use paceline_learn::trees::shards::{Shard, hand_over};
 use paceline_learn::trees::tree::{NONE, NodeId, ROOT, Step, Tree};
+use paceline_message::{message, option};
 use paceline_runtime::grain;
 use rayon::prelude::*;
 
@@ -91,6 +93,10 @@ struct Listing {
 
 impl TreeBackend for Gpu {
     fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>> {
+        if problem.rows.columns.iter().any(Column::is_sparse) {
+            let advice = message!("a GPU cannot grow trees on sparse columns; use ", option("device").with("cpu"));
+            return Err(paceline_learn::Error::Device(advice));
+        }
         let (rows, plan) = (problem.rows.rows(), Plan::new(problem.rows));
         let bytes = plan.bytes(problem.rows) + Gradients::bytes(problem) + 8 * rows + WORKING_BYTES;
         self.require(bytes as u64, &format!("training on {rows} rows of {} features", problem.rows.bins.len()))?;

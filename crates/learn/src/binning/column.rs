@@ -7,27 +7,78 @@ use paceline_runtime::vectorised;
 /// The rows that vote for a column's commonest bin.
 const VOTERS: usize = 256;
 
-/// One feature's bins, padded with zeros to a multiple of 64 rows so that vector loads need no tail.
+/// A column is kept sparse if at most one row in this many is outside its usual bin.
+const LEAST_SPARSITY: usize = 8;
+
+/// One feature's bins. A dense column is padded to a multiple of 64 rows so that vector loads need no tail.
 #[derive(Debug, Clone)]
 pub enum Column {
     /// At most 256 bins.
     Narrow(Vec<u8>),
     /// More.
     Wide(Vec<u16>),
+    /// Nearly all in one bin.
+    Sparse(Box<SparseColumn>),
+}
+
+/// The rows of a column that are outside its usual bin.
+#[derive(Debug, Clone)]
+pub struct SparseColumn {
+    usual: u16,
+    /// Each such row, ascending, and its bin.
+    others: Vec<(u32, u16)>,
+}
+
+impl SparseColumn {
+    /// Those among these rows.
+    fn within(&self, rows: &Range<usize>) -> &[(u32, u16)] {
+        let first = |row: usize| self.others.partition_point(|&(other, _)| (other as usize) < row);
+        &self.others[first(rows.start)..first(rows.end)]
+    }
+
+    /// A dense column of what `of` makes of each of these rows' bins.
+    pub(crate) fn map(&self, rows: Range<usize>, of: impl Fn(u16) -> u8) -> Column {
+        let mut dense = vec![of(self.usual); rows.len().next_multiple_of(64)];
+        self.within(&rows).iter().for_each(|&(row, bin)| dense[row as usize - rows.start] = of(bin));
+        Column::Narrow(dense)
+    }
 }
 
 impl Column {
+    /// A column of `rows` rows and this many `bins`, in which all are `usual` but the `others`, which ascend.
+    pub(super) fn mostly(usual: u16, others: Vec<(u32, u16)>, rows: usize, bins: usize) -> Self {
+        let (is_sparse, sparse) = (others.len() * LEAST_SPARSITY <= rows, SparseColumn { usual, others });
+        match bins {
+            _ if is_sparse => Self::Sparse(Box::new(sparse)),
+            ..=256 => sparse.map(0..rows, |bin| bin as u8),
+            _ => {
+                let mut dense = vec![usual; rows.next_multiple_of(64)];
+                sparse.others.iter().for_each(|&(row, bin)| dense[row as usize] = bin);
+                Self::Wide(dense)
+            }
+        }
+    }
+
+    /// Whether it lists only the rows outside one bin.
+    pub fn is_sparse(&self) -> bool {
+        matches!(self, Self::Sparse(_))
+    }
+
     /// One row's bin.
     #[inline(always)]
     pub fn bin(&self, row: usize) -> u16 {
         match self {
             Self::Narrow(bins) => bins[row].into(),
             Self::Wide(bins) => bins[row],
+            Self::Sparse(column) => column.within(&(row..row + 1)).first().map_or(column.usual, |&(_, bin)| bin),
         }
     }
 
     /// The bin that most of a sample of its `rows` rows are in, if there is one, and its lead (Boyer and Moore's vote).
     pub(crate) fn majority(&self, rows: usize) -> (u16, i64) {
+        if let Self::Sparse(column) = self {
+            return (column.usual, rows.min(VOTERS) as i64);
+        }
         let voters = (0..rows).step_by(rows.div_ceil(VOTERS) | 1).map(|row| self.bin(row));
         voters.fold((0, 0), |(leader, lead), bin| match lead {
             0 => (bin, 1),
@@ -52,6 +103,8 @@ impl Column {
         match self {
             Self::Narrow(bins) => count(&bins[..rows], bin as u8),
             Self::Wide(bins) => count(&bins[..rows], bin),
+            Self::Sparse(column) if column.usual == bin => column.others.len(),
+            Self::Sparse(column) => rows - column.others.iter().filter(|other| other.1 == bin).count(),
         }
     }
 
@@ -75,7 +128,13 @@ impl Column {
                 let rest = (rows.end - rest.len()..).zip(rest).filter(|(_, bin)| u16::from(**bin) != common);
                 rest.for_each(|(row, &bin)| each(row, bin.into()));
             }
-            Self::Wide(bins) => rows.filter(|&row| bins[row] != common).for_each(|row| each(row, bins[row])),
+            Self::Sparse(column) if column.usual == common => {
+                column.within(&rows).iter().for_each(|&(row, bin)| each(row as usize, bin));
+            }
+            _ => rows
+                .map(|row| (row, self.bin(row)))
+                .filter(|(_, bin)| *bin != common)
+                .for_each(|(row, bin)| each(row, bin)),
         }
     }
 }

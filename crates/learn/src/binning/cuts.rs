@@ -1,6 +1,6 @@
 //! Where a feature's bins begin and end.
 
-use paceline_runtime::vectorised;
+use paceline_runtime::widely_vectorised;
 
 /// How one feature's values map to bins.
 #[derive(Debug, Clone, PartialEq)]
@@ -12,23 +12,30 @@ pub enum Bins {
 }
 
 impl Bins {
-    /// At most `most` bins for a feature of which `sample` holds present values.
+    /// At most `most` bins for a feature of which `sample`, with this many `zeros` more, holds present values.
     ///
     /// Each distinct value gets a bin if they fit. Otherwise bins hold like numbers of rows, except that a value which
     /// fills a bin alone counts for only one, and that a feature with a long tail has narrower bins towards both
     /// ends, where its values lie furthest apart.
-    pub(crate) fn of_sample(mut sample: Vec<f64>, most: usize) -> Self {
+    pub(crate) fn of_sample(mut sample: Vec<f64>, zeros: usize, most: usize) -> Self {
         // Integers that sort as the numbers do sort several times faster. The mapping is its own inverse.
         let keys: &mut [i64] = bytemuck::cast_slice_mut(&mut sample);
         let flip = |keys: &mut [i64]| keys.iter_mut().for_each(|key| *key ^= (*key >> 63) & i64::MAX);
         flip(keys);
         keys.sort_unstable();
         flip(keys);
-        let distinct: Vec<(f64, f64)> = sample.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)).collect();
+        let mut distinct: Vec<(f64, f64)> =
+            sample.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)).collect();
+        let place = distinct.partition_point(|&(value, _)| value < 0.0);
+        match distinct.get_mut(place) {
+            Some((0.0, count)) => *count += zeros as f64,
+            _ if zeros > 0 => distinct.insert(place, (0.0, zeros as f64)),
+            _ => {}
+        }
         let bins = most - 1;
         let cap = heavy_count(&distinct, bins);
         let mut mass_left: f64 = distinct.iter().map(|(_, count)| count.min(cap)).sum();
-        let narrowing = narrowing(&sample);
+        let narrowing = narrowing(&sample, zeros);
         let share_before = |bin: usize| {
             let u = bin as f64 / bins as f64;
             (1.0 - narrowing) * u + narrowing * u * u * (3.0 - 2.0 * u)
@@ -57,6 +64,15 @@ impl Bins {
         }
     }
 
+    /// One value's bin.
+    pub(crate) fn of(&self, value: f64) -> u16 {
+        match self {
+            Self::Number(cuts) => bin_of(cuts, value) as u16,
+            Self::Category(levels) if value < *levels as f64 => value as u16 + 1,
+            Self::Category(_) => 0,
+        }
+    }
+
     /// Writes each value's bin, through `narrow` to the column's type.
     pub(crate) fn assign<B>(&self, values: &[f64], bins: &mut [B], narrow: impl Fn(u64) -> B) {
         let cuts = match self {
@@ -68,7 +84,7 @@ impl Bins {
         };
         let (groups, rest) = values.as_chunks::<16>();
         let (out_groups, out_rest) = bins.as_chunks_mut::<16>();
-        vectorised(
+        widely_vectorised(
             #[inline(always)]
             || {
                 for (values, out) in groups.iter().zip(out_groups) {
@@ -113,8 +129,14 @@ fn cuts_below(cuts: &[f64], values: &[f64; 16]) -> [u64; 16] {
 
 /// How much the bins at the ends narrow: not at all for tails as short as a normal distribution's, where bins of a few
 /// rows only let trees fit noise, and fully from the length of an exponential one's.
-fn narrowing(sorted: &[f64]) -> f64 {
-    let at = |share: f64| sorted.get((share * sorted.len() as f64) as usize).copied().unwrap_or(0.0);
+fn narrowing(sorted: &[f64], zeros: usize) -> f64 {
+    let negatives = sorted.partition_point(|&value| value < 0.0);
+    let at = |share: f64| match (share * (sorted.len() + zeros) as f64) as usize {
+        place if place < negatives => sorted[place],
+        place if place < negatives + zeros => 0.0,
+        // A zero's sign would show in the quotient below.
+        place => sorted.get(place - zeros).map_or(0.0, |value| value + 0.0),
+    };
     // In interquartile ranges from the median, those tails are 2.3 and 5.7 long.
     let tail = (at(0.999) - at(0.5)).max(at(0.5) - at(0.001)) / (at(0.75) - at(0.25));
     if tail < 5.5 { 0.3 * (tail - 3.0).max(0.0) } else { 0.75 }
@@ -165,7 +187,7 @@ mod tests {
     #[test]
     fn few_values_get_a_bin_each_however_close_or_large() {
         let values = [f64::NEG_INFINITY, -0.0, 1.0, 1.0 + f64::EPSILON, 20_180_130.0, 20_180_131.0, f64::INFINITY];
-        let bins = Bins::of_sample([&values[..], &[0.0; 50]].concat(), 8);
+        let bins = Bins::of_sample(values.to_vec(), 50, 8);
         assert_eq!(bins_of(&bins, &values), [1, 2, 3, 4, 5, 6, 7]);
         assert_eq!(bins_of(&bins, &[f64::NAN, 0.0]), [0, 2]);
     }
@@ -181,7 +203,7 @@ mod tests {
     #[test]
     fn a_heavy_value_takes_one_bin_and_leaves_the_rest_to_the_others() {
         let sample: Vec<f64> = (0..10_000).map(|i| if i % 10 == 0 { f64::from(i) } else { 4321.0 }).collect();
-        let bins = Bins::of_sample(sample, 64);
+        let bins = Bins::of_sample(sample, 0, 64);
         assert_eq!(bins.count(), 64);
         let around = bins_of(&bins, &[4320.0, 4321.0, 4330.0]);
         assert_eq!([around[0] + 1, around[2] - 1], [around[1]; 2]);

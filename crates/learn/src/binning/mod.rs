@@ -5,7 +5,7 @@ mod cuts;
 mod sample;
 mod table;
 
-pub use column::Column;
+pub use column::{Column, SparseColumn};
 pub use cuts::Bins;
 pub use sample::{BinParams, choose_bins, sample_rows};
 pub use table::{Binned, Starts};

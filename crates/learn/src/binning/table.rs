@@ -43,6 +43,11 @@ pub struct Binned {
 struct Window<'a> {
     narrow: Vec<(usize, &'a mut [u8])>,
     wide: Vec<(usize, &'a mut [u16])>,
+    /// The features that are sparse in some source but not in this part's.
+    scattered: &'a [usize],
+    /// The part's first row, and the row, feature and bin of each sparse feature's cell outside the bin of 0.
+    first_row: usize,
+    cells: Vec<(u32, u32, u16)>,
     /// Targets, then weights, then starts.
     floats: Vec<&'a mut [f64]>,
     /// Whether some threads have no part of their own, as with a wide table of few rows.
@@ -70,47 +75,71 @@ impl Binned {
             ));
         }
         let padded = rows.next_multiple_of(64);
-        let column = |bins: &Bins| match bins.count() {
+        let by_source =
+            [Some(training), validation].map(|source| source.map_or_else(Vec::new, RowSource::sparse_features));
+        let scattered = [(1, 0), (0, 1)].map(|(other, this)| {
+            let lacked = by_source[other].iter().filter(|feature| by_source[this].binary_search(feature).is_err());
+            lacked.copied().collect::<Vec<usize>>()
+        });
+        let mut is_sparse = vec![false; bins.len()];
+        by_source.iter().flatten().for_each(|&feature| is_sparse[feature] = true);
+        let column = |(bins, &is_sparse): (&Bins, &bool)| match bins.count() {
+            _ if is_sparse => Column::Narrow(Vec::new()),
             ..=256 => Column::Narrow(vec![0; padded]),
             _ => Column::Wide(vec![0; padded]),
         };
-        let mut columns: Vec<Column> = bins.iter().map(column).collect();
+        let mut columns: Vec<Column> = bins.iter().zip(&is_sparse).map(column).collect();
+        let zero_bins: Vec<u16> = bins.iter().map(|bins| bins.of(0.0)).collect();
         let weighted = training.is_weighted() || validation.is_some_and(RowSource::is_weighted);
         let weighted = worker.all_gather(&[u8::from(weighted)])?.concat().contains(&1);
         let floats = 1 + usize::from(weighted) + starts.map_or(0, |starts| starts.outputs);
         let mut floats: Vec<Vec<f64>> = (0..floats).map(|_| vec![0.0; rows]).collect();
 
         let has_help = parts.len() < rayon::current_num_threads();
-        let mut windows: Vec<Window> = parts.iter().map(|_| Window { has_help, ..Window::default() }).collect();
-        for (feature, column) in columns.iter_mut().enumerate() {
+        let window = |next_row: &mut usize, ((_, validating, _), length): (&(_, bool, _), &usize)| {
+            let (first_row, scattered) =
+                (std::mem::replace(next_row, *next_row + length), &scattered[usize::from(*validating)]);
+            Some(Window { has_help, first_row, scattered, ..Window::default() })
+        };
+        let mut windows: Vec<Window> = parts.iter().zip(&lengths).scan(0, window).collect();
+        for (feature, column) in columns.iter_mut().enumerate().filter(|(feature, _)| !is_sparse[*feature]) {
             match column {
                 Column::Narrow(all) => {
                     deal(all, &lengths, |part, stretch| windows[part].narrow.push((feature, stretch)))
                 }
                 Column::Wide(all) => deal(all, &lengths, |part, stretch| windows[part].wide.push((feature, stretch))),
+                Column::Sparse(_) => unreachable!("sparse columns are made last"),
             }
         }
         floats.iter_mut().for_each(|all| deal(all, &lengths, |part, stretch| windows[part].floats.push(stretch)));
 
-        worker.superstep("bin", cost::bin(rows as u64, bins.len()), || {
-            parts.par_iter().zip(windows).try_for_each(|((source, validating, (part, _)), mut window)| {
-                let (mut filled, room) = (0, window.floats[0].len());
-                source.read(*part, &mut |batch| {
-                    let rows = filled..filled + batch.rows();
-                    filled = rows.end;
-                    if filled <= room {
-                        let starts = starts.map_or(Ok(Vec::new()), |starts| (starts.of)(batch, *validating))?;
-                        window.fill(rows, batch, &bins, weighted, &starts);
+        let cells: Vec<_> = worker.superstep("bin", cost::bin(rows as u64, bins.len()), || {
+            parts
+                .par_iter()
+                .zip(windows)
+                .map(|((source, validating, (part, _)), mut window)| {
+                    let (mut filled, room) = (0, window.floats[0].len());
+                    source.read(*part, &mut |batch| {
+                        let rows = filled..filled + batch.rows();
+                        filled = rows.end;
+                        if filled <= room {
+                            let starts = starts.map_or(Ok(Vec::new()), |starts| (starts.of)(batch, *validating))?;
+                            window.note_cells(rows.start, batch, &bins, &zero_bins);
+                            window.fill(rows, batch, &bins, weighted, &starts);
+                        }
+                        Ok(worker.check_cancelled()?)
+                    })?;
+                    if filled == room {
+                        Ok(window.cells)
+                    } else {
+                        Err(Error::Data("the data changed while it was being read".into()))
                     }
-                    Ok(worker.check_cancelled()?)
-                })?;
-                if filled == room {
-                    Ok(())
-                } else {
-                    Err(Error::Data("the data changed while it was being read".into()))
-                }
-            })
+                })
+                .collect::<Result<_>>()
         })?;
+        for (feature, others) in by_feature(cells, bins.len()).into_iter().enumerate().filter(|(f, _)| is_sparse[*f]) {
+            columns[feature] = Column::mostly(zero_bins[feature], others, rows, bins[feature].count());
+        }
 
         let targets = floats.remove(0);
         let weights = weighted.then(|| floats.remove(0));
@@ -142,7 +171,32 @@ impl Binned {
 /// Devices number their rows in 32 bits.
 const MOST_ROWS: usize = u32::MAX as usize - (1 << 16);
 
+/// Each feature's rows and bins, from each part's cells.
+fn by_feature(cells: Vec<Vec<(u32, u32, u16)>>, features: usize) -> Vec<Vec<(u32, u16)>> {
+    let mut counts = vec![0; features];
+    cells.iter().flatten().for_each(|&(_, feature, _)| counts[feature as usize] += 1);
+    let mut columns: Vec<Vec<_>> = counts.into_iter().map(Vec::with_capacity).collect();
+    cells.into_iter().flatten().for_each(|(row, feature, bin)| columns[feature as usize].push((row, bin)));
+    columns
+}
+
 impl Window<'_> {
+    /// Notes the cells of the sparse features of a batch that begins at the part's row `start`.
+    fn note_cells(&mut self, start: usize, batch: &Batch, bins: &[Bins], zero_bins: &[u16]) {
+        let mut note = |row: usize, feature: usize, value: f64| {
+            let bin = bins[feature].of(value);
+            if bin != zero_bins[feature] {
+                self.cells.push(((self.first_row + start + row) as u32, feature as u32, bin));
+            }
+        };
+        if let Some(sparse) = &batch.sparse {
+            (0..batch.rows()).for_each(|row| sparse.row(row).for_each(|(feature, value)| note(row, feature, value)));
+        }
+        for &feature in self.scattered {
+            batch.features[feature].iter().enumerate().for_each(|(row, &value)| note(row, feature, value));
+        }
+    }
+
     fn fill(&mut self, rows: Range<usize>, batch: &Batch, bins: &[Bins], weighted: bool, starts: &[Vec<f64>]) {
         let least = if self.has_help { grain(batch.rows() * self.narrow.len()) } else { usize::MAX };
         self.narrow.par_iter_mut().with_min_len(least).for_each(|(feature, out)| {

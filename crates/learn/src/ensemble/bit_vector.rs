@@ -10,7 +10,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use paceline_runtime::vectorised;
+use paceline_runtime::widely_vectorised;
 
 use super::{Ensemble, Kind, Test, Tree};
 use crate::binning::Bins;
@@ -19,6 +19,9 @@ use crate::binning::Bins;
 pub const ROWS: usize = LANES * BITS;
 const LANES: usize = 32;
 const BITS: usize = u16::BITS as usize;
+
+/// The trees whose values are added in one pass over the scores.
+const TOGETHER: usize = 4;
 
 /// Larger trees are quicker to walk.
 const MOST_LEAVES: usize = 1 << 11;
@@ -127,23 +130,48 @@ impl BitVectorTrees {
         for input in &self.inputs {
             input.sort(&features[input.feature][rows.clone()], &mut masks.features);
         }
+        // With one output, a score is loaded and stored once for several trees.
+        let (groups, rest) =
+            if scores.len() == 1 { self.trees.as_chunks::<TOGETHER>() } else { (&[][..], &*self.trees) };
+        for trees in groups {
+            widely_vectorised(
+                #[inline(always)]
+                || {
+                    let mut leaves = [[Mask::NONE; BITS]; TOGETHER];
+                    for (leaves, tree) in leaves.iter_mut().zip(trees) {
+                        *leaves = tree.leaves(&mut masks.features, &mut masks.from);
+                    }
+                    add_leaves(trees.each_ref().map(|tree| &*tree.values[0]), &leaves, &mut scores[0][rows.clone()]);
+                },
+            );
+        }
         let mut outputs = (0..scores.len()).cycle();
-        for tree in &self.trees {
-            vectorised(
+        for tree in rest {
+            widely_vectorised(
                 #[inline(always)]
                 || {
                     let leaves = tree.leaves(&mut masks.features, &mut masks.from);
                     for (values, output) in tree.values.iter().zip(&mut outputs) {
-                        let last = values.len() - 1;
-                        let values = &values[..=last];
-                        for (scores, leaves) in scores[output][rows.clone()].chunks_mut(LANES).zip(&leaves) {
-                            for (score, &leaf) in scores.iter_mut().zip(&leaves.0) {
-                                *score += values[usize::from(leaf) & last];
-                            }
-                        }
+                        add_leaves([values], std::array::from_ref(&leaves), &mut scores[output][rows.clone()]);
                     }
                 },
             );
+        }
+    }
+}
+
+/// Adds each tree's value for each row's leaf, in the trees' order.
+#[inline(always)]
+fn add_leaves<const N: usize>(values: [&[f64]; N], leaves: &[[Mask; BITS]; N], scores: &mut [f64]) {
+    // With a mask that is below the length, no index needs a check.
+    assert!(values.iter().all(|values| values.len().is_power_of_two()));
+    for (bit, scores) in (0..BITS).zip(scores.chunks_mut(LANES)) {
+        for (lane, score) in (0..LANES).zip(scores) {
+            let mut sum = *score;
+            for tree in 0..N {
+                sum += values[tree][usize::from(leaves[tree][bit].0[lane]) & (values[tree].len() - 1)];
+            }
+            *score = sum;
         }
     }
 }
@@ -179,7 +207,7 @@ impl Input {
         let mut bins = [0; ROWS];
         self.bins.assign(values, &mut bins[..values.len()], |bin| bin as u32);
         let (by_bin, rest) = masks[self.first_mask..].split_at_mut(self.bins.count());
-        vectorised(
+        widely_vectorised(
             #[inline(always)]
             || {
                 by_bin.fill(Mask::NONE);

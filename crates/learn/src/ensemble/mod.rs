@@ -148,6 +148,14 @@ impl Ensemble {
         self.trees.truncate(rounds * self.base.len());
     }
 
+    /// The features that any tree asks about, ascending.
+    pub fn features(&self) -> Vec<usize> {
+        let nodes = self.trees.iter().flat_map(|tree| &tree.nodes);
+        let asked = nodes
+            .filter_map(|node| if let Kind::Split { feature, .. } = node.kind { Some(feature as usize) } else { None });
+        asked.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
     /// The total gain of the splits on each feature.
     pub fn gains(&self, features: usize) -> Vec<f64> {
         let mut gains = vec![0.0; features];

@@ -63,7 +63,7 @@ impl Settings {
                 scores
                     .iter_mut()
                     .zip(trees)
-                    .for_each(|(column, tree)| column[row] += tree.value(|f| batch.features[f][row]));
+                    .for_each(|(column, tree)| column[row] += tree.value(|f| batch.value(f, row)));
             }
         }
         scores

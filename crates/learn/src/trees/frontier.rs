@@ -10,15 +10,25 @@ pub struct Frontier {
     waiting: Vec<Candidate>,
     /// The most leaves, for best-first growth.
     leaves: Option<usize>,
-    /// The most nodes in a batch.
+    /// The most nodes in a batch, as memory allows.
     batch: usize,
+    /// For best-first growth, the most that are worth splitting at once.
+    together: usize,
+    is_complete: bool,
     /// For best-first growth, whether each node's split is among the best.
     chosen: Vec<bool>,
 }
 
 impl Frontier {
-    pub fn new(leaves: Option<usize>, batch: usize) -> Self {
-        Self { waiting: Vec::new(), leaves, batch, chosen: Vec::new() }
+    pub fn new(leaves: Option<usize>, batch: usize, together: usize) -> Self {
+        Self {
+            waiting: Vec::new(),
+            leaves,
+            batch,
+            together: together.min(batch),
+            is_complete: false,
+            chosen: Vec::new(),
+        }
     }
 
     pub fn extend(&mut self, candidates: impl IntoIterator<Item = Candidate>) {
@@ -46,6 +56,11 @@ impl Frontier {
         self.waiting.iter().skip(likely).map(|candidate| candidate.node)
     }
 
+    /// Whether the latest batch holds the tree's last split alone, so that its children need no search.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
     /// Whether this split node's split belongs in the grown tree.
     pub fn keeps(&self, node: NodeId) -> bool {
         self.leaves.is_none() || self.chosen[node as usize]
@@ -68,7 +83,7 @@ impl Frontier {
         let (mut wanted, mut turn, mut horizon) = (Vec::new(), 0, splits);
         self.chosen = vec![false; gains.len()];
         while turn < horizon
-            && wanted.len() < self.batch
+            && wanted.len() < self.together
             && let Some((.., node)) = queue.pop()
         {
             self.chosen[node as usize] = true;
@@ -81,6 +96,7 @@ impl Frontier {
                 left => queue.extend([left, left + 1].into_iter().filter_map(entry)),
             }
             turn += 1;
+            self.is_complete = turn == splits && wanted == [node];
         }
         wanted
     }

@@ -26,6 +26,8 @@ pub struct Grower<'a> {
     pub params: &'a TreeParams,
     histograms: Histograms,
     finishing_depth: u32,
+    /// The most nodes that best-first growth splits at once.
+    together: usize,
 }
 
 impl<'a> Grower<'a> {
@@ -58,8 +60,11 @@ impl<'a> Grower<'a> {
             if heaviest < 1e-30 {
                 return Err(Error::Data("every weight is below 1e-30, too small to learn from; scale them up".into()));
             }
-            let histograms = Histograms::new(shards);
-            Ok(Self { device, problem, rows: rows[0] as u64, heaviest, params, histograms, finishing_depth })
+            // Speculation wastes some splits, and gains nothing where one node's shards keep every thread busy.
+            let is_busy =
+                worker.ranks() == 1 && finishing_depth == 0 && shards.len() >= 2 * rayon::current_num_threads();
+            let (histograms, together) = (Histograms::new(shards), if is_busy { 1 } else { usize::MAX });
+            Ok(Self { device, problem, rows: rows[0] as u64, heaviest, params, histograms, finishing_depth, together })
         })
     }
 
@@ -82,7 +87,7 @@ impl<'a> Grower<'a> {
         // Until its histogram says how many were sampled, the root has all the rows.
         let sums = GradientSums { rows: self.rows as i64, ..GradientSums::default() };
         let mut tree = Tree::new(NodeStats { sums, bounds, stream, depth: 0 });
-        let mut frontier = Frontier::new(self.params.leaves, self.histograms.batch());
+        let mut frontier = Frontier::new(self.params.leaves, self.histograms.batch(), self.together);
         let mut small = Vec::new();
 
         self.device.begin_tree(output, scale)?;
@@ -99,7 +104,9 @@ impl<'a> Grower<'a> {
                 let children = search.children(tree.stats(node), &split, left);
                 let first = tree.split(node, split, children);
                 let larger = tree.stats(tree.children_by_rows(node)[1]);
-                if search.may_split(larger) && !self.is_small(larger) {
+                if frontier.is_complete() {
+                    continue;
+                } else if search.may_split(larger) && !self.is_small(larger) {
                     parents.push(node);
                 } else {
                     small.extend((first..first + 2).filter(|&child| search.may_split(tree.stats(child))));
@@ -127,7 +134,7 @@ impl<'a> Grower<'a> {
         // gathered them; the device visits the smaller child for all features, and misses the cache.
         let (finishing, on_device) =
             (3 * self.params.features_per_node(all) + 8 + (64 + 2 * all) / levels, 40 + all / 2);
-        let most_rows = levels * self.histograms.bins() / finishing.saturating_sub(on_device).max(1);
+        let most_rows = levels * self.histograms.bins() / 2 / finishing.saturating_sub(on_device).max(1);
         self.params.leaves.is_none()
             && stats.depth >= self.finishing_depth
             && stats.sums.rows as usize <= most_rows.min(finish::MOST_ROWS)

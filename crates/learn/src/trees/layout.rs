@@ -47,10 +47,19 @@ pub struct Panel {
     /// Its columns.
     pub columns: Vec<FeatureBundle>,
     /// A code for each row and column.
-    pub codes: Column,
+    pub codes: Codes,
 }
 
-/// The columns of each panel of these features, which has at most `most_cells` codes in all, or one column.
+/// A panel's codes.
+#[derive(Debug, Clone)]
+pub enum Codes {
+    /// Of one byte.
+    Narrow(Vec<u8>),
+    /// Of two.
+    Wide(Vec<u16>),
+}
+
+/// The columns of each panel of these dense features, which has at most `most_cells` codes in all, or one column.
 pub fn plan(rows: &Binned, features: &[usize], most_cells: usize) -> Vec<Vec<FeatureBundle>> {
     let (wide, narrow): (Vec<FeatureBundle>, Vec<FeatureBundle>) =
         make_bundles(rows, features).into_iter().partition(|bundle| bundle.is_wide(rows));
@@ -68,8 +77,8 @@ impl Panel {
     /// Lays out one panel of the plan on the host.
     pub fn new(rows: &Binned, columns: Vec<FeatureBundle>) -> Self {
         let codes = match columns[0].is_wide(rows) {
-            true => Column::Wide(interleave(rows, &columns, |code| code)),
-            false => Column::Narrow(interleave(rows, &columns, |code| code as u8)),
+            true => Codes::Wide(interleave(rows, &columns, |code| code)),
+            false => Codes::Narrow(interleave(rows, &columns, |code| code as u8)),
         };
         Self { columns, codes }
     }
@@ -81,6 +90,7 @@ fn make_bundles(rows: &Binned, features: &[usize]) -> Vec<FeatureBundle> {
         let (first, last) = match &rows.columns[feature] {
             Column::Narrow(bins) => span(&bins[..rows.rows()]),
             Column::Wide(bins) => span(&bins[..rows.rows()]),
+            Column::Sparse(_) => unreachable!("a panel is planned for dense columns"),
         };
         BundleMember { feature, first, radix: last - first + 1, stride: 1 }
     });
@@ -148,6 +158,7 @@ fn interleave<C: Copy + Default + Send>(
                         codes.iter_mut().zip(&bins[span.clone()]).for_each(|(c, &b)| add(c, b.into()))
                     }
                     Column::Wide(bins) => codes.iter_mut().zip(&bins[span.clone()]).for_each(|(c, &b)| add(c, b)),
+                    Column::Sparse(_) => unreachable!("a panel is planned for dense columns"),
                 }
             }
             out.chunks_exact_mut(columns.len()).zip(codes).for_each(|(row, code)| row[place] = narrow(code));

@@ -31,8 +31,7 @@ pub trait Sketcher {
     /// The sum of the sizes of all rows' integer gradients.
     fn gradient_mass(&mut self, source: Source, scale: Scale) -> i64;
 
-    /// Samples the training rows, sets the sketch to their derivatives times their weight and the others' to 0, and
-    /// measures it.
+    /// Samples the training rows, sets the sampled ones' sketch to their derivatives times their weight, and measures those.
     fn sample_by_gradient(&mut self, source: Source, sampling: GradientSampling) -> Magnitudes;
 
     /// For each of these outputs and then each leaf of the settled tree, the sums of the sampled rows' integer gradients and

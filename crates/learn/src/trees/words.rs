@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use paceline_runtime::vectorised;
+use paceline_runtime::widely_vectorised;
 
 use super::fixed::{COUNT_BITS, GradientSums, PACKED_ROWS, Packing};
 
@@ -88,7 +88,7 @@ pub fn sum_words<const L: usize>(words: &[[i64; L]]) -> [i64; L] {
 
 /// Adds the lanes of one histogram to those of another of the same packing.
 pub fn add_lanes(into: &mut [i64], lanes: &[i64]) {
-    vectorised(
+    widely_vectorised(
         #[inline(always)]
         || into.iter_mut().zip(lanes).for_each(|(sum, lane)| *sum = sum.wrapping_add(*lane)),
     );
@@ -96,7 +96,7 @@ pub fn add_lanes(into: &mut [i64], lanes: &[i64]) {
 
 /// The opposite of [`add_lanes`].
 pub fn subtract_lanes(from: &mut [i64], lanes: &[i64]) {
-    vectorised(
+    widely_vectorised(
         #[inline(always)]
         || from.iter_mut().zip(lanes).for_each(|(sum, lane)| *sum = sum.wrapping_sub(*lane)),
     );

@@ -5,7 +5,7 @@ use paceline_learn::ensemble::Ensemble;
 use paceline_learn::ensemble::predict::{Flat, Predictor};
 use paceline_learn::loss::Loss;
 use paceline_learn::metric::Metric;
-use paceline_learn::rows::{Batch, FeatureKind, InMemory};
+use paceline_learn::rows::{Batch, FeatureKind, InMemory, SparseRows};
 use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::boost::{self, Booster};
 use paceline_learn::trees::cpu::Cpu;
@@ -100,6 +100,23 @@ pub fn mostly_alike(seed: u64, rows: u64, counts: u64) -> (Vec<FeatureKind>, Bat
         |row| features.iter().step_by(7).map(|column| effect(column, row)).sum::<f64>() + stream.bell(row as u64);
     let targets = (0..rows as usize).map(target).collect();
     (vec![FeatureKind::Number; features.len()], Batch { features, targets, ..Batch::default() })
+}
+
+/// The same rows, with all but every ninth feature as entries where they are not 0.
+pub fn as_sparse(rows: &Batch) -> Batch {
+    let mut sparse = SparseRows { starts: vec![0], ..SparseRows::default() };
+    for row in 0..rows.rows() {
+        for (feature, column) in
+            (0..).zip(&rows.features).filter(|(feature, column)| feature % 9 > 0 && column[row] != 0.0)
+        {
+            sparse.features.push(feature);
+            sparse.values.push(column[row]);
+        }
+        sparse.starts.push(sparse.values.len());
+    }
+    let features =
+        rows.features.iter().enumerate().map(|(f, column)| if f % 9 > 0 { Vec::new() } else { column.clone() });
+    Batch { features: features.collect(), sparse: Some(sparse), ..rows.clone() }
 }
 
 impl Case {

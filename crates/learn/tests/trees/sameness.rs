@@ -6,7 +6,7 @@ use paceline_learn::trees::cpu::Cpu;
 use paceline_learn::trees::{Direction, LeafValues, TreeParams, forest};
 
 use crate::naive::Naive;
-use crate::problems::{Case, Plan, boosting, mixed, mostly_alike, predict};
+use crate::problems::{Case, Plan, as_sparse, boosting, mixed, mostly_alike, predict};
 
 fn assert_same_everywhere(case: &Case) {
     let rows = case.rows.rows();
@@ -187,5 +187,26 @@ fn vector_leaves_and_sampling_by_gradient() {
         case.rows.targets.iter_mut().for_each(|y| *y = classes(*y));
         assert_same_everywhere(&case);
         assert_eq!(case.train().ensemble.shared().count(), trees);
+    }
+}
+
+#[test]
+fn sparse_rows_give_the_dense_tables_model() {
+    let forest = forest::Settings {
+        classes: None,
+        params: TreeParams { column_sample: 0.2, ..depth(30) },
+        row_sample: None,
+        seed: 1,
+        leaf_values: LeafValues::Scalar,
+    };
+    for (rows, counts, plan) in
+        [(3000, 400, Plan::Forest(forest)), (70_000, 130, Plan::Boost(boosting(Loss::Squared, depth(6))))]
+    {
+        let mut dense = Case { bins: 300, ..Case::new(mostly_alike(1, rows as u64, counts), plan, 2) };
+        // One rank's commonest bin is not the other's.
+        dense.rows.features[1].iter_mut().skip(rows / 10).for_each(|value| *value = 3.0 - *value);
+        let (sparse, expected) =
+            (Case { rows: as_sparse(&dense.rows), arranged: true, ..dense.clone() }, dense.train());
+        assert!(sparse.train() == expected && sparse.train_on(&Cpu, 1, &[rows / 10, rows / 10, rows]) == expected);
     }
 }

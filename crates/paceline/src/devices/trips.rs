@@ -93,6 +93,6 @@ impl RowSource for Trips {
         });
         let targets = targets.collect();
         features.extend([miles, seconds]);
-        sink(&Batch { first_row, features, targets, weights: None, offsets: None })
+        sink(&Batch { first_row, features, targets, ..Batch::default() })
     }
 }

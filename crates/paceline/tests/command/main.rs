@@ -28,4 +28,5 @@ mod resuming;
 mod sameness;
 mod scaling;
 mod shops;
+mod sparse;
 mod tuning;

@@ -44,6 +44,11 @@ impl Program {
         Slot { index, kind }
     }
 
+    /// The column that a slot is, if it is just read.
+    pub(crate) fn column_of(&self, slot: Slot) -> Option<(&str, Reading)> {
+        if let Step::Read(column, reading) = &self.steps[slot.index] { Some((column, *reading)) } else { None }
+    }
+
     pub(crate) fn has_read(&self, column: &str, reading: Reading) -> bool {
         self.reads.contains_key(&(column.into(), reading))
     }

@@ -7,12 +7,13 @@ use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, RecordBat
 use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef};
 
 use super::{IN_MEMORY, Raw, RawSink, Selection, Sketches, check_width, typed};
-use crate::Result;
+use crate::{Error, Result, SparseColumns};
 
 /// In a field's metadata, the index of the element that it stands for in each of its fixed-size lists of numbers, none
 /// of them null. The columns of a row-major matrix can so share one array, which is never copied whole.
 pub const ELEMENT_KEY: &str = "paceline:element";
 
+#[derive(Clone)]
 pub(crate) struct Memory {
     fields: Fields,
     index: Vec<String>,
@@ -21,6 +22,7 @@ pub(crate) struct Memory {
     batches: Vec<RecordBatch>,
     /// The row after each batch.
     ends: Vec<u64>,
+    pub(super) sparse: Option<SparseColumns>,
 }
 
 impl Memory {
@@ -30,7 +32,31 @@ impl Memory {
             Some(*end)
         });
         let (fields, elements): (Vec<_>, _) = schema.fields().iter().map(resolve).unzip();
-        Self { fields: fields.into(), index: typed::index_columns(&schema), elements, ends: ends.collect(), batches }
+        Self {
+            fields: fields.into(),
+            index: typed::index_columns(&schema),
+            elements,
+            ends: ends.collect(),
+            batches,
+            sparse: None,
+        }
+    }
+
+    pub(crate) fn with_sparse(mut self, sparse: SparseColumns) -> Result<Self> {
+        if self.sparse.is_some() {
+            return Err(Error::input(IN_MEMORY, "it has sparse columns already; give them all in one matrix"));
+        }
+        if self.fields.is_empty() {
+            (self.ends, self.batches) = (vec![sparse.rows() as u64], Vec::new());
+        }
+        let (rows, others) = (sparse.rows() as u64, self.ends.last().copied().unwrap_or(0));
+        if rows != others {
+            return Err(Error::input(
+                IN_MEMORY,
+                format!("the sparse columns have {rows} rows, but the others have {others}"),
+            ));
+        }
+        Ok(Self { sparse: Some(sparse), ..self })
     }
 
     pub(super) fn sketch(&self) -> Result<Sketches> {

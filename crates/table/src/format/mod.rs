@@ -1,6 +1,7 @@
 //! One file, or one set of Arrow batches, behind the same few operations whatever its format.
 
 mod csv;
+mod libsvm;
 mod memory;
 mod pages;
 mod parquet;
@@ -10,11 +11,14 @@ mod typed;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, Float64Array};
+use arrow_schema::Field;
 use paceline_files::{MAX_COLUMNS, TextOptions};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::csv::{Block, CsvFile};
+pub(crate) use self::libsvm::is_numbered;
 pub use self::memory::ELEMENT_KEY;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::parquet::Bookmarks;
@@ -24,9 +28,9 @@ use crate::cell::Style;
 use crate::decode::{Cells, Decoder, Rules};
 use crate::listing::{ListedFile, Partition};
 use crate::names::fold;
-use crate::sketch::{Class, Sketch};
+use crate::sketch::{Class, SharedSketch, Sketch};
 use crate::values::Values;
-use crate::{Error, Result};
+use crate::{Error, Result, SparseColumns, SparseType};
 
 /// What messages call data that is not in a file.
 pub(crate) const IN_MEMORY: &str = "the data in memory";
@@ -44,6 +48,8 @@ pub(crate) struct Shard {
     pub(crate) columns: Vec<ShardColumn>,
     /// A last row that looks like the sum of the others.
     pub(crate) total: Option<Total>,
+    pub(crate) has_sparse_columns: bool,
+    is_libsvm: bool,
     body: Body,
 }
 
@@ -55,13 +61,14 @@ pub(crate) struct Outline {
     columns: Vec<ShardColumn>,
     total: Option<Total>,
     separator: Option<u8>,
+    is_libsvm: bool,
     warnings: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ShardColumn {
     pub(crate) name: String,
-    pub(crate) sketch: Sketch,
+    pub(crate) sketch: SharedSketch,
     pub(crate) incidental: bool,
     origin: Origin,
 }
@@ -69,6 +76,7 @@ pub(crate) struct ShardColumn {
 #[derive(Clone, Serialize, Deserialize)]
 enum Origin {
     Stored(usize),
+    Sparse(u32, SparseType),
     Partition(Option<String>),
 }
 
@@ -76,6 +84,7 @@ enum Body {
     Csv(CsvFile),
     Parquet(ParquetFile),
     Memory(Arc<Memory>),
+    Libsvm(Arc<Memory>),
     /// Other ranks read its rows.
     Elsewhere {
         file: Option<(ListedFile, TextOptions)>,
@@ -97,6 +106,7 @@ struct Sketches {
 pub(crate) struct Request<'a> {
     pub(crate) place: Option<(usize, Style)>,
     pub(crate) rules: &'a Rules,
+    pub(crate) is_numbered: bool,
 }
 
 /// Rows and columns to read. `columns` ascend, and a batch holds them in that order.
@@ -126,11 +136,15 @@ impl Shard {
             _ if is_named_parquet => {
                 return Err(Error::input(label, "it is not a Parquet file; if it is CSV, give it that extension"));
             }
+            _ if libsvm::recognises(&input)? => {
+                let memory = Arc::new(libsvm::read(&input, &label)?);
+                (Body::Libsvm(memory.clone()), memory.sketch()?)
+            }
             _ => CsvFile::open(&input, options).map(|(file, sketches)| (Body::Csv(file), sketches))?,
         };
         let mut shard = Self::new(label, body, sketches);
         file.partitions.iter().rev().for_each(|partition| shard.add_partition(partition));
-        let stored = shard.columns.iter().take_while(|column| matches!(column.origin, Origin::Stored(_))).count();
+        let stored = shard.columns.iter().take_while(|column| !matches!(column.origin, Origin::Partition(_))).count();
         shard.columns[stored..].reverse();
         Ok(shard)
     }
@@ -141,15 +155,32 @@ impl Shard {
 
     /// A shard that another rank has sketched, and its file if it is one.
     pub(crate) fn elsewhere(
-        Outline { label, rows, columns, total, separator, warnings }: Outline,
+        Outline { label, rows, columns, total, separator, is_libsvm, warnings }: Outline,
         file: Option<(ListedFile, TextOptions)>,
     ) -> Self {
-        Self { label, rows, columns, total, body: Body::Elsewhere { file, separator, warnings } }
+        let has_sparse_columns = is_libsvm || columns.iter().any(|column| matches!(column.origin, Origin::Sparse(..)));
+        Self {
+            label,
+            rows,
+            columns,
+            total,
+            has_sparse_columns,
+            is_libsvm,
+            body: Body::Elsewhere { file, separator, warnings },
+        }
     }
 
     pub(crate) fn outline(&self) -> Outline {
         let (label, columns, total) = (self.label.clone(), self.columns.clone(), self.total.clone());
-        Outline { label, rows: self.rows, columns, total, separator: self.separator(), warnings: self.warnings() }
+        Outline {
+            label,
+            rows: self.rows,
+            columns,
+            total,
+            separator: self.separator(),
+            is_libsvm: self.is_libsvm,
+            warnings: self.warnings(),
+        }
     }
 
     fn new(label: String, body: Body, sketches: Sketches) -> Self {
@@ -162,10 +193,56 @@ impl Shard {
                 || (index == 0 && (is_unnamed || name == "Unnamed: 0"));
             let name = if is_unnamed { format!("column_{}", index + 1) } else { name };
             let is_padding = is_unnamed && sketch.present() == 0;
-            (!is_padding).then_some(ShardColumn { name, sketch, incidental, origin: Origin::Stored(index) })
+            (!is_padding).then_some(ShardColumn {
+                name,
+                sketch: sketch.into(),
+                incidental,
+                origin: Origin::Stored(index),
+            })
         };
         let columns = sketches.columns.into_iter().enumerate().filter_map(column).collect();
-        Self { label, rows: sketches.rows, columns, total: sketches.total, body }
+        let (rows, total, is_libsvm) = (sketches.rows, sketches.total, matches!(body, Body::Libsvm(_)));
+        let mut shard = Self { label, rows, columns, total, has_sparse_columns: false, is_libsvm, body };
+        shard.sparse().cloned().iter().for_each(|sparse| shard.add_sparse(sparse));
+        shard
+    }
+
+    /// Puts the sparse columns in their places among the others.
+    fn add_sparse(&mut self, sparse: &SparseColumns) {
+        let sketches = SparseType::ALL
+            .map(|kind| SharedSketch::from(typed::declared(&Field::new("", kind.data_type(), true), self.rows)));
+        let mut others = std::mem::take(&mut self.columns).into_iter();
+        for (index, column) in (0..).zip(sparse.columns()) {
+            self.columns.extend(others.by_ref().take(column.place.saturating_sub(self.columns.len())));
+            let (name, sketch) = (column.name.clone(), sketches[column.kind as usize].clone());
+            self.columns.push(ShardColumn {
+                name,
+                sketch,
+                incidental: false,
+                origin: Origin::Sparse(index, column.kind),
+            });
+        }
+        self.columns.extend(others);
+        self.has_sparse_columns = true;
+    }
+
+    /// Its sparse columns, if it has any and this rank reads it.
+    pub(crate) fn sparse(&self) -> Option<&SparseColumns> {
+        if let Body::Memory(memory) | Body::Libsvm(memory) = &self.body { memory.sparse.as_ref() } else { None }
+    }
+
+    /// Which of the sparse columns the one at this position is, if any.
+    pub(crate) fn sparse_column(&self, position: usize) -> Option<(u32, SparseType)> {
+        if let Origin::Sparse(column, kind) = self.columns[position].origin { Some((column, kind)) } else { None }
+    }
+
+    pub(crate) fn sparse_count(&self) -> usize {
+        (0..self.columns.len()).filter_map(|position| self.sparse_column(position)).count()
+    }
+
+    /// Whether a column of this name is all zeros here if the shard does not list it.
+    pub(crate) fn implies(&self, name: &str) -> bool {
+        self.is_libsvm && is_numbered(name)
     }
 
     /// A column of the same name, in the file or from a deeper folder, takes precedence.
@@ -180,7 +257,7 @@ impl Shard {
             sketch.assume(class, sketch.count(class) * self.rows.saturating_sub(1));
         }
         let origin = Origin::Partition(value.cloned());
-        self.columns.push(ShardColumn { name: name.clone(), sketch, incidental: *is_above, origin });
+        self.columns.push(ShardColumn { name: name.clone(), sketch: sketch.into(), incidental: *is_above, origin });
     }
 
     pub(crate) fn separator(&self) -> Option<u8> {
@@ -218,7 +295,7 @@ impl Shard {
         match &self.body {
             Body::Csv(_) => start + CSV_PART_ROWS,
             Body::Parquet(file) => file.last_boundary(start + 1..start + PART_ROWS + 1).unwrap_or(start + PART_ROWS),
-            Body::Memory(_) | Body::Elsewhere { .. } => start + PART_ROWS,
+            Body::Memory(_) | Body::Libsvm(_) | Body::Elsewhere { .. } => start + PART_ROWS,
         }
     }
 
@@ -243,14 +320,22 @@ impl Shard {
         let mut decode = |count: usize, raw: Raw| {
             let start = next;
             next += count as u64;
-            let decoded = found.iter().zip(&mut decoders).map(|(column, decoder)| {
-                let Some(column) = column else { return Ok(decoder.missing(count)) };
+            let one = |(at, decoder): (usize, &mut Decoder)| {
+                let (column, request) = (found[at], &requests[at]);
+                let Some(column) = column else {
+                    let zeros = (self.is_libsvm && request.is_numbered).then(|| Float64Array::from(vec![0.0; count]));
+                    let zeros = zeros.and_then(|zeros| decoder.array(&(Arc::new(zeros) as ArrayRef)).ok());
+                    return Ok(zeros.unwrap_or_else(|| decoder.missing(count)));
+                };
                 let position = |index| columns.partition_point(|other| other < index);
                 let values = match (&column.origin, &raw) {
                     (Origin::Stored(index), Raw::Arrays(arrays)) => decoder.array(&arrays[position(index)]),
                     (Origin::Stored(index), Raw::Cells(block)) => {
                         decoder.cells(block.column(position(index)), Cells::File)
                     }
+                    (Origin::Sparse(index, _), _) => decoder.array(
+                        &self.sparse().expect("a shard that is read has its entries").array(*index, start..next),
+                    ),
                     (Origin::Partition(value), _) => decoder
                         .cells(std::iter::once(value.as_ref()), Cells::Text)
                         .map(|value| value.take(&vec![0; count])),
@@ -260,18 +345,32 @@ impl Shard {
                     name: column.name.clone(),
                     problem: bad.problem.into(),
                 })
-            });
-            sink(start..next, decoded.collect::<Result<_>>()?)
+            };
+            let decoded: Vec<Result<Values>> = match columns_for_a_thread(decoders.len()) {
+                each if each < decoders.len() => {
+                    decoders.par_iter_mut().enumerate().with_min_len(each / 2).map(one).collect()
+                }
+                _ => decoders.iter_mut().enumerate().map(one).collect(),
+            };
+            sink(start..next, decoded.into_iter().collect::<Result<_>>()?)
         };
         let selection = Selection { columns: &columns, rows, batch_rows };
         match &self.body {
             _ if columns.is_empty() => count_out(&selection, &mut decode),
             Body::Csv(file) => file.read(&selection, &mut decode),
             Body::Parquet(file) => file.read(&selection, Some(bookmarks), &mut decode),
-            Body::Memory(memory) => memory.read(&selection, &mut decode),
+            Body::Memory(memory) | Body::Libsvm(memory) => memory.read(&selection, &mut decode),
             Body::Elsewhere { .. } => unreachable!("a rank reads only its own parts"),
         }
     }
+}
+
+/// How many of a batch's columns one thread decodes. A wide table has few rows, and so may have too few parts.
+fn columns_for_a_thread(columns: usize) -> usize {
+    const FEWEST: usize = 48;
+    // Outside a job's pool, asking for its threads would start the process-wide one.
+    let threads = if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 };
+    columns.div_ceil(threads.min(columns / FEWEST).max(1)).max(1)
 }
 
 /// Batches of no stored columns.

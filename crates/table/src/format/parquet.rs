@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use paceline_files::Input;
@@ -14,9 +15,10 @@ use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_fie
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::Type;
+use rayon::prelude::*;
 
 use super::pages::{Group, PageMap, Ranges};
-use super::{Raw, RawSink, Selection, Sketches, check_width, typed};
+use super::{Raw, RawSink, Selection, Sketches, check_width, columns_for_a_thread, typed};
 use crate::{Error, Result};
 
 /// No writer comes near this; a footer that claims more is damaged.
@@ -35,20 +37,23 @@ pub(super) struct ParquetFile {
 /// Decoders that a scan left in the middle of a row group. The part that starts there carries on with one, and is
 /// spared decompressing the dictionaries and the current pages again.
 #[derive(Default)]
-pub(crate) struct Bookmarks(Mutex<VecDeque<(Position, ParquetRecordBatchReader)>>);
+pub(crate) struct Bookmarks(Mutex<VecDeque<(Position, Readers)>>);
+
+/// A decoder for each run of the columns, so that threads can share one row group of a wide file.
+type Readers = Vec<ParquetRecordBatchReader>;
 
 /// A file, by the address of its footer, and a row in it.
 type Position = (usize, u64);
 
 impl Bookmarks {
-    fn take(&self, position: Position) -> Option<ParquetRecordBatchReader> {
+    fn take(&self, position: Position) -> Option<Readers> {
         let mut marks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let index = marks.iter().position(|(at, _)| *at == position)?;
         marks.remove(index).map(|(_, reader)| reader)
     }
 
     /// Each holds a page of every column, so no more are kept than there are threads.
-    fn leave(&self, position: Position, reader: ParquetRecordBatchReader) {
+    fn leave(&self, position: Position, reader: Readers) {
         let most = if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 };
         let mut marks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if marks.len() >= most {
@@ -109,15 +114,18 @@ impl ParquetFile {
             let group = self.ends.partition_point(|&end| end <= row);
             let end = self.ends[group].min(selection.rows.end);
             let bookmarked = bookmarks.and_then(|bookmarks| bookmarks.take((identity, row)));
-            let mut reader = bookmarked.map_or_else(|| self.reader(selection, group, row), Ok)?;
+            let runs = selection.columns.chunks(columns_for_a_thread(selection.columns.len()));
+            let open = |columns| self.reader(&Selection { columns, rows: 0..0, ..*selection }, group, row);
+            let mut reader = bookmarked.map_or_else(|| runs.map(open).collect(), Ok)?;
             let mut decoded = row;
             while row < end {
-                let batch = guarded(&self.input, || reader.next().transpose())?.filter(|batch| batch.num_rows() > 0);
-                let batch = batch.ok_or_else(|| damaged(&self.input, "it has fewer rows than its footer says"))?;
-                let count = batch.num_rows().min((end - row) as usize);
-                decoded += batch.num_rows() as u64;
+                let batches = self.next(&mut reader)?;
+                let count = batches[0].num_rows().min((end - row) as usize);
+                decoded += batches[0].num_rows() as u64;
                 row += count as u64;
-                if sink(count, Raw::Arrays(batch.slice(0, count).columns()))?.is_break() {
+                let arrays: Vec<ArrayRef> =
+                    batches.iter().flat_map(RecordBatch::columns).map(|array| array.slice(0, count)).collect();
+                if sink(count, Raw::Arrays(&arrays))?.is_break() {
                     return Ok(());
                 }
             }
@@ -126,6 +134,18 @@ impl ParquetFile {
             }
         }
         Ok(())
+    }
+
+    /// Each decoder's next batch. All have the same rows, and some.
+    fn next(&self, readers: &mut Readers) -> Result<Vec<RecordBatch>> {
+        let next = |reader: &mut ParquetRecordBatchReader| guarded(&self.input, || reader.next().transpose());
+        let batches: Vec<_> = match readers.as_mut_slice() {
+            [only] => vec![next(only)],
+            all => all.par_iter_mut().with_max_len(1).map(next).collect(),
+        };
+        let batches: Option<Vec<RecordBatch>> = batches.into_iter().collect::<Result<_>>()?;
+        let is_whole = |all: &Vec<RecordBatch>| all.iter().all(|batch| batch.num_rows() == all[0].num_rows().max(1));
+        batches.filter(is_whole).ok_or_else(|| damaged(&self.input, "it has fewer rows than its footer says"))
     }
 
     /// A decoder from `row` to the end of its row group.

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use arrow_array::cast::AsArray;
-use arrow_schema::{DataType, Fields, Schema};
+use arrow_schema::{DataType, Field, Fields, Schema};
 use rayon::prelude::*;
 
 use super::{Raw, RawSink, Selection, Sketches};
@@ -27,22 +27,8 @@ pub(super) fn sketch_columns(
 ) -> Result<Sketches> {
     let (mut columns, mut texts) = (Vec::new(), Vec::new());
     for (index, field) in fields.iter().enumerate() {
-        let mut sketch = match storage(field.data_type()) {
-            Storage::Null => Sketch::default(),
-            Storage::Unsupported(what) => Sketch::declared(Declared::Unsupported(what.into())),
-            Storage::Typed(kind, carrier) => Sketch::typed(kind, carrier, rows.saturating_sub(nulls(index))),
-            Storage::Text => {
-                texts.push(index);
-                Sketch::default()
-            }
-        };
-        let is_text = matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
-        match field.data_type() {
-            DataType::Dictionary(_, values) => sketch.zone = zone(values),
-            _ if is_text => {}
-            other => (sketch.zone, sketch.stored_type) = (zone(other), Some(other.to_string())),
-        }
-        columns.push((field.name().clone(), sketch));
+        texts.extend((storage(field.data_type()) == Storage::Text).then_some(index));
+        columns.push((field.name().clone(), declared(field, rows.saturating_sub(nulls(index)))));
     }
     let groups = texts.par_chunks(texts.len().div_ceil(MOST_DECODERS).max(1));
     let sketched: Vec<_> = groups.map(|group| text(group, rows, &read)).collect();
@@ -55,6 +41,22 @@ pub(super) fn sketch_columns(
         columns[index].1.ordered = ordered_levels(index, rows, &read)?;
     }
     Ok(Sketches { rows, columns, index, total: None })
+}
+
+/// What its type alone says of a column with this many values.
+pub(super) fn declared(field: &Field, present: u64) -> Sketch {
+    let mut sketch = match storage(field.data_type()) {
+        Storage::Null | Storage::Text => Sketch::default(),
+        Storage::Unsupported(what) => Sketch::declared(Declared::Unsupported(what.into())),
+        Storage::Typed(kind, carrier) => Sketch::typed(kind, carrier, present),
+    };
+    let is_text = matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
+    match field.data_type() {
+        DataType::Dictionary(_, values) => sketch.zone = zone(values),
+        _ if is_text => {}
+        other => (sketch.zone, sketch.stored_type) = (zone(other), Some(other.to_string())),
+    }
+    sketch
 }
 
 fn zone(data_type: &DataType) -> Option<String> {

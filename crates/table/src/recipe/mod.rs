@@ -69,17 +69,17 @@ impl Feature {
     }
 }
 
-/// A checked way from a table's columns to a learner's inputs.
+/// A checked way from a table's columns to a learner's inputs. Clones share what grows with the columns.
 #[derive(Clone)]
 pub struct Recipe {
-    stored: StoredRecipe,
-    columns: KnownColumns,
-    features: Vec<Feature>,
+    stored: Arc<StoredRecipe>,
+    columns: Arc<KnownColumns>,
+    features: Arc<[Feature]>,
     missing: MissingWords,
     /// By column, the categories that training met, sorted.
     levels: HashMap<usize, Arc<[String]>>,
     warnings: Vec<Message>,
-    pub(crate) program: Program,
+    pub(crate) program: Arc<Program>,
     pub(crate) target: Feature,
     pub(crate) weight: Option<Feature>,
     pub(crate) offset: Option<Feature>,
@@ -95,7 +95,7 @@ impl Recipe {
 
     /// The form that goes into a model file.
     pub fn to_stored(&self) -> StoredRecipe {
-        self.stored.clone()
+        StoredRecipe::clone(&self.stored)
     }
 
     /// Checks a stored recipe, which may have been edited or damaged.
@@ -109,7 +109,9 @@ impl Recipe {
         let Some(column) = self.columns.names.find(name).filter(|_| self.program.derived(name).is_none()) else {
             return;
         };
-        self.stored.columns[column].read.values.retain(|value| !levels.contains(value));
+        if !self.stored.columns[column].read.values.is_empty() {
+            Arc::make_mut(&mut self.stored).columns[column].read.values.retain(|value| !levels.contains(value));
+        }
         self.levels.insert(column, levels);
     }
 
@@ -197,12 +199,12 @@ impl Recipe {
         let Builder { program, columns } = builder;
         let missing = stored.missing.as_deref().map(MissingWords::given).unwrap_or_default();
         let (levels, warnings) = (HashMap::new(), Vec::new());
+        let (stored, columns, program) = (Arc::new(stored), Arc::new(columns), Arc::new(program));
         let mut recipe = Self { stored, columns, features, missing, levels, warnings, program, target, weight, offset };
-        for StoredFeature { name, mut ordered, .. } in recipe.stored.features.clone() {
-            if !ordered.is_empty() {
-                ordered.sort_unstable();
-                recipe.set_levels(&name, ordered.into());
-            }
+        let ordered = recipe.stored.features.iter().filter(|feature| !feature.ordered.is_empty());
+        for StoredFeature { name, mut ordered, .. } in ordered.cloned().collect::<Vec<_>>() {
+            ordered.sort_unstable();
+            recipe.set_levels(&name, ordered.into());
         }
         Ok(recipe)
     }

@@ -82,7 +82,7 @@ pub(super) struct Habit {
 
 impl Habit {
     pub(super) fn of(shard: &Shard) -> Self {
-        let sketches = shard.columns.iter().map(|column| &column.sketch);
+        let sketches = shard.columns.iter().map(|column| &*column.sketch);
         Self {
             clues: Clues::of(sketches.filter(|sketch| sketch.count(Class::Word) == 0)),
             separator: shard.separator(),

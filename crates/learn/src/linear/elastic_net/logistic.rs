@@ -1,17 +1,18 @@
 //! The logistic loss, by proximal Newton steps on rows held in memory.
 //!
 //! A gradient costs one fused pass, but second derivatives cost a Gram matrix. They change slowly along the path, so
-//! they are kept until one step no longer suffices for a penalty.
+//! each step corrects them from the change in the gradient (BFGS), and they are taken afresh only when a few steps no
+//! longer suffice for a penalty.
 
 use std::ops::Range;
 
 use paceline_runtime::math::sigmoid;
 use paceline_runtime::{Cost, Progress, Worker};
 
-use super::solver::{Penalty, Solver, Stop};
+use super::solver::{Penalty, Solver, Stop, times};
 use super::{Problem, Settings, Solution};
 use crate::linear::accumulator::{self, Accumulator, Columns, SHARE_ROWS};
-use crate::linear::cpu::{add_scaled, dot};
+use crate::linear::cpu::{add_scaled, dot, vectorised};
 use crate::linear::design::{Design, Objective};
 use crate::linear::layout::Layout;
 use crate::linear::moments::{Covariance, Shape};
@@ -20,6 +21,8 @@ use crate::linear::{LinearDevice, Matrix, Result, Sums, TILE};
 
 /// The path only has to rank the penalties, and each digit costs passes over the rows.
 const PATH_TOLERANCE: f64 = 1e-7;
+/// A Gram matrix costs at least as much as this many more steps.
+const STALE_STEPS: usize = 3;
 const MAX_NEWTON_STEPS: usize = 100;
 
 pub struct Logistic<'a> {
@@ -43,6 +46,43 @@ struct Newton {
     hessian: Covariance,
     /// Whether they were taken at these coefficients.
     fresh: bool,
+}
+
+impl Newton {
+    /// Makes the second derivatives agree with the gradient's change on the way to `goal`, which has these means.
+    fn correct(&mut self, goal: &[f64], means: &Sums) {
+        let difference = |new: &[f64], old: &[f64]| Vec::from_iter(new.iter().zip(old).map(|(new, old)| new - old));
+        let (step, change) =
+            (difference(goal, &self.coefficients), difference(means.gradient(), self.means.gradient()));
+        let hessian = &mut self.hessian;
+        // With the intercept put back, the matrix is `matrix + weight (1, means)(1, means)ᵀ`.
+        let centres = [&[1.0], hessian.means.as_slice()].concat();
+        let mut expected = [vec![0.0], times(&hessian.matrix, &step[1..])].concat();
+        add_scaled(&mut expected, hessian.weight * dot(&centres, &step), &centres);
+        let (seen, foreseen) = (dot(&change, &step), dot(&expected, &step));
+        // A change that is lost in rounding, or far from the model's, says nothing that can be trusted.
+        if !(foreseen > 1e-12 * self.means.loss() && seen > 0.25 * foreseen && seen < 4.0 * foreseen) {
+            return;
+        }
+        let terms = [(hessian.weight, &centres), (1.0 / seen, &change), (-1.0 / foreseen, &expected)];
+        let mut first_line = vec![0.0; step.len()];
+        terms.iter().for_each(|(factor, vector)| add_scaled(&mut first_line, factor * vector[0], vector));
+        if first_line[0] < 0.25 * hessian.weight {
+            return;
+        }
+        let size = hessian.means.len();
+        // A column that is constant in these rows stays out of the model.
+        let varies: Vec<f64> = (0..size).map(|at| f64::from(hessian.matrix[at * size + at] > 0.0)).collect();
+        let terms = terms.into_iter().chain([(-1.0 / first_line[0], &first_line)]);
+        let terms: Vec<(f64, Vec<f64>)> = terms
+            .map(|(factor, vector)| (factor, vector[1..].iter().zip(&varies).map(|(a, b)| a * b).collect()))
+            .collect();
+        for (at, line) in hessian.matrix.chunks_mut(size.max(1)).enumerate() {
+            terms.iter().for_each(|(factor, vector)| vectorised!(add_scaled(line, factor * vector[at], vector)));
+        }
+        hessian.weight = first_line[0];
+        hessian.means = first_line[1..].iter().map(|entry| entry / first_line[0]).collect();
+    }
 }
 
 impl<'a> Logistic<'a> {
@@ -125,15 +165,16 @@ impl<'a> Logistic<'a> {
     /// Steps until the model promises less than `tolerance`, and returns its last promise, both as shares of the first
     /// loss.
     fn minimise(&mut self, newton: &mut Newton, penalty: Penalty, tolerance: f64) -> Result<f64> {
-        let mut steps = 0;
+        let (mut steps, mut refreshed) = (0, 0);
+        let patience = if tolerance < PATH_TOLERANCE { 1 } else { STALE_STEPS };
         loop {
             let (goal, gain) = self.propose(newton, penalty, tolerance)?;
             if gain <= tolerance * self.stop.scale || steps == MAX_NEWTON_STEPS.min(self.stop.max_sweeps) {
                 return Ok(gain / self.stop.scale);
             }
-            if steps > 0 && !newton.fresh {
+            if steps >= refreshed + patience && !newton.fresh {
                 newton.hessian = self.hessian(&newton.rows, newton.weight, &newton.coefficients)?;
-                newton.fresh = true;
+                (newton.fresh, refreshed) = (true, steps);
             } else if self.advance(newton, penalty, goal)? || !newton.fresh {
                 steps += 1;
             } else {
@@ -149,6 +190,7 @@ impl<'a> Logistic<'a> {
             let rise = means.loss() - newton.means.loss() + penalty.rise(&newton.coefficients[1..], &goal[1..]);
             // The last steps gain less than the loss's rounding.
             if rise <= 1e-13 * self.stop.scale {
+                newton.correct(&goal, &means);
                 (newton.coefficients, newton.means, newton.fresh) = (goal, means, false);
                 return Ok(true);
             }

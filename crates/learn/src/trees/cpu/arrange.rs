@@ -31,7 +31,7 @@ const STRETCH: usize = 1 << 19;
 const SAMPLE: usize = 1 << 15;
 
 pub fn arrange(rows: &mut Binned, worker: &Worker) -> Result<()> {
-    if rows.training < 2 * SAMPLE {
+    if rows.training < 2 * SAMPLE || rows.columns.iter().any(Column::is_sparse) {
         return Ok(());
     }
     worker.superstep("bin", Cost::default(), || {
@@ -43,6 +43,7 @@ pub fn arrange(rows: &mut Binned, worker: &Worker) -> Result<()> {
         rows.columns.par_iter_mut().for_each(|column| match column {
             Column::Narrow(bins) => permute(bins, &sources),
             Column::Wide(bins) => permute(bins, &sources),
+            Column::Sparse(_) => unreachable!("a sparse table is left as it is"),
         });
         for floats in [&mut rows.targets].into_iter().chain(&mut rows.weights).chain(&mut rows.starts) {
             permute(floats, &sources);
@@ -63,6 +64,7 @@ fn sample(rows: &Binned) -> Binned {
     let columns = rows.columns.par_iter().map(|column| match column {
         Column::Narrow(bins) => Column::Narrow(pick(bins, &picked)),
         Column::Wide(bins) => Column::Wide(pick(bins, &picked)),
+        Column::Sparse(_) => unreachable!("a sparse table is left as it is"),
     });
     Binned {
         bins: rows.bins.clone(),

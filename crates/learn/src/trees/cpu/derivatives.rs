@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use paceline_runtime::{prefetch, vectorised};
+use paceline_runtime::{prefetch, widely_vectorised};
 
 use super::bits::ones;
 use crate::loss::{Loss, softmax};
@@ -42,7 +42,7 @@ pub fn derive(
     let mut out = Derivatives { problem, start: rows.start, floats, magnitudes };
     let mut columns = vec![Vec::new(); problem.outputs];
     for start in (0..rows.len()).step_by(ROWS) {
-        vectorised(
+        widely_vectorised(
             #[inline(always)]
             || out.derive(objective, start..rows.len().min(start + ROWS), scores, &mut columns),
         );
@@ -149,7 +149,7 @@ impl Derivatives<'_, '_> {
         ones(&idle).for_each(|row| (gradients[row], hessians[row]) = (0.0, 0.0));
         let (width, gradients) = (floats(self.problem.hessians), &gradients[..rows.len()]);
         let out = &mut self.floats[output][width * (rows.start - self.start)..][..width * rows.len()];
-        let found = vectorised(
+        let found = widely_vectorised(
             #[inline(always)]
             move || {
                 if width == 1 {

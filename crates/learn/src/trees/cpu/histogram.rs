@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use super::block::Block;
 use super::sparse::{GROUP, SparsePanel};
 use super::updates::{AHEAD, Run, STRIDE, Words};
-use crate::binning::{Binned, Column};
+use crate::binning::Binned;
 use crate::trees::fixed::{PACKED_ROWS, Scale};
-use crate::trees::layout::{BundleMember, FeatureBundle, Panel, plan};
+use crate::trees::layout::{BundleMember, Codes, FeatureBundle, Panel, plan};
 use crate::trees::shards::{Member, Shard};
 use crate::trees::tree::{NodeId, ROOT};
 use crate::trees::words::{Histogram, add_word, sum_words};
@@ -18,7 +18,7 @@ use crate::trees::words::{Histogram, add_word, sum_words};
 const RUN: usize = 4096;
 
 /// What a sparse panel costs for each cell and for each row, in adds to a dense panel, whose cells are in a nearer cache.
-const SPARSE_CELL: f32 = 2.0;
+const SPARSE_CELL: f32 = 1.5;
 const SPARSE_ROW: f32 = 6.0;
 
 /// A shard's panels, and how their cells lie in a thread's array.
@@ -70,9 +70,13 @@ impl Cells {
             _ => 1.0,
         };
         let saving = |member: &Member| dense_cost(member) - SPARSE_CELL * member.density;
+        let is_stored_sparse = |member: &Member| rows.columns[member.feature as usize].is_sparse();
         let is_worthwhile = shard.members.iter().map(|member| saving(member).max(0.0)).sum::<f32>() > SPARSE_ROW;
-        let (sparse, dense): (Vec<Member>, Vec<Member>) =
-            shard.members.iter().cloned().partition(|member| is_worthwhile && saving(member) > 0.0);
+        let (sparse, dense): (Vec<Member>, Vec<Member>) = shard
+            .members
+            .iter()
+            .cloned()
+            .partition(|member| is_stored_sparse(member) || (is_worthwhile && saving(member) > 0.0));
         let features: Vec<usize> = dense.iter().map(|member| member.feature as usize).collect();
         let panels: Vec<Panel> =
             plan(rows, &features, most_cells).into_par_iter().map(|columns| Panel::new(rows, columns)).collect();
@@ -108,8 +112,8 @@ impl Cells {
     pub fn decode(&self, rows: &[usize], out: &mut [u16]) {
         for DensePanel { panel, bins, .. } in &self.panels {
             match &panel.codes {
-                Column::Narrow(codes) => decode_panel(codes, &panel.columns, bins, rows, out),
-                Column::Wide(codes) => decode_panel(codes, &panel.columns, bins, rows, out),
+                Codes::Narrow(codes) => decode_panel(codes, &panel.columns, bins, rows, out),
+                Codes::Wide(codes) => decode_panel(codes, &panel.columns, bins, rows, out),
             }
         }
         self.sparse.iter().for_each(|sparse| sparse.decode(rows, out));
@@ -126,7 +130,10 @@ impl Cells {
         let histogram = aligned::<L>(&mut scratch.histogram, self.bins + GROUP);
         let (words, rows) = (aligned::<L>(&mut scratch.words, RUN), &mut scratch.rows);
         let mut finish = |cells: &mut [[i64; L]], histogram: &mut [[i64; L]], total: [i64; L]| {
-            self.share_out(cells, histogram);
+            vectorised(
+                #[inline(always)]
+                || self.share_out(cells, histogram),
+            );
             self.sparse.iter().for_each(|sparse| sparse.complete(total, histogram));
             flush(Histogram { packing: piece.scale.packing, lanes: histogram[..self.bins].as_flattened() });
         };
@@ -144,7 +151,7 @@ impl Cells {
             self.panels.iter().for_each(|dense| words.add(run, &dense.panel.codes, &dense.starts, cells));
             if let Some(sparse) = &self.sparse {
                 if held == 0 {
-                    histogram.fill([0; L]);
+                    sparse.clear(histogram);
                 }
                 sparse.add(run, words.words, histogram);
                 add_word(&mut total, &sum_words(words.words));
@@ -170,35 +177,40 @@ impl Cells {
         let count = rows.len();
         rows.extend([rows.last().copied().unwrap_or(0); AHEAD]);
         (0..count).step_by(RUN).for_each(|start| add(Run::Listed(&rows[start..]), RUN.min(count - start)));
-        if held == 0 {
-            histogram.fill([0; L]);
-        }
+        self.sparse.iter().filter(|_| held == 0).for_each(|sparse| sparse.clear(histogram));
         finish(cells, histogram, total);
     }
 
     /// Moves the dense panels' cells to their features' bins, and clears them.
+    #[inline(always)]
     fn share_out<const L: usize>(&self, cells: &mut [[i64; L]], histogram: &mut [[i64; L]]) {
         let mut shared = [[0; L]; 256];
         for DensePanel { panel, starts, places, .. } in &self.panels {
             for ((bundle, &start), places) in panel.columns.iter().zip(starts).zip(places) {
                 let cells = &mut cells[start..start + bundle.codes];
                 for (member, place) in bundle.members.iter().zip(places) {
-                    let sums = match bundle.members.len() {
-                        1 => &*cells,
-                        _ => vectorised(
-                            #[inline(always)]
-                            || marginal(cells, member, &mut shared),
-                        ),
-                    };
-                    let bins = &mut histogram[place.clone()];
-                    bins[..member.first].fill([0; L]);
-                    bins[member.first..][..member.radix].copy_from_slice(sums);
-                    bins[member.first + member.radix..].fill([0; L]);
+                    let (before, bins) = histogram[place.clone()].split_at_mut(member.first);
+                    let (bins, after) = bins.split_at_mut(member.radix);
+                    before.iter_mut().chain(after).for_each(|unused| *unused = [0; L]);
+                    match bundle.members.len() {
+                        1 => take_lanes(bins.as_flattened_mut(), cells.as_flattened_mut()),
+                        _ => bins.copy_from_slice(marginal(cells, member, &mut shared)),
+                    }
                 }
-                cells.fill([0; L]);
+                if bundle.members.len() > 1 {
+                    cells.as_flattened_mut().fill(0);
+                }
             }
         }
     }
+}
+
+/// Copies and clears in one pass.
+#[inline(always)]
+fn take_lanes(into: &mut [i64], from: &mut [i64]) {
+    // Hidden from the optimiser, which would otherwise make two library calls of it.
+    let zero = std::hint::black_box(0);
+    into.iter_mut().zip(from).for_each(|(into, from)| *into = std::mem::replace(from, zero));
 }
 
 /// Room for `len` words that begins on a cache line, so that no word straddles two.

@@ -33,6 +33,7 @@ use super::sketch::Sketcher;
 use super::tree::{NodeId, Tree};
 use crate::Result;
 use crate::binning::Binned;
+use crate::loss::Loss;
 
 /// The job's own threads, as a device for trees.
 #[derive(Debug, Clone, Copy)]
@@ -46,6 +47,9 @@ struct Device<'a> {
     /// Every row's sketched gradient and hessian, and whether they stand in for the outputs'.
     sketch: Vec<f32>,
     is_sketched: bool,
+    /// The loss that the gradients come from, and their magnitudes if they are those at the present scores.
+    loss: Option<Loss>,
+    derived: Option<Vec<Magnitudes>>,
     shards: Vec<Cells>,
     spaces: Spaces,
     /// Memory for the sums of nodes that are divided among threads.
@@ -87,6 +91,8 @@ impl TreeBackend for Cpu {
             spare: Mutex::default(),
             sketch: Vec::new(),
             is_sketched: false,
+            loss: None,
+            derived: None,
             spaces: Spaces((0..threads).map(|_| Mutex::default()).collect()),
             output: 0,
             scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },
@@ -109,21 +115,10 @@ impl TreeDevice for Device<'_> {
     }
 
     fn gradients(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
-        let problem = self.problem;
-        self.is_sketched = false;
-        let mut floats: Vec<Vec<&mut [f32]>> = self.blocks.iter().map(|_| Vec::new()).collect();
-        let size = derivatives::floats(problem.hessians) * self.blocks.first().map_or(1, |block| block.rows.len());
-        for all in &mut self.floats {
-            floats.iter_mut().zip(all.chunks_mut(size)).for_each(|(outputs, stretch)| outputs.push(stretch));
-        }
-        let blocks = self.blocks.par_iter().zip(floats).with_min_len(grain(3 * problem.rows.rows() * problem.outputs));
-        let merged = blocks
-            .with_max_len(1)
-            .map(|(block, mut stretch)| {
-                derivatives::derive(problem, objective, (block.rows.clone(), &block.scores), &mut stretch)
-            })
-            .reduce_with(|a, b| a.into_iter().zip(b).map(|(a, b)| a.merge(b)).collect());
-        Ok(merged.unwrap_or_else(|| vec![Magnitudes::default(); problem.outputs]))
+        let loss = if let Objective::Loss(loss) = objective { Some(loss) } else { None };
+        let derived = self.derived.take().filter(|_| loss == self.loss);
+        (self.is_sketched, self.loss) = (false, loss);
+        Ok(derived.unwrap_or_else(|| self.derive(objective, &|_, _| {})))
     }
 
     fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()> {
@@ -198,11 +193,8 @@ impl TreeDevice for Device<'_> {
     }
 
     fn add_scores(&mut self, tree: &Tree, scored: Scored) -> Result<()> {
-        self.blocks.par_iter_mut().with_min_len(grain(2 * self.problem.rows.rows())).with_max_len(1).for_each(
-            |block| {
-                self.spaces.with(|room, _| block.add_scores(self.problem, self.output, tree, scored, room));
-            },
-        );
+        let (problem, output) = (self.problem, self.output);
+        self.update_scores(output, &|block, room| block.add_scores(problem, output, tree, scored, room));
         Ok(())
     }
 
@@ -224,7 +216,41 @@ impl TreeDevice for Device<'_> {
     }
 }
 
+/// Changes one block's scores.
+type Update<'a> = &'a (dyn Fn(&mut Block, &mut Room) + Sync);
+
 impl Device<'_> {
+    /// Changes the scores up to those of the output `last`. If that ends the round, each block's next gradients are derived
+    /// while its scores are in cache.
+    fn update_scores(&mut self, last: usize, update: Update<'_>) {
+        self.derived = None;
+        match self.loss.filter(|_| last + 1 == self.problem.outputs) {
+            Some(loss) => self.derived = Some(self.derive(Objective::Loss(loss), update)),
+            None => {
+                let blocks = self.blocks.par_iter_mut().with_min_len(grain(2 * self.problem.rows.rows()));
+                blocks.with_max_len(1).for_each(|block| self.spaces.with(|room, _| update(block, room)));
+            }
+        }
+    }
+
+    /// Updates each block, and then sets and measures its gradients.
+    fn derive(&mut self, objective: Objective<'_>, update: Update<'_>) -> Vec<Magnitudes> {
+        let problem = self.problem;
+        let mut floats: Vec<Vec<&mut [f32]>> = self.blocks.iter().map(|_| Vec::new()).collect();
+        let size = derivatives::floats(problem.hessians) * self.blocks.first().map_or(1, |block| block.rows.len());
+        for all in &mut self.floats {
+            floats.iter_mut().zip(all.chunks_mut(size)).for_each(|(outputs, stretch)| outputs.push(stretch));
+        }
+        let blocks =
+            self.blocks.par_iter_mut().zip(floats).with_min_len(grain(5 * problem.rows.rows() * problem.outputs));
+        let derived = blocks.with_max_len(1).map(|(block, mut stretch)| {
+            self.spaces.with(|room, _| update(block, room));
+            derivatives::derive(problem, objective, (block.rows.clone(), &block.scores), &mut stretch)
+        });
+        let merged = derived.reduce_with(|a, b| a.into_iter().zip(b).map(|(a, b)| a.merge(b)).collect());
+        merged.unwrap_or_else(|| vec![Magnitudes::default(); problem.outputs])
+    }
+
     /// The growing tree's derivatives, and how many floats a row has.
     fn floats(&self) -> (&[f32], usize) {
         (

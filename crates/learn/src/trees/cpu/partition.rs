@@ -30,6 +30,7 @@ fn partition_plainly(column: &Column, start: usize, rule: &Rule, rows: &mut [u64
             apply(&bins[start..], rows, right, |bins| mask(bins, |b| rule.goes_left(b.into())))
         }
         (Column::Wide(bins), _) => apply(&bins[start..], rows, right, |bins| mask(bins, |bin| rule.goes_left(bin))),
+        (Column::Sparse(_), _) => unreachable!("the partitioner makes a sparse column dense"),
     }
 }
 
@@ -141,7 +142,7 @@ mod avx2 {
                     bits([both(a, b), both(c, d)])
                 })
             }
-            (Column::Wide(_), Rule::Set(_)) => return None,
+            (Column::Wide(_), Rule::Set(_)) | (Column::Sparse(_), _) => return None,
         })
     }
 

@@ -103,6 +103,7 @@ impl RowPartitioner {
         let (start, width) = match column {
             Column::Narrow(bins) => (bins[self.rows.start..].as_ptr(), 1),
             Column::Wide(bins) => (bins[self.rows.start..].as_ptr().cast(), 2),
+            Column::Sparse(_) => return,
         };
         rows.iter().for_each(|&row| paceline_runtime::prefetch(start.wrapping_add(width * usize::from(row))));
     }
@@ -111,8 +112,16 @@ impl RowPartitioner {
     pub fn split(&mut self, node: NodeId, left: NodeId, column: &Column, rule: &Rule, room: &mut [u16]) {
         let Some(place) = self.places.get_mut(node as usize).filter(|place| place.count > 0) else { return };
         let Place { count, at } = std::mem::take(place);
+        let sides;
+        let (column, rule, rows) = match column {
+            Column::Sparse(sparse) => {
+                sides = sparse.map(self.rows.clone(), |bin| u8::from(!rule.goes_left(bin)));
+                (&sides, &Rule::Range { first: 0, last: 0 }, 0..self.rows.len())
+            }
+            _ => (column, rule, self.rows.clone()),
+        };
         let children = if self.is_sparse(count as usize) {
-            let (list, rows) = (&mut self.lists[at as usize..][..count as usize], self.rows.clone());
+            let list = &mut self.lists[at as usize..][..count as usize];
             let lefts = match (column, rule) {
                 (Column::Narrow(bins), &Rule::Range { first, last }) => {
                     let (first, span) = (first as u8, (last - first) as u8);
@@ -120,13 +129,13 @@ impl RowPartitioner {
                 }
                 (Column::Narrow(bins), _) => partition_list(list, &bins[rows], room, |bin| rule.goes_left(bin.into())),
                 (Column::Wide(bins), _) => partition_list(list, &bins[rows], room, |bin| rule.goes_left(bin)),
+                (Column::Sparse(_), _) => unreachable!("it has been made dense"),
             } as u32;
             [Place { count: lefts, at }, Place { count: count - lefts, at: at + lefts }]
         } else {
             let other = self.fresh_bitmap();
             let mut right = std::mem::take(&mut self.bitmaps[other as usize]);
-            let lefts =
-                partition_bitmap(column, self.rows.start, rule, &mut self.bitmaps[at as usize], &mut right) as u32;
+            let lefts = partition_bitmap(column, rows.start, rule, &mut self.bitmaps[at as usize], &mut right) as u32;
             self.bitmaps[other as usize] = right;
             [Place { count: lefts, at }, Place { count: count - lefts, at: other }].map(|place| self.settle(place))
         };

@@ -1,6 +1,6 @@
 //! The kernels for trees that grow on a sketch of the gradients.
 
-use paceline_runtime::{grain, vectorised};
+use paceline_runtime::{grain, vectorised, widely_vectorised};
 use rayon::prelude::*;
 
 use super::Device;
@@ -39,7 +39,7 @@ impl Sketcher for Device<'_> {
         let (floats, least) = (&self.floats, grain(self.sketch.len() * direction.len() / 4).max(16));
         let chunks = self.sketch.par_chunks_mut(2 * ROWS).enumerate().with_min_len(least);
         let project = |(chunk, sketch): (usize, &mut [f32])| {
-            vectorised(
+            widely_vectorised(
                 #[inline(always)]
                 || {
                     sketch.fill(0.0);
@@ -61,7 +61,7 @@ impl Sketcher for Device<'_> {
     fn gradient_mass(&mut self, source: Source, scale: Scale) -> i64 {
         let all = pairs(if let Source::Output(output) = source { &self.floats[output] } else { &self.sketch });
         let mass = |pairs: &[[f32; 2]]| {
-            vectorised(
+            widely_vectorised(
                 #[inline(always)]
                 || pairs.iter().fold(0, |sum: i64, pair| sum.wrapping_add(scale.quantise(pair[0].abs(), 1.0).gradient)),
             )
@@ -80,22 +80,36 @@ impl Sketcher for Device<'_> {
             for (start, sketch) in block.rows.clone().step_by(ROWS).zip(sketch.as_chunks_mut::<2>().0.chunks_mut(ROWS))
             {
                 let rows = start..start + sketch.len();
-                source.iter().for_each(|source| sketch.copy_from_slice(&source[rows.clone()]));
-                let (numbers, mut taken) = (problem.rows.numbers.within(rows.clone()), [0; ROWS]);
-                found = found.merge(vectorised(
+                let of_rows = source.map_or(&*sketch, |source| &source[rows.clone()]);
+                let (numbers, mut weights) = (problem.rows.numbers.within(rows.clone()), [0.0; ROWS]);
+                let taken = widely_vectorised(
                     #[inline(always)]
                     || {
-                        for ((pair, &number), taken) in sketch.iter_mut().zip(&numbers).zip(&mut taken) {
-                            let weight = sampling.weight(number, pair[0]);
-                            (*pair, *taken) = ([pair[0] * weight, pair[1] * weight], u8::from(weight > 0.0));
+                        let mut taken = [0; ROWS];
+                        for (((pair, &number), weight), taken) in
+                            of_rows.iter().zip(&numbers).zip(&mut weights).zip(&mut taken)
+                        {
+                            *weight = sampling.weight(number, pair[0]);
+                            *taken = u8::from(*weight > 0.0);
                         }
-                        measure(sketch)
+                        taken
                     },
-                ));
+                );
                 let trains = &problem.roles.trains[start / 64..rows.end.div_ceil(64)];
                 words.extend(
                     taken.as_chunks().0.iter().zip(trains).map(|(taken, trains)| flags_to_bits(taken) & trains),
                 );
+                // Only the sampled rows' sketch is ever read.
+                let (mut gradients, mut hessians, mut count) = ([0.0; ROWS], [0.0; ROWS], 0);
+                for row in ones(&words[words.len() - trains.len()..]) {
+                    sketch[row] =
+                        source.map_or(sketch[row], |source| source[start + row]).map(|float| float * weights[row]);
+                    ([gradients[count], hessians[count]], count) = (sketch[row], count + 1);
+                }
+                found = found.merge(vectorised(
+                    #[inline(always)]
+                    || Magnitudes::of(&gradients[..count], &hessians[..count]),
+                ));
             }
             block.sampled = Some(words);
             found
@@ -131,8 +145,7 @@ impl Sketcher for Device<'_> {
     }
 
     fn add_leaves(&mut self, values: &[(usize, &[f64])], scored: Scored) {
-        let least = grain(self.problem.rows.rows() * values.len());
-        self.blocks.par_iter_mut().with_min_len(least).with_max_len(1).for_each(|block| {
+        self.update_scores(values.last().map_or(0, |(output, _)| *output), &|block, _| {
             for &(output, values) in values {
                 let (scores, leaves) = (&mut block.scores[output], &block.leaves);
                 match (scored, &block.sampled) {

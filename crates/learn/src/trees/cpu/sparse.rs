@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::updates::Run;
 use crate::binning::Binned;
-use crate::trees::shards::Member;
+use crate::trees::shards::{Member, span};
 use crate::trees::words::{add_word, sum_words};
 
 /// A row's cells are padded to whole groups of this many, which shortens a loop whose end is hard to predict. The padding
@@ -26,6 +26,8 @@ const AHEAD: usize = 12;
 /// Some features of one shard, row by row.
 pub struct SparsePanel {
     members: Vec<Member>,
+    /// Their bins, in as few runs as may be.
+    runs: Vec<Range<usize>>,
     starts: Starts,
     cells: Cells,
 }
@@ -75,7 +77,13 @@ impl SparsePanel {
             true => Cells::Short(lay_out(rows, &members, (&starts, bins), |cell| cell as u16)),
             false => Cells::Long(lay_out(rows, &members, (&starts, bins), |cell| cell as u32)),
         };
-        Self { members, starts, cells }
+        let runs = members.chunk_by(|a, b| a.bins.end == b.bins.start).map(span).collect();
+        Self { members, runs, starts, cells }
+    }
+
+    /// Empties its features' bins.
+    pub fn clear<const L: usize>(&self, histogram: &mut [[i64; L]]) {
+        self.runs.iter().for_each(|run| histogram[run.clone()].as_flattened_mut().fill(0));
     }
 
     /// Adds each word to its row's cells of the shard's histogram.

@@ -3,8 +3,8 @@
 use paceline_runtime::math::ROUNDER;
 use paceline_runtime::{prefetch, vectorised};
 
-use crate::binning::Column;
 use crate::trees::fixed::{COUNT_BITS, Scale};
+use crate::trees::layout::Codes;
 use crate::trees::words::{add_word, packed};
 
 /// The cells of a column of bytes. They are a little more than 256, so that the commonest codes of different columns do
@@ -98,7 +98,7 @@ impl<const L: usize> Words<'_, L> {
     }
 
     /// Adds the run's rows to the cells of one panel, whose columns' cells begin at `starts`.
-    pub fn add(&mut self, run: Run<'_>, codes: &Column, starts: &[usize], cells: &mut [[i64; L]]) {
+    pub fn add(&mut self, run: Run<'_>, codes: &Codes, starts: &[usize], cells: &mut [[i64; L]]) {
         macro_rules! by_width {
             ($add:ident $arguments:tt, $($width:literal)*) => {
                 match starts.len() {
@@ -108,11 +108,11 @@ impl<const L: usize> Words<'_, L> {
             };
         }
         match codes {
-            Column::Narrow(codes) => {
+            Codes::Narrow(codes) => {
                 let cells = cells[starts[0]..].as_chunks_mut::<STRIDE>().0;
                 by_width!(add_narrow(run, codes, cells), 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16)
             }
-            Column::Wide(codes) => by_width!(add_wide(run, codes, starts, cells), 1 2 3 4 5 6 7 8),
+            Codes::Wide(codes) => by_width!(add_wide(run, codes, starts, cells), 1 2 3 4 5 6 7 8),
         }
     }
 

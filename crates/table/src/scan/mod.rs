@@ -1,17 +1,21 @@
 //! Applying a recipe to a table's rows.
 
+mod sparse;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::ControlFlow;
 
 use paceline_message::{Message, message, option};
 
+use self::sparse::{Form, SparseFeatures};
 use crate::binding::Binding;
 use crate::cell::Style;
 use crate::cell::number::Spelled;
 use crate::decode::Rules;
 use crate::expression::{Compiler, Program, Slot};
-use crate::format::{Bookmarks, Request};
+use crate::format::{Bookmarks, Request, is_numbered};
+use crate::sparse::FEW_SPARSE_COLUMNS;
 use crate::values::{Kind, Reading, STORED_NAN, Texts, Values};
 use crate::{Batch, Column, Error, Feature, Kept, OutputKind, Part, Recipe, Result, Table};
 
@@ -52,6 +56,9 @@ pub struct Scan {
     inputs: Vec<Input>,
     results: Results,
     kept_columns: Vec<(String, OutputKind)>,
+    sparse: SparseFeatures,
+    form: Form,
+    /// The most rows in a batch, if sparse features are not made dense.
     batch_rows: usize,
     bookmarks: Bookmarks,
     warnings: Vec<Message>,
@@ -62,6 +69,8 @@ struct Input {
     /// Its position and style in each shard.
     places: Vec<Option<(usize, Style)>>,
     rules: Rules,
+    /// Whether a LIBSVM file that lacks it has zeros there.
+    is_numbered: bool,
 }
 
 /// Where the program leaves each part of a batch.
@@ -92,7 +101,7 @@ impl Scan {
     /// Checks the filter, and that the table has the columns that this purpose needs.
     pub fn new(table: &Table, recipe: &Recipe, options: ScanOptions) -> Result<Self> {
         let ScanOptions { filter, purpose, keep } = options;
-        let (mut binding, mut program) = (Binding { table, recipe }, recipe.program.clone());
+        let (mut binding, mut program) = (Binding { table, recipe }, Program::clone(&recipe.program));
         table.check_totals(|total| recipe.levels(&total.column).is_some_and(|levels| levels.contains(&total.label)))?;
         let mut results = Results::default();
         if purpose == Purpose::Categories {
@@ -120,6 +129,12 @@ impl Scan {
         let kept_columns;
         (kept_columns, results.kept) = kept.into_iter().unzip();
 
+        let is_whole = matches!(purpose, Purpose::Fit | Purpose::Predict);
+        let sparse = if is_whole {
+            SparseFeatures::take(&mut results.features, &program, &binding)
+        } else {
+            SparseFeatures::default()
+        };
         let steps = program.retain(results.handed_out().chain(results.filter).chain(results.numeric_target));
         let mut warnings = [table.warnings(), recipe.warnings()].concat();
         let vital = results.target.as_ref().map(|target| program.columns_behind(target.slot)).unwrap_or_default();
@@ -131,13 +146,37 @@ impl Scan {
             inputs.push(Input {
                 places: binding.places(name, bound[name], &departures),
                 rules: binding.rules(name, reading),
+                is_numbered: is_numbered(name),
             });
         }
         // A power of two divides a part's rows, so a Parquet decoder stops exactly where the next part starts.
         let batch_rows = 1 << (BATCH_VALUES / steps.max(1)).clamp(FEWEST_BATCH_ROWS, MOST_BATCH_ROWS).ilog2();
         keep_batch_memory();
         let (table, bookmarks) = (table.clone(), Bookmarks::default());
-        Ok(Self { table, program, inputs, results, kept_columns, batch_rows, bookmarks, warnings })
+        Ok(Self {
+            table,
+            program,
+            inputs,
+            results,
+            kept_columns,
+            sparse,
+            form: Form::Dense,
+            batch_rows,
+            bookmarks,
+            warnings,
+        })
+    }
+
+    /// The same, giving the features that are sparse columns in [`Batch::sparse`], unless they are few. Otherwise they are made dense.
+    #[must_use]
+    pub fn keeping_sparse(self) -> Self {
+        let form = if self.sparse.features.len() > FEW_SPARSE_COLUMNS { Form::Sparse } else { Form::Dense };
+        Self { form, ..self }
+    }
+
+    /// The features that it gives in [`Batch::sparse`], ascending.
+    pub fn sparse_features(&self) -> &[usize] {
+        if self.form == Form::Sparse { &self.sparse.features } else { &[] }
     }
 
     /// What the user should know about the files, the recipe and the columns that this scan reads.
@@ -153,10 +192,22 @@ impl Scan {
     /// Hands `sink` the rows of a part of this scan's table, in order, until it breaks.
     pub fn read(&self, part: &Part, sink: &mut dyn FnMut(Batch) -> ControlFlow<()>) -> Result<()> {
         let shard = &self.table.shards()[part.shard];
-        let requests: Vec<Request> =
-            self.inputs.iter().map(|input| Request { place: input.places[part.shard], rules: &input.rules }).collect();
-        shard.read(&requests, part.range.clone(), self.batch_rows, &self.bookmarks, &mut |rows, inputs| {
-            let batch = self.batch(inputs, (rows.end - rows.start) as usize);
+        let requests: Vec<Request> = self
+            .inputs
+            .iter()
+            .map(|input| Request {
+                place: input.places[part.shard],
+                rules: &input.rules,
+                is_numbered: input.is_numbered,
+            })
+            .collect();
+        let made_dense = if self.form == Form::Dense { self.sparse.features.len() } else { 0 };
+        let batch_rows = self.batch_rows.min(1 << (8 * BATCH_VALUES / made_dense.max(1)).max(1).ilog2());
+        shard.read(&requests, part.range.clone(), batch_rows, &self.bookmarks, &mut |rows, inputs| {
+            let batch = self.batch(inputs, (rows.end - rows.start) as usize).map(|mut batch| {
+                self.sparse.add(&mut batch, &self.table, (part.shard, rows.clone()), self.form);
+                batch
+            });
             batch.map(&mut *sink).map_err(|Objection(row, name, problem)| {
                 let place = shard.place(rows.start + row as u64);
                 match name {
@@ -207,9 +258,11 @@ impl Scan {
             target: results.target.as_ref().and_then(|_| columns.next()).map(column),
             weights: results.weight.as_ref().and_then(|_| columns.next()).map(numbers),
             offsets: results.offset.as_ref().and_then(|_| columns.next()).map(numbers),
+            sparse: None,
             filtered_out: input_rows - passed,
             without_target: passed - rows.len(),
             kept: Kept(columns.collect()),
+            positions: rows.clone(),
         })
     }
 }
