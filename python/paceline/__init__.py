@@ -8,12 +8,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._errors import DataError, DeviceError, Error, FileError, FormatError, PacelineWarning, UsageError
+from ._hooks import Round
 from ._infer import Graph, Inference, infer
 from ._measuring import Answer, compare, forecast, forecast_inference, forecast_trace, scale
 from ._model import Model, load
 from ._native import __version__ as __version__
 from ._summary import Summary
-from ._train import Round, train
+from ._train import train
 from ._tune import Trial, Tuned, tune
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -17,18 +18,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._errors import UsageError
 from ._fitting import Classifier, Doubles, Estimator, Regressor
-from ._train import Round
+from ._hooks import Round
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Parameters(Estimator):
     categorical_features: Sequence[str] | Sequence[int] | Sequence[bool] | None = None
+    group: str | int | None = None
+    time: str | int | None = None
+    out_of_fold: str | os.PathLike[str] | None = None
     n_jobs: int | None = None
     device: str = "auto"
     verbose: bool | None = None
 
     def _options(self) -> dict[str, Any]:
-        return {"progress": None if self.verbose is None else bool(self.verbose), **super()._options()}
+        options: dict[str, Any] = {
+            "progress": None if self.verbose is None else bool(self.verbose),
+            "out_of_fold": self.out_of_fold,
+        }
+        for role, column in (("group", self.group), ("time", self.time)):
+            options[role] = column if column is None or (role, column) == ("time", "none") else self._named([column])[0]
+        options["features"] = [name for name in self._columns if name != options["group"]]
+        return {**options, **super()._options()}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -40,6 +51,7 @@ class _Trees(_Parameters):
     max_features: float | str | None = None
     max_bins: int | None = None
     monotonic_cst: Mapping[str, int] | Sequence[int] | None = None
+    folds: int | None = None
     random_state: int | np.random.RandomState | None = None
 
     _keywords: ClassVar[Mapping[str, str]] = {
@@ -50,6 +62,7 @@ class _Trees(_Parameters):
         "max_features": "column_sample",
         "max_bins": "bins",
         "monotonic_cst": "monotone",
+        "folds": "folds",
     }
 
     def fit(
@@ -59,10 +72,15 @@ class _Trees(_Parameters):
         sample_weight: ArrayLike | None = None,
         *,
         eval_set: object = None,
+        groups: ArrayLike | None = None,
         callback: Callable[[Round], bool | None] | None = None,
     ) -> Self:
-        """Trains. `eval_set` is `(X, y)` to validate on, and `callback` may end training by returning True."""
-        held = {} if eval_set is None else {"holdout": None}
+        """Trains. `eval_set` is `(X, y)` to validate on, and `callback` may end training by returning True.
+
+        Rows with one value of `groups` stay on one side of every split.
+        """
+        held: dict[str, Any] = {} if eval_set is None else {"holdout": None}
+        held |= {} if groups is None else {"group": np.asarray(groups)}
         self._fit(X, y, sample_weight, eval_set, callback=callback, **held)
         assert self.model_.summary is not None
         self.n_estimators_ = self.model_.summary.rounds
@@ -98,7 +116,8 @@ class _Boost(_Trees):
     l2_regularization: float | None = None
     n_iter_no_change: int | None = None
     validation_fraction: float | None = None
-    metric: str | None = None
+    metric: str | Callable[..., float] | None = None
+    maximize: bool | None = None
     objective: Callable[[Doubles, Doubles], tuple[ArrayLike, ArrayLike]] | None = None
 
     _learner: ClassVar[str] = "boost"
@@ -111,6 +130,7 @@ class _Boost(_Trees):
         "n_iter_no_change": "patience",
         "validation_fraction": "holdout",
         "metric": "metric",
+        "maximize": "maximize",
         "objective": "objective",
     }
 
@@ -144,10 +164,22 @@ class BoostClassifier(Classifier, _Boost):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Forest(_Trees):
+    bootstrap: bool = True
     max_samples: float | None = None
 
     _learner: ClassVar[str] = "forest"
     _keywords: ClassVar[Mapping[str, str]] = {**_Trees._keywords, "max_samples": "row_sample"}
+
+    def _options(self) -> dict[str, Any]:
+        share = self.max_samples
+        if isinstance(share, numbers.Integral):
+            share = min(1.0, int(share) / self._rows_fitted) if share > 0 else share
+        if not self.bootstrap:
+            share = 1.0 if share is None else share
+        elif isinstance(share, numbers.Real) and 0 < share <= 1:
+            # So many draws with replacement reach this share of the rows.
+            share = None if share == 1 else -math.expm1(-share)
+        return {**super()._options(), "row_sample": share}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -199,7 +231,7 @@ class ElasticNet(_Linear):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetCV(_Linear):
-    """The elastic net, with `alpha_` chosen among `alphas_` by cross-validation over `cv` random folds."""
+    """The elastic net, with `alpha_` chosen among `alphas_` by cross-validation over `cv` folds."""
 
     cv: int | None = None
     random_state: int | np.random.RandomState | None = None
@@ -207,8 +239,19 @@ class ElasticNetCV(_Linear):
     _least_rows: ClassVar[int] = 2
     _keywords: ClassVar[Mapping[str, str]] = {**_Linear._keywords, "cv": "folds"}
 
-    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None, *, eval_set: object = None) -> Self:
-        summary = super().fit(X, y, sample_weight, eval_set=eval_set).model_.summary
+    def fit(
+        self,
+        X: object,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        eval_set: object = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """As `ElasticNet.fit`. Rows with one value of `groups` stay in one fold."""
+        grouped = {} if groups is None else {"group": np.asarray(groups)}
+        self._fit(X, y, sample_weight, eval_set, no_standardize=not self.standardize, **grouped)
+        summary = self.model_.summary
         assert summary is not None
         self.alpha_, self.alphas_ = summary.alpha, np.array([alpha for alpha, _ in summary.path])
         return self

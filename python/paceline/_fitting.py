@@ -65,7 +65,7 @@ class Estimator(BaseEstimator):
 
     @abstractmethod
     def _targets(self, y: ArrayLike, *, is_first: bool) -> NDArray[Any]:
-        """`y` as numbers."""
+        """`y` as the model is to hold it."""
 
     def _fit(self, X: object, y: Any, sample_weight: ArrayLike | None, eval_set: Any = None, **more: Any) -> None:
         self.__dict__.pop("model_", None)
@@ -74,7 +74,7 @@ class Estimator(BaseEstimator):
         rows, names = self._checked(X, None)
         if rows.rows < self._least_rows:
             raise DataError(f"{type(self).__name__} needs at least {self._least_rows} rows, but n_samples={rows.rows}")
-        self._columns = rows.names
+        self._columns, self._rows_fitted = rows.names, rows.rows
         self.n_features_in_ = len(self._columns)
         self.__dict__.pop("feature_names_in_", None)
         if names is not None:
@@ -200,7 +200,12 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: object) -> Doubles:
         """A row for each row, with a probability for each of `classes_`."""
         rows = self._rows(X)
-        return self.model_.predict_proba(rows, threads=self._threads(), device=self.device)
+        found = self.model_.predict_proba(rows, threads=self._threads(), device=self.device)
+        if self._learned == list(range(len(self.classes_))):
+            return found
+        probabilities = np.zeros((len(found), len(self.classes_)))
+        probabilities[:, self._learned] = found
+        return probabilities
 
     def predict(self, X: object) -> NDArray[Any]:
         """Each row's likeliest class."""
@@ -209,7 +214,6 @@ class Classifier(ClassifierMixin, Estimator):
         return labels
 
     def _targets(self, y: ArrayLike, *, is_first: bool) -> NDArray[Any]:
-        """Positions in `classes_`, since a model file holds only numbers and text, and trims the text."""
         labels = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(labels)
         distinct, codes = np.unique(labels, return_inverse=True)
@@ -220,7 +224,7 @@ class Classifier(ClassifierMixin, Estimator):
         places = {label: place for place, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in distinct.tolist() if label not in places]:
             raise DataError(f"`eval_set` has labels that y does not: {unknown[:5]}")
-        return np.array([places[label] for label in distinct.tolist()])[codes]
+        return _storable(self.classes_)[[places[label] for label in distinct.tolist()]][codes]
 
     def _options(self) -> dict[str, Any]:
         loss = "logistic" if len(self.classes_) == 2 else "softmax"
@@ -236,6 +240,20 @@ class Classifier(ClassifierMixin, Estimator):
         elif not isinstance(self.class_weight, Mapping) and self.class_weight not in (None, "balanced"):
             raise UsageError(f"`class_weight` must be None, 'balanced' or a dict, not {self.class_weight!r}")
         super()._fit(X, y, sample_weight, eval_set, **more)
+        # The model lacks any class whose rows all weigh nothing.
+        places = {label: place for place, label in enumerate(_storable(self.classes_).tolist())}
+        self._learned = [places[label] for label in self.model_.classes or ()]
+
+
+def _storable(classes: NDArray[Any]) -> NDArray[Any]:
+    """The labels as a model file holds them: as numbers where a double is exact, and else as text."""
+    labels = classes.tolist()
+    if (
+        all(isinstance(label, int | float) and abs(label) <= 2**53 for label in labels)
+        and classes.dtype.kind not in "mM"
+    ):
+        return np.array(labels, dtype=np.float64)
+    return np.array([str(label) for label in classes], dtype=object)
 
 
 def _is_table_with_text(array: NDArray[Any]) -> bool:

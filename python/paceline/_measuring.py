@@ -64,8 +64,8 @@ def forecast(
         profile: The machine's profile. By default, the one that `paceline calibrate` wrote.
         no_probe: Go by the profile alone, without running the job on a sample.
     """
-    job, asked = training(data, target, valid, options), _asked(rows, ranks, profile, no_probe)
-    with Watch(threads, device, False) as resources:
+    asked = _asked(rows, ranks, profile, no_probe)
+    with training(data, target, valid, options) as job, Watch(threads, device, False) as resources:
         return Answer(_native.forecast_training(job, asked, resources))
 
 

@@ -37,6 +37,7 @@ _Resources: TypeAlias = tuple[int | None, str, _Watcher | None]
 _Callback: TypeAlias = Callable[[int, str, float], object]
 _Objective: TypeAlias = Callable[[bytearray, bytearray, int], tuple[Any, Any]]
 
+_Metric: TypeAlias = Callable[[bytearray, bytearray, int, bytearray | None], float]
 _Evidence: TypeAlias = _Path | list[tuple[str, str | list[float]]]
 _Settings: TypeAlias = list[tuple[str, str]]
 _Training: TypeAlias = tuple[_Data, _Data | None, str, _Settings]
@@ -156,7 +157,7 @@ def tune(
 ) -> Answer: ...
 def train(
     training: _Training,
-    functions: tuple[_Callback | None, _Objective | None],
+    functions: tuple[_Callback | None, _Objective | None, tuple[_Metric, str, bool] | None],
     resources: _Resources,
     surroundings: tuple[_Path | None, _Place | None],
 ) -> tuple[Model, str]: ...

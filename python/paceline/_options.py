@@ -1,12 +1,15 @@
 """A job's options as keywords. The native half declares them, and a test keeps training's types in step."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from . import _native
 from ._errors import UsageError
+
+if TYPE_CHECKING:
+    from ._model import Model
 
 Names = str | Sequence[str]
 Missing = str | float | Sequence[str | float]
@@ -29,7 +32,11 @@ class Options(TypedDict, total=False):
     offset: object
     valid_where: str | None
     holdout: float | None
-    metric: str | None
+    folds: int | None
+    group: object
+    time: object
+    out_of_fold: str | os.PathLike[str] | None
+    metric: str | Callable[..., float] | None
     loss: str | None
     quantile: float | None
     huber_delta: float | None
@@ -49,7 +56,6 @@ class Options(TypedDict, total=False):
     monotone: Names | Mapping[str, str | int] | None
     alpha: float | None
     l1_ratio: float | None
-    folds: int | None
     no_standardize: bool | None
     batch_rows: int | None
     momentum: float | None
@@ -61,7 +67,7 @@ class Options(TypedDict, total=False):
     seed: int | None
     checkpoint: str | os.PathLike[str] | None
     resume: bool | None
-    continue_from: str | os.PathLike[str] | None
+    continue_from: "str | os.PathLike[str] | Model | None"
 
 
 def settings(options: Mapping[str, object], job: str = "train") -> Iterator[tuple[str, str]]:

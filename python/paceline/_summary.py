@@ -19,6 +19,12 @@ class Summary:
     """Those rows: validation, holdout, cross-validation or out-of-bag."""
     training_metrics: dict[str, float] | None = None
     """On the training rows, where no others were measured."""
+    split: str | None = None
+    """How the training rows were split for `metrics`, and why."""
+    folds: tuple[dict[str, float], ...] = field(default=(), repr=False)
+    """The metrics of each fold of a cross-validation."""
+    metrics_spread: dict[str, float] | None = None
+    """Their standard deviation over the folds."""
     curve: list[float] = field(repr=False)
     """The watched metric after each round or epoch."""
     rounds: int | None
@@ -47,6 +53,9 @@ class Summary:
             metrics=_numbers(found["metrics"]),
             measured_on=found["metrics_on"],
             training_metrics=_numbers(found["training_metrics"]) if "training_metrics" in found else None,
+            split=found.get("split"),
+            folds=tuple(_numbers(fold) for fold in found.get("folds", [])),
+            metrics_spread=_numbers(found["metrics_spread"]) if "metrics_spread" in found else None,
             curve=[_number(value) for value in found.get("curve", {}).get("values", [])],
             rounds=found.get("rounds"),
             alpha=found.get("alpha"),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native, _tables
-from ._errors import DataError, UsageError
+from ._errors import UsageError
+from ._hooks import Round, wrap_callback, wrap_metric, wrap_objective
 from ._model import Model
 from ._options import Options, settings
 from ._progress import Watch
@@ -17,18 +19,7 @@ from ._summary import Summary
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from ._model import Doubles
-
-    Objective = Callable[[Doubles, Doubles], tuple[ArrayLike, ArrayLike]]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Round:
-    """What a callback is told: the round's number, from 1, and the watched metric's name and value after it."""
-
-    number: int
-    metric: str
-    value: float
+    from ._hooks import Objective
 
 
 def train(
@@ -38,6 +29,7 @@ def train(
     valid: object = None,
     callback: Callable[[Round], bool | None] | None = None,
     objective: Objective | None = None,
+    maximize: bool | None = None,
     threads: int | None = None,
     device: str = "auto",
     progress: bool | None = None,
@@ -48,11 +40,14 @@ def train(
 
     Args:
         data: Paths, a data frame, anything with `__arrow_c_stream__`, a dict of columns or a two-dimensional array.
-        target: The column to predict. For data in memory it may be the values, and so may `weight` and `offset`.
+        target: The column to predict. For data in memory it may be the values, and so may `weight`, `offset`, `group`
+            and `time`.
         valid: Rows to validate on. Where the target is given as values, the tuple `(data, target)`, and after them
             the weights and the offsets if those are values too.
         callback: Called after each round of trees. Returning True ends training and keeps the model so far.
         objective: A custom loss for boosting, `(targets, scores) -> (gradients, hessians)`.
+        maximize: Whether higher is better for a `metric` that is a function, `(targets, predictions) -> float`.
+            By default it is if the function's name ends in `_score`.
         threads: By default, the CPUs that the process may use.
         device: `auto`, `cpu`, `cuda` or `rocm`.
         progress: Whether to draw a bar. By default, long jobs do in a terminal or a notebook.
@@ -61,14 +56,21 @@ def train(
     for name, function in (("callback", callback), ("objective", objective)):
         if function is not None and not callable(function):
             raise TypeError(f"`{name}` must be a function, not {function!r}")
-    functions = (None if callback is None else _told(callback), None if objective is None else _checked(objective))
-    job = training(data, target, valid, options)
-    with Watch(threads, device, progress) as resources:
+    metric = options.get("metric")
+    if maximize is not None and not callable(metric):
+        raise UsageError("`maximize` is for a `metric` that is a function")
+    functions = (
+        None if callback is None else wrap_callback(callback),
+        None if objective is None else wrap_objective(objective),
+        wrap_metric(metric, maximize) if callable(metric) else None,
+    )
+    with training(data, target, valid, options) as job, Watch(threads, device, progress) as resources:
         model, summary = _native.train(job, functions, resources, (trace, None))
     return Model._of(model, Summary._from_json(summary))
 
 
-def training(data: object, target: object, valid: object, options: Mapping[str, object]) -> _native._Training:
+@contextmanager
+def training(data: object, target: object, valid: object, options: Mapping[str, object]) -> Iterator[_native._Training]:
     """The rows, the target's name and the options, as the native half takes them."""
     given: dict[str, Any] = {"target": target, **options}
     if target is None:
@@ -76,9 +78,11 @@ def training(data: object, target: object, valid: object, options: Mapping[str, 
     roles = [role for role in ("target", "weight", "offset") if not isinstance(given.get(role), str | None)]
     rows = _tables.source(data)
     names = None if isinstance(rows, list) else rows.names
-    values = [given[role] for role in roles]
+    # A group or a time is of use only on the training rows.
+    ordering = [role for role in ("group", "time") if not isinstance(given.get(role), str | None)]
+    values = [given[role] for role in roles + ordering]
     added: list[str] = []
-    for role in roles:
+    for role in roles + ordering:
         label = getattr(given[role], "name", None)
         given[role] = _tables.unused_name(label if isinstance(label, str) and label else role, [*(names or ()), *added])
         added.append(given[role])
@@ -87,26 +91,38 @@ def training(data: object, target: object, valid: object, options: Mapping[str, 
     if valid is not None and roles:
         if not isinstance(valid, tuple) or len(valid) != 1 + len(roles):
             raise UsageError(f"`valid` must be the tuple (data, {', '.join(roles)}), since those were given as values")
-        valid_rows = _joined(_tables.source(valid[0], names), added, list(valid[1:]))
+        valid_rows = _joined(_tables.source(valid[0], names), added[: len(roles)], list(valid[1:]))
     elif valid is not None:
         valid_rows = _tables.source(valid, names)
     target_name = given.pop("target")
-    return rows, valid_rows, target_name, settings_for(_tables.coded_columns(data), target_name, given)
+    if callable(given.get("metric")):
+        del given["metric"]
+    earlier = given.pop("continue_from") if isinstance(given.get("continue_from"), Model) else None
+    chosen = settings_for(_tables.coded_columns(data), target_name, given)
+    chosen += [("drop", given[role]) for role in ordering if role == "time"]
+    if getattr(getattr(target, "dtype", None), "name", None) == "category":
+        chosen.append(("categorical", target_name))
+    if earlier is None:
+        yield rows, valid_rows, target_name, chosen
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        earlier.save(path := os.path.join(folder, "model.json"))
+        yield rows, valid_rows, target_name, [*chosen, ("continue_from", path)]
 
 
 def settings_for(coded: list[str], target: str, options: Mapping[str, object]) -> list[tuple[str, str]]:
     """The options as the native half takes them, with the categories that only a frame's types reveal."""
     chosen = list(settings(options))
-    return chosen + [("categorical", name) for name in coded if _is_feature(name, target, chosen)]
+    return chosen + [("categorical", name) for name in coded if _is_learned(name, target, chosen)]
 
 
-def _is_feature(column: str, target: str, chosen: list[tuple[str, str]]) -> bool:
+def _is_learned(column: str, target: str, chosen: list[tuple[str, str]]) -> bool:
     def names(*keywords: str) -> set[str]:
         return {text.strip().lower() for keyword, text in chosen if keyword in keywords}
 
     own, features = column.strip().lower(), names("features")
-    has_other_role = own == target.strip().lower() or own in names("drop", "weight", "offset")
-    return not has_other_role and (own in features or not features)
+    is_feature = own not in names("drop", "weight", "offset", "group") and (own in features or not features)
+    return is_feature or own == target.strip().lower()
 
 
 def _joined(rows: _native.Table | list[str], names: list[str], values: list[Any]) -> _native.Table | list[str]:
@@ -115,24 +131,3 @@ def _joined(rows: _native.Table | list[str], names: list[str], values: list[Any]
     if isinstance(rows, list):
         raise UsageError(f"for files, name the column instead of giving the values of `{names[0]}`")
     return rows.with_columns([(name, _tables.column(name, own)) for name, own in zip(names, values, strict=True)])
-
-
-def _told(callback: Callable[[Round], bool | None]) -> Callable[[int, str, float], object]:
-    return lambda number, metric, value: callback(Round(number=number, metric=metric, value=value))
-
-
-def _checked(objective: Objective) -> Callable[[bytearray, bytearray, int], tuple[Doubles, Doubles]]:
-    import numpy as np
-
-    def derive(targets: bytearray, raw_scores: bytearray, outputs: int) -> tuple[Doubles, Doubles]:
-        scores = np.frombuffer(raw_scores).reshape((-1, outputs) if outputs > 1 else -1)
-        found = objective(np.frombuffer(targets), scores)
-        if not isinstance(found, tuple | list) or len(found) != 2:
-            raise TypeError(f"`objective` must return (gradients, hessians), not a {type(found).__name__}")
-        gradients, hessians = (np.ascontiguousarray(own, dtype=np.float64) for own in found)
-        for name, own in (("gradients", gradients), ("hessians", hessians)):
-            if own.shape != scores.shape:
-                raise DataError(f"`objective` gave {name} of the shape {own.shape} for scores of {scores.shape}")
-        return gradients, hessians
-
-    return derive

@@ -73,6 +73,15 @@ def test_the_model_is_the_local_one(client, frame, ranks):
         assert model.coefficients == pytest.approx(local.coefficients, rel=1e-6, abs=1e-6)
 
 
+def test_groups_folds_and_their_predictions_are_the_local_ones(client, frame, tmp_path):
+    frame = frame.assign(shop=np.arange(len(frame)) % 40)
+    options = dict(target="fare", features=FEATURES, trees=4, group="shop", folds=3, where="miles > 0.5")
+    model = paceline.dask.train(client, spread(client, frame, 3), out_of_fold=tmp_path / "there.csv", **options)
+    local = paceline.train(frame, out_of_fold=tmp_path / "here.csv", **options)
+    assert model.to_bytes() == local.to_bytes() and str(model.summary.folds) == str(local.summary.folds)
+    assert (tmp_path / "there.csv").read_text() == (tmp_path / "here.csv").read_text()
+
+
 def test_paths_validation_and_the_trace(client, frame, tmp_path):
     frame[:1000].to_parquet(tmp_path / "a.parquet")
     frame[1000:].to_csv(tmp_path / "b.csv", index=False)

@@ -76,8 +76,10 @@ def test_the_summary_is_the_commands(rows, tmp_path):
         flags = [word for name, value in options.items() for word in (f"--{name}", value)]
         found = printed("train", rows, "--target", "y", "--out", tmp_path / "model.json", *flags)
         summary = paceline.train(rows, "y", **options).summary
-        assert (summary.metrics, summary.measured_on) == (found["metrics"], found["metrics_on"])
-        assert summary.training_metrics == found.get("training_metrics")
+        assert summary.measured_on == found["metrics_on"]
+        for key in ("metrics", "training_metrics"):
+            defined = {name: None if np.isnan(value) else value for name, value in (getattr(summary, key) or {}).items()}
+            assert defined == found.get(key, {})
 
 
 def test_a_message_spells_an_option_as_a_keyword_and_leaves_the_users_text_alone(rows):

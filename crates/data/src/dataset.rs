@@ -7,11 +7,13 @@ use paceline_job::{Error, Message, Result, message, option};
 use paceline_learn::binning::{BinParams, Binned, Starts, choose_bins};
 use paceline_learn::rows::RowSource;
 use paceline_runtime::random::{Stream, mix};
-use paceline_runtime::{Cost, ExactSum, Progress, Worker};
+use paceline_runtime::{Cost, Progress, Worker};
 use paceline_table::{Purpose, Recipe, Table};
 use rayon::prelude::*;
 
-use crate::{Dictionary, Encoding, KeptRows, MOST_LEVELS, Rows};
+use crate::local::canonical_bits;
+use crate::sample::Notebook;
+use crate::{Dictionary, Encoding, KeptRows, MOST_LEVELS, Order, Repeats, Rows, Sample, Scheme, Split, Targets};
 
 /// The open tables of a training.
 #[derive(Debug, Clone)]
@@ -29,6 +31,8 @@ pub struct Selection<'a> {
     pub filter: Option<&'a str>,
     /// Those of the training table that validate.
     pub validating: Option<&'a str>,
+    /// Whether training rows of weight 0 are left out, so that they move no bin and count toward no size.
+    pub drops_weightless: bool,
 }
 
 /// Rows that are ready to learn from: counted, numbered, and with a code for every category.
@@ -39,10 +43,17 @@ pub struct Dataset {
     pub validation: Option<KeptRows>,
     /// How they become features and a target.
     pub encoding: Encoding,
+    /// The time that the training rows follow, and their groups.
+    pub order: Order,
     /// What each class's weights are multiplied by.
-    class_weights: Option<Vec<f64>>,
-    /// Made by the first fit that needs them, and shared by the later ones.
-    binned: OnceLock<Binned>,
+    pub class_weights: Option<Vec<f64>>,
+    /// Whether the validation rows come from the training table.
+    shares_table: bool,
+    notebook: Notebook,
+    // Each of these is made when it is first needed. Every rank must ask for it at the same point.
+    targets: OnceLock<Targets>,
+    sample: OnceLock<Sample>,
+    repeats: OnceLock<Repeats>,
 }
 
 impl Dataset {
@@ -56,15 +67,24 @@ impl Dataset {
         worker: &Worker,
     ) -> Result<Self> {
         let target = &recipe.target().name.clone();
-        let training = KeptRows::with_levels(tables.training.clone(), &recipe, selection.side("NOT TRUE"), worker)?;
+        let weighs = recipe.weight().filter(|_| selection.drops_weightless);
+        let weighs = weighs.map(|name| format!("((\"{}\" <> 0) IS NOT FALSE)", name.replace('"', "\"\"")));
+        let filter = selection.side("NOT TRUE").into_iter().chain(weighs).reduce(|a, b| format!("({a}\n) AND {b}"));
+        let training = KeptRows::with_levels(tables.training.clone(), &recipe, filter, worker)?;
+        if training.found.rows == 0
+            && selection.filter.or(selection.validating).is_none()
+            && training.found.filtered_out > 0
+        {
+            return Err(Error::data("no rows are left to train on: every weight is 0"));
+        }
         training.found.require_rows("train on", target)?;
         warnings.extend(training.found.blank_warning("rows", target));
         warnings.extend(training.found.texts.spelling_warning(target));
+        let shares_table = selection.validating.is_some();
         let dictionaries = dictionaries(&recipe, &training, known, warnings)?;
         let mut encoding = Encoding::new(recipe, dictionaries, None);
-        let classes = Dictionary::from_iter(training.found.texts.values.iter().cloned());
         if known.is_none() {
-            encoding.recipe.set_levels(target, classes.values().clone());
+            know_classes(&mut encoding, &training);
         }
         let recipe = &encoding.recipe;
         let validation = tables.validation.or(selection.validating.map(|_| tables.training));
@@ -74,7 +94,29 @@ impl Dataset {
             validation.found.require_rows("validate on", target)?;
             warnings.extend(validation.found.blank_warning("validation rows", target));
         }
-        Ok(Self { training, validation, encoding, class_weights: None, binned: OnceLock::new() })
+        Ok(Self {
+            notebook: Notebook::new(training.parts.len(), training.found.rows, encoding.dictionaries.len()),
+            training,
+            validation,
+            encoding,
+            order: Order::default(),
+            class_weights: None,
+            shares_table,
+            targets: OnceLock::new(),
+            sample: OnceLock::new(),
+            repeats: OnceLock::new(),
+        })
+    }
+
+    /// Takes a recipe that lacks some of the features, before any pass that reads them.
+    pub fn narrow_to(&mut self, recipe: Recipe) {
+        let features = self.encoding.recipe.features().iter().zip(std::mem::take(&mut self.encoding.dictionaries));
+        let mut kept = recipe.features().iter().peekable();
+        let dictionaries = features.filter(|(old, _)| kept.next_if(|new| new.name == old.name).is_some());
+        let dictionaries = dictionaries.map(|(_, dictionary)| dictionary).collect();
+        self.notebook = Notebook::new(self.training.parts.len(), self.training.found.rows, recipe.features().len());
+        self.encoding = Encoding::new(recipe, dictionaries, None);
+        know_classes(&mut self.encoding, &self.training);
     }
 
     /// The number of features.
@@ -84,7 +126,7 @@ impl Dataset {
 
     /// The input rows that the filter leaves out. Those that a predicate moves to validation are not among them.
     pub fn filtered_out(&self) -> u64 {
-        let moved = self.validation.as_ref().filter(|kept| kept.filter != self.training.filter);
+        let moved = self.validation.as_ref().filter(|_| self.shares_table);
         self.training.found.filtered_out - moved.map_or(0, |kept| kept.found.rows + kept.found.without_target)
     }
 
@@ -92,22 +134,18 @@ impl Dataset {
     pub fn rows<'a>(&'a self, kept: &'a KeptRows, worker: &'a Worker<'a>) -> Result<Rows<'a>> {
         let mut rows = Rows::new(kept, &self.encoding, Purpose::Fit, worker)?;
         rows.class_weights.clone_from(&self.class_weights);
+        rows.notebook = std::ptr::eq(kept, &self.training).then_some(&self.notebook);
         Ok(rows)
     }
 
-    /// The rows as bins. The first call makes two passes, one for the cuts and one to bin, and has `arrange` put the rows
-    /// in a device's order.
-    pub fn binned(
+    /// The rows as bins. It makes two passes: one for the cuts, and one to bin.
+    pub fn bin(
         &self,
         params: BinParams,
         starts: Option<Starts<'_>>,
-        arrange: impl FnOnce(&mut Binned) -> Result<()>,
         warnings: &mut Vec<Message>,
         worker: &Worker,
-    ) -> Result<&Binned> {
-        if let Some(binned) = self.binned.get() {
-            return Ok(binned);
-        }
+    ) -> Result<Binned> {
         let sparse_rows = |kept| self.rows(kept, worker).map(Rows::keeping_sparse);
         let (rows, validation) = (sparse_rows(&self.training)?, self.validation.as_ref().map(sparse_rows).transpose()?);
         warnings.extend(rows.warnings()?);
@@ -115,9 +153,7 @@ impl Dataset {
         let bins = choose_bins(&rows, params, worker)?;
         worker.report(Progress { stage: "reading", done: 2, total: 3, metric: None });
         let validation = validation.as_ref().map(|rows| rows as &dyn RowSource);
-        let mut binned = Binned::read(&rows, validation, bins, starts, worker)?;
-        arrange(&mut binned)?;
-        Ok(self.binned.get_or_init(|| binned))
+        Ok(Binned::read(&rows, validation, bins, starts, worker)?)
     }
 
     /// A hash of every kept row's number and values. It is a sum over the rows, so files, threads and ranks do not show.
@@ -135,9 +171,7 @@ impl Dataset {
                         for column in
                             batch.features.iter().chain([&batch.targets]).chain(&batch.weights).chain(&batch.offsets)
                         {
-                            let bits = column
-                                .iter()
-                                .map(|value| if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() });
+                            let bits = column.iter().copied().map(canonical_bits);
                             hashes.iter_mut().zip(bits).for_each(|(hash, bits)| *hash = mix(*hash ^ bits));
                         }
                         if let Some(sparse) = &batch.sparse {
@@ -157,36 +191,78 @@ impl Dataset {
 
     /// Gives every class the same total weight, and all rows together the total that they had.
     pub fn balance_classes(&mut self, worker: &Worker) -> Result<()> {
-        self.balancing_weights(worker).map(|weights| self.class_weights = Some(weights))
-    }
-
-    fn balancing_weights(&self, worker: &Worker) -> Result<Vec<f64>> {
-        let Some(labels) = &self.encoding.labels else {
+        if self.encoding.labels.is_none() {
             return Err(Error::usage(message!(
                 option("balance-classes"),
                 " needs classes, but this target is learned as a number"
             )));
-        };
-        let rows = Rows::new(&self.training, &self.encoding, Purpose::Count, worker)?;
-        let empty = || vec![ExactSum::default(); labels.count()];
-        worker.superstep("count", Cost::of(rows.rows(), 1, 8), || {
-            let by_thread = (0..self.training.parts.len()).into_par_iter().try_fold(empty, |mut sums, part| {
-                let counted = rows.read(part, &mut |batch| {
-                    for (row, &class) in batch.targets.iter().enumerate() {
-                        sums[class as usize].add(batch.weights.as_ref().map_or(1.0, |weights| weights[row]));
-                    }
-                    Ok(())
-                });
-                counted.map(|()| sums)
-            });
-            let mut sums = by_thread.try_reduce(empty, |mut sums, others| {
-                sums.iter_mut().zip(&others).for_each(|(sum, other)| sum.merge(other));
-                Ok(sums)
-            })?;
-            worker.all_reduce_exact(&mut sums)?;
-            let mean = sums.iter().map(ExactSum::value).sum::<f64>() / sums.len() as f64;
-            Ok(sums.iter().map(|sum| if sum.value() > 0.0 { mean / sum.value() } else { 1.0 }).collect())
+        }
+        self.class_weights = Some(self.targets(worker)?.balancing_factors());
+        Ok(())
+    }
+
+    /// The training rows' classes and weights. The first call reads those columns.
+    pub fn targets(&self, worker: &Worker) -> Result<&Targets> {
+        made_once(&self.targets, || {
+            let rows = Rows::new(&self.training, &self.encoding, Purpose::Count, worker)?;
+            Targets::read(&rows, self.encoding.labels.as_ref().map(|labels| labels.count()), worker)
         })
+    }
+
+    /// A sample of the training rows. It is free after any pass over them.
+    pub fn sample(&self, worker: &Worker) -> Result<&Sample> {
+        made_once(&self.sample, || self.complete_notes(worker).and_then(|_| self.notebook.sample(worker)))
+    }
+
+    /// Has the next pass hash the training rows, which makes [`Self::repeats`] free unless a time or a group replaces it.
+    pub fn expect_split(&self) {
+        if self.repeats.get().is_none() && self.order.times.is_none() && self.order.groups.is_none() {
+            self.notebook.want_hashes();
+        }
+    }
+
+    /// Which training rows are copies of each other.
+    pub fn repeats(&self, worker: &Worker) -> Result<&Repeats> {
+        made_once(&self.repeats, || {
+            self.notebook.want_hashes();
+            let hashes = self.notebook.take_hashes(self.complete_notes(worker)?);
+            let (sample, cost) = (self.sample(worker)?, Cost::of(hashes.len() as u64, 1, 8));
+            worker.superstep("split", cost, || Repeats::find(hashes, sample, self.training.found.rows, worker))
+        })
+    }
+
+    /// The number of groups, if the rows have any. Past a few thousand it is an estimate.
+    pub fn group_count(&self, worker: &Worker) -> Result<Option<u64>> {
+        let count = |groups: &crate::Groups| crate::repeats::distinct(groups.keys.iter().copied(), worker);
+        Ok(self.order.groups.as_ref().map(count).transpose()?.map(|count| count as u64))
+    }
+
+    /// Divides the training rows: forward in time if they have one, and else at random by class, with groups or equal rows
+    /// kept whole.
+    pub fn split(&self, scheme: Scheme, seed: u64, worker: &Worker) -> Result<Split> {
+        Split::new(self, scheme, seed, worker)
+    }
+
+    /// Reads the parts that no pass has taken notes on, and gives the number of this rank's rows.
+    fn complete_notes(&self, worker: &Worker) -> Result<usize> {
+        let rows = self.rows(&self.training, worker)?.keeping_sparse();
+        let unread =
+            (0..self.training.parts.len()).into_par_iter().filter(|&part| self.notebook.begin(part, 0).is_some());
+        worker.superstep("split", Cost::default(), || unread.try_for_each(|part| rows.read(part, &mut |_| Ok(()))))?;
+        Ok(rows.rows() as usize)
+    }
+}
+
+/// Tells the recipe the target's texts, which show how to read the validation rows' cells.
+fn know_classes(encoding: &mut Encoding, training: &KeptRows) {
+    let classes = Dictionary::from_iter(training.found.texts.values.iter().cloned());
+    encoding.recipe.set_levels(&encoding.recipe.target().name.clone(), classes.values().clone());
+}
+
+fn made_once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
     }
 }
 

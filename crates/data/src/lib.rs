@@ -8,14 +8,26 @@
 
 mod count;
 mod dataset;
+mod deal;
 mod dictionary;
 mod encoding;
+mod local;
+mod order;
+mod positions;
+mod repeats;
 mod rows;
+mod sample;
 mod split;
+mod targets;
 
 pub use count::{KeptRows, MOST_CLASSES, MOST_LEVELS, Statistics};
 pub use dataset::{Dataset, Selection, Tables};
 pub use dictionary::{Dictionary, Labels};
 pub use encoding::{Encoder, Encoding};
+pub use local::{Draw, gather_in_order, ranks};
+pub use order::{Groups, Order, Search, TimeChoice, Times, is_named_like_identifier};
+pub use repeats::{Repeats, Sameness};
 pub use rows::{Rows, pick, read_part};
-pub use split::Holdout;
+pub use sample::Sample;
+pub use split::{Role, Scheme, Split};
+pub use targets::Targets;

@@ -7,7 +7,8 @@ use paceline_learn::rows::{Batch, FeatureKind, RowSource};
 use paceline_runtime::Worker;
 use paceline_table::{Part, Purpose, Scan, ScanOptions};
 
-use crate::{Encoder, Encoding, Holdout, KeptRows};
+use crate::sample::Notebook;
+use crate::{Encoder, Encoding, KeptRows, Role, Split};
 
 /// Hands `sink` a part's batches until it fails or the job is cancelled.
 pub fn read_part(
@@ -30,8 +31,11 @@ pub struct Rows<'a> {
     scan: Scan,
     /// What each class's weights are multiplied by.
     pub class_weights: Option<Vec<f64>>,
-    /// Rows that get no weight.
-    pub hidden: Option<Holdout>,
+    /// A split and one of its folds. The rows that do not train in it get no weight.
+    pub fold: Option<(&'a Split, usize)>,
+    /// The fold of each row, for a learner that cross-validates by itself.
+    pub folds: Option<&'a (dyn Fn(u64) -> usize + Sync)>,
+    pub(crate) notebook: Option<&'a Notebook>,
     kept: &'a KeptRows,
     kinds: Vec<FeatureKind>,
     worker: &'a Worker<'a>,
@@ -49,7 +53,9 @@ impl<'a> Rows<'a> {
             encoder: Encoder::new(encoding),
             scan,
             class_weights: None,
-            hidden: None,
+            fold: None,
+            folds: None,
+            notebook: None,
             kept,
             kinds: encoding.kinds(),
             worker,
@@ -68,13 +74,13 @@ impl<'a> Rows<'a> {
     }
 
     fn reweigh(&self, batch: &mut Batch) {
-        if self.class_weights.is_none() && self.hidden.is_none() {
+        if self.class_weights.is_none() && self.fold.is_none() {
             return;
         }
         let weights = batch.weights.get_or_insert_with(|| vec![1.0; batch.targets.len()]);
         for ((row, weight), &target) in (batch.first_row..).zip(weights).zip(&batch.targets) {
             *weight *= self.class_weights.as_ref().map_or(1.0, |by_class| by_class[target as usize]);
-            *weight *= f64::from(!self.hidden.is_some_and(|hidden| hidden.holds(row)));
+            *weight *= f64::from(self.fold.is_none_or(|(split, fold)| split.role(fold, row) == Role::Trains));
         }
     }
 }
@@ -89,7 +95,7 @@ impl RowSource for Rows<'_> {
     }
 
     fn is_weighted(&self) -> bool {
-        self.encoder.encoding.recipe.weight().is_some() || self.class_weights.is_some() || self.hidden.is_some()
+        self.encoder.encoding.recipe.weight().is_some() || self.class_weights.is_some() || self.fold.is_some()
     }
 
     fn parts(&self) -> Vec<Range<u64>> {
@@ -98,20 +104,34 @@ impl RowSource for Rows<'_> {
 
     fn read(
         &self,
-        part: usize,
+        index: usize,
         sink: &mut dyn FnMut(&Batch) -> paceline_learn::Result<()>,
     ) -> paceline_learn::Result<()> {
-        let (part, numbers) = &self.kept.parts[part];
+        let (part, numbers) = &self.kept.parts[index];
         let (mut first_row, mut translations) = (numbers.start, self.encoder.translations());
-        let changed = || Error::data("the data changed while it was being read; run again once it is complete");
+        let mut notes =
+            self.notebook.and_then(|book| Some((book, book.begin(index, (numbers.end - numbers.start) as usize)?)));
         read_part(&self.scan, part, self.worker, &mut |batch| {
             let mut batch = Batch { first_row, ..self.encoder.encode(batch, &mut translations)? };
             first_row += batch.rows() as u64;
+            notes.iter_mut().for_each(|(book, notes)| book.note(notes, &batch));
             self.reweigh(&mut batch);
             if first_row > numbers.end { Err(changed()) } else { Ok(sink(&batch)?) }
         })?;
-        if first_row == numbers.end { Ok(()) } else { Err(changed().into()) }
+        if first_row != numbers.end {
+            return Err(changed().into());
+        }
+        notes.into_iter().for_each(|(book, notes)| book.finish(index, notes));
+        Ok(())
     }
+
+    fn fold_of(&self, row: u64) -> Option<usize> {
+        self.folds.map(|fold_of| fold_of(row))
+    }
+}
+
+pub(crate) fn changed() -> Error {
+    Error::data("the data changed while it was being read; run again once it is complete")
 }
 
 /// Some of a batch's rows.

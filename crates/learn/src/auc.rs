@@ -1,10 +1,10 @@
-//! The exact area under the ROC curve of rows that lie on several ranks.
+//! The exact area under the ROC curve, and the average precision, of rows that lie on several ranks.
 //!
 //! The ranks sort together: each takes one range of the probabilities, so that none ever holds all the rows. Weights
 //! become integers, and so the area does not depend on where those ranges end.
 
 use bytemuck::{Pod, Zeroable};
-use paceline_runtime::Worker;
+use paceline_runtime::{ExactSum, Worker};
 
 use crate::Result;
 
@@ -20,28 +20,49 @@ struct Tie {
     negative: u64,
 }
 
-/// The mean area of the classes that occur. `ranked` has, for each class, every row's probability and its weight, negated
+/// The mean area and the mean average precision of the classes that occur.
+/// `ranked` has, for each class, every row's probability and its weight, negated
 /// if the row is of another class. `total` is the weight of all ranks' rows.
-pub(crate) fn mean(mut ranked: Vec<Vec<[f64; 2]>>, total: f64, worker: &Worker) -> Result<f64> {
+pub(crate) fn means(mut ranked: Vec<Vec<[f64; 2]>>, total: f64, worker: &Worker) -> Result<[f64; 2]> {
     let classes = worker.all_gather(&[ranked.len() as u64])?.concat().into_iter().max().unwrap_or(0);
     ranked.resize(classes as usize, Vec::new());
     // The total becomes less than 2^62, so that twice a product of two sums fits in 128 bits.
     let power = f64::from_bits(total.max(f64::MIN_POSITIVE).to_bits() & (0x7ff << 52));
     let whole = |weight: f64| (weight.max(0.0) / power * (1u64 << 61) as f64) as u64;
-    let mut areas = Vec::new();
+    let mut found = Vec::new();
     for mut rows in ranked {
         sort(&mut rows, rayon::current_num_threads(), |row| row[0]);
         let tie =
             |&[probability, weight]: &[f64; 2]| Tie { probability, positive: whole(weight), negative: whole(-weight) };
-        let ties = merged(rows.iter().map(tie));
-        let (area, positive, negative) =
-            if worker.ranks() == 1 { stretch(ties) } else { stretch(merged(local_range(ties.collect(), worker)?)) };
+        let dealt =
+            (worker.ranks() > 1).then(|| local_range(merged(rows.iter().map(tie)).collect(), worker)).transpose()?;
+        let ties = || {
+            let undealt = if dealt.is_some() { &[][..] } else { &rows };
+            merged(undealt.iter().map(tie).chain(dealt.iter().flatten().copied()))
+        };
+        let (area, positive, negative) = stretch(ties());
         let by_rank = worker.all_gather(&[(area >> 64) as u64, area as u64, positive, negative])?;
         let ranges = by_rank.iter().map(|sent| (u128::from(sent[0]) << 64 | u128::from(sent[1]), sent[2], sent[3]));
-        let (area, positive, negative) = ranges.fold((0, 0, 0), followed_by);
-        areas.extend((positive.min(negative) > 0).then(|| area as f64 / (2.0 * positive as f64 * negative as f64)));
+        let (area, positive, negative) = ranges.clone().fold((0, 0, 0), followed_by);
+
+        // The weights at or above each probability give the precision there.
+        let (_, mut positive_above, mut negative_above) = ranges.skip(worker.rank()).fold((0, 0, 0), followed_by);
+        let mut precisions = [ExactSum::default()];
+        for tie in ties() {
+            if tie.positive > 0 {
+                precisions[0]
+                    .add(tie.positive as f64 * positive_above as f64 / (positive_above + negative_above) as f64);
+            }
+            (positive_above, negative_above) = (positive_above - tie.positive, negative_above - tie.negative);
+        }
+        worker.all_reduce_exact(&mut precisions)?;
+        let [positive, negative] = [positive as f64, negative as f64];
+        found.extend(
+            (positive.min(negative) > 0.0)
+                .then(|| [area as f64 / (2.0 * positive * negative), precisions[0].value() / positive]),
+        );
     }
-    Ok(areas.iter().sum::<f64>() / areas.len() as f64)
+    Ok([0, 1].map(|which| found.iter().map(|pair| pair[which]).sum::<f64>() / found.len() as f64))
 }
 
 /// Twice the area of some rows, and their positive and negative weights.
@@ -122,7 +143,7 @@ mod tests {
             let found = run_ranks(cuts.len() - 1, |ranks| {
                 let local = rows[cuts[ranks.rank()]..cuts[ranks.rank() + 1]].to_vec();
                 let local = Vec::from_iter((!local.is_empty()).then_some(local));
-                with_threads(1, || mean(local, total, &Worker::new(ranks, Cancel::default())))?
+                with_threads(1, || means(local, total, &Worker::new(ranks, Cancel::default())).map(|[auc, _]| auc))?
             });
             found.unwrap()[0]
         });

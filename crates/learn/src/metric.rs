@@ -29,6 +29,19 @@ pub enum Metric {
     Accuracy,
     /// The area under the ROC curve; for more than two classes, the mean over classes against the rest.
     Auc,
+    /// The mean, over the rows of a class, of the precision at each one's probability. Classes are averaged as for AUC.
+    AveragePrecision,
+    /// The harmonic mean of precision and recall for the second of two classes, or its mean over more.
+    F1,
+    /// The mean of each error over its target. It is undefined if a target is 0.
+    Mape,
+    /// The root mean squared error of `ln(1 + x)`, with predictions below 0 taken as 0. It is undefined for targets below 0.
+    Rmsle,
+    /// The caller's own, which a [`Tally`] cannot measure.
+    Custom {
+        /// Whether higher is better.
+        maximize: bool,
+    },
 }
 
 impl Metric {
@@ -45,12 +58,35 @@ impl Metric {
             Self::LogLoss => "logloss",
             Self::Accuracy => "accuracy",
             Self::Auc => "auc",
+            Self::AveragePrecision => "average_precision",
+            Self::F1 => "f1",
+            Self::Mape => "mape",
+            Self::Rmsle => "rmsle",
+            Self::Custom { .. } => "custom",
         }
     }
 
     /// Whether `value` is strictly better than `other`.
     pub fn improves(self, value: f64, other: f64) -> bool {
-        if matches!(self, Self::R2 | Self::Accuracy | Self::Auc) { value > other } else { value < other }
+        match self {
+            Self::R2 | Self::Accuracy | Self::Auc | Self::AveragePrecision | Self::F1 => value > other,
+            Self::Custom { maximize: true } => value > other,
+            _ => value < other,
+        }
+    }
+
+    /// Whether so little is left of a loss that began at `first` that no prediction would gain from less.
+    pub fn is_negligible(self, value: f64, first: f64) -> bool {
+        match self {
+            Self::LogLoss => value < 2e-3 * first,
+            Self::Rmse | Self::Mae | Self::Pinball(_) | Self::Mape | Self::Rmsle => value < 1e-5 * first,
+            Self::Mse | Self::Huber(_) | Self::Deviance(_) => value < 1e-10 * first,
+            _ => false,
+        }
+    }
+
+    fn ranks_rows(self) -> bool {
+        matches!(self, Self::Auc | Self::AveragePrecision)
     }
 
     /// One row's term in the mean.
@@ -67,7 +103,9 @@ impl Metric {
             Self::Deviance(power) => deviance(power, prediction, target),
             Self::LogLoss => -ln(predictions[target as usize][row].max(1e-15)),
             Self::Accuracy => f64::from(likeliest(predictions, row) == target as usize),
-            Self::Auc => 0.0,
+            Self::Mape if target != 0.0 => (error / target).abs(),
+            Self::Rmsle if target >= 0.0 => ln((1.0 + prediction.max(0.0)) / (1.0 + target)).powi(2),
+            Self::Mape | Self::Rmsle | Self::Auc | Self::AveragePrecision | Self::F1 | Self::Custom { .. } => f64::NAN,
         }
     }
 }
@@ -105,13 +143,15 @@ pub struct Tally {
     sums: Vec<ExactSum>,
     /// For AUC: for each class, every row's probability and its weight, negated if the row is of another class.
     ranked: Vec<Vec<[f64; 2]>>,
+    /// For F1: for each class, the weight of the rows rightly given it, and that of the rows wrongly given or denied it.
+    confusion: Vec<ExactSum>,
 }
 
 impl Tally {
     /// An empty tally. `centre` is any value among the targets, from which R² measures them to keep its digits.
     pub fn new(metrics: &[Metric], centre: f64) -> Self {
         let sums = vec![ExactSum::default(); MOMENTS + metrics.len()];
-        Self { metrics: metrics.to_vec(), centre, sums, ranked: Vec::new() }
+        Self { metrics: metrics.to_vec(), centre, sums, ranked: Vec::new(), confusion: Vec::new() }
     }
 
     /// Adds rows. `predictions` is what [`crate::loss::Link::apply`] returns.
@@ -121,19 +161,31 @@ impl Tally {
             Some(weights) => weights.iter().for_each(|&weight| self.sums[0].add(weight)),
             None => self.sums[0].add(targets.len() as f64),
         }
-        for (index, metric) in self.metrics.iter().enumerate() {
-            if *metric == Metric::Auc {
-                // Of two classes, the second's curve says everything.
-                let classes = usize::from(predictions.len() == 2)..predictions.len();
-                self.ranked.resize(classes.len(), Vec::new());
-                for (ranked, class) in self.ranked.iter_mut().zip(classes) {
-                    let signed = |target: f64, weight: f64| if target as usize == class { weight } else { -weight };
-                    ranked
-                        .extend(rows().map(|(row, target, weight)| [predictions[class][row], signed(target, weight)]));
+        if self.metrics.iter().any(|metric| metric.ranks_rows()) {
+            // Of two classes, the second's curve says everything.
+            let classes = usize::from(predictions.len() == 2)..predictions.len();
+            self.ranked.resize(classes.len(), Vec::new());
+            for (ranked, class) in self.ranked.iter_mut().zip(classes) {
+                let signed = |target: f64, weight: f64| if target as usize == class { weight } else { -weight };
+                ranked.extend(rows().map(|(row, target, weight)| [predictions[class][row], signed(target, weight)]));
+            }
+        }
+        if self.metrics.contains(&Metric::F1) {
+            self.confusion.resize(2 * predictions.len(), ExactSum::default());
+            for (row, target, weight) in rows() {
+                match (likeliest(predictions, row), target as usize) {
+                    (given, actual) if given == actual => self.confusion[2 * given].add(weight),
+                    (given, actual) => {
+                        [given, actual].into_iter().for_each(|class| self.confusion[2 * class + 1].add(weight))
+                    }
                 }
+            }
+        }
+        for (index, metric) in self.metrics.iter().enumerate() {
+            if metric.ranks_rows() || *metric == Metric::F1 {
                 continue;
             }
-            for (row, target, weight) in rows() {
+            for (row, target, weight) in rows().filter(|(.., weight)| *weight != 0.0) {
                 self.sums[MOMENTS + index].add(weight * metric.term(predictions, row, target));
                 if *metric == Metric::R2 {
                     self.sums[1].add(weight * (target - self.centre));
@@ -148,28 +200,44 @@ impl Tally {
         self.sums.iter_mut().zip(&other.sums).for_each(|(sum, theirs)| sum.merge(theirs));
         self.ranked.resize(self.ranked.len().max(other.ranked.len()), Vec::new());
         self.ranked.iter_mut().zip(other.ranked).for_each(|(ranked, theirs)| ranked.extend(theirs));
+        self.confusion.resize(self.confusion.len().max(other.confusion.len()), ExactSum::default());
+        self.confusion.iter_mut().zip(&other.confusion).for_each(|(sum, theirs)| sum.merge(theirs));
         self
     }
 
     /// Each metric over every rank's rows; NaN where it is undefined, as AUC is for one class.
     pub fn finish(mut self, worker: &Worker) -> Result<Vec<(Metric, f64)>> {
         worker.all_reduce_exact(&mut self.sums)?;
-        let auc = if self.metrics.contains(&Metric::Auc) {
-            crate::auc::mean(self.ranked, self.sums[0].value(), worker)?
-        } else {
-            f64::NAN
+        let f1 = if self.metrics.contains(&Metric::F1) { f1(self.confusion, worker)? } else { f64::NAN };
+        let [auc, average_precision] = match self.metrics.iter().any(|metric| metric.ranks_rows()) {
+            true => crate::auc::means(self.ranked, self.sums[0].value(), worker)?,
+            false => [f64::NAN; 2],
         };
         let means: Vec<f64> = self.sums.iter().map(|sum| sum.value() / self.sums[0].value()).collect();
         let variance = means[2] - means[1] * means[1];
         let value = |metric: Metric, mean: f64| match metric {
-            Metric::Rmse => mean.sqrt(),
+            Metric::Rmse | Metric::Rmsle => mean.sqrt(),
             Metric::R2 if variance > 0.0 => 1.0 - mean / variance,
             Metric::R2 => f64::NAN,
             Metric::Auc => auc,
+            Metric::AveragePrecision => average_precision,
+            Metric::F1 => f1,
             _ => mean,
         };
         Ok(self.metrics.iter().zip(&means[MOMENTS..]).map(|(&metric, &mean)| (metric, value(metric, mean))).collect())
     }
+}
+
+/// Classes that no row has or was given are left out of the mean.
+fn f1(mut confusion: Vec<ExactSum>, worker: &Worker) -> Result<f64> {
+    let length = worker.all_gather(&[confusion.len() as u64])?.concat().into_iter().max().unwrap_or(0);
+    confusion.resize(length as usize, ExactSum::default());
+    worker.all_reduce_exact(&mut confusion)?;
+    let classes =
+        confusion.chunks(2).skip(usize::from(length == 4)).map(|sums| (2.0 * sums[0].value(), sums[1].value()));
+    let scores: Vec<f64> =
+        classes.filter(|(right, wrong)| right + wrong > 0.0).map(|(right, wrong)| right / (right + wrong)).collect();
+    Ok(scores.iter().sum::<f64>() / scores.len() as f64)
 }
 
 #[cfg(test)]

@@ -196,6 +196,11 @@ impl RowNumbers {
 /// It comes in parts that threads read side by side. Where parts and batches end depends on the files and the ranks,
 /// but never on the number of threads.
 pub trait RowSource: Sync {
+    /// The fold of the row with this number, if the source has folds of its own.
+    fn fold_of(&self, _row: u64) -> Option<usize> {
+        None
+    }
+
     /// The kind of each feature.
     fn kinds(&self) -> &[FeatureKind];
 

@@ -1,10 +1,10 @@
 //! Measuring a model on rows that have a target.
 
-use paceline_data::{Holdout, KeptRows, Rows, pick};
+use paceline_data::{KeptRows, Rows};
 use paceline_job::devices::Device;
 use paceline_job::{Context, Error, Message, Result, Run};
 use paceline_learn::metric::Tally;
-use paceline_learn::rows::{Batch, RowSource};
+use paceline_learn::rows::RowSource;
 use paceline_runtime::{Cost, Reduce, Worker};
 use paceline_table::{Purpose, Source, check_predicate};
 use rayon::prelude::*;
@@ -33,16 +33,16 @@ pub fn evaluate(model: &Model, data: &Source, filter: Option<&str>, context: &Co
         check_range(model.loss, &recipe.target().name, &kept.found)?;
         let mut warnings = Vec::from_iter(kept.found.blank_warning("rows", &recipe.target().name));
         let device = rank.device(model.workload(kept.found.rows), &mut warnings)?;
-        let (rows, metrics) = measure(model, &device, (&kept, None), &mut warnings, worker)?;
+        let (rows, metrics) = measure(model, &device, &kept, &mut warnings, worker)?;
         Ok(Evaluation { rows, metrics, run: rank.finish("eval", &device, (rows, recipe.features().len()), warnings)? })
     })
 }
 
-/// The number of the kept rows, or of those in the holdout, and the model's metrics on them.
+/// The number of the kept rows, and the model's metrics on them.
 pub fn measure(
     model: &Model,
     device: &Device,
-    (kept, holdout): (&KeptRows, Option<Holdout>),
+    kept: &KeptRows,
     warnings: &mut Vec<Message>,
     worker: &Worker,
 ) -> Result<(u64, NamedValues)> {
@@ -53,15 +53,12 @@ pub fn measure(
         model.link().apply(model.base().into_iter().map(|x| vec![x]).collect())[0][0],
     );
     let features = rows.kinds().len();
-    let scored = holdout.map_or(rows.rows() as f64, |holdout| holdout.share() * rows.rows() as f64) as u64;
     let trees = if let Body::Trees(ensemble) = &model.body { ensemble.trees.len() } else { 1 };
-    let cost = Cost { operations: scored * trees as u64, ..Cost::of(rows.rows(), 0, 8 * features) };
+    let cost = Cost { operations: rows.rows() * trees as u64, ..Cost::of(rows.rows(), 0, 8 * features) };
     worker.superstep("evaluate", cost, || {
         let tallies = (0..kept.parts.len()).into_par_iter().map(|part| {
             let (mut count, mut tally) = (0, empty.clone());
             rows.read(part, &mut |batch| {
-                let held = holdout.map(|holdout| held_rows(batch, holdout));
-                let batch = held.as_ref().unwrap_or(batch);
                 count += batch.rows() as i64;
                 tally.add(&scorer.predictions(batch)?, &batch.targets, batch.weights.as_deref());
                 Ok(())
@@ -74,9 +71,4 @@ pub fn measure(
         warnings.extend(rows.warnings()?);
         Ok((count[0] as u64, NamedValues::of_metrics(&tally.finish(worker)?)))
     })
-}
-
-fn held_rows(batch: &Batch, holdout: Holdout) -> Batch {
-    let rows: Vec<usize> = (0..batch.rows()).filter(|&row| holdout.holds(batch.first_row + row as u64)).collect();
-    pick(batch, &rows)
 }

@@ -35,6 +35,8 @@ pub struct Model {
     pub learner: Learner,
     /// What it was trained to minimise.
     pub loss: Loss,
+    /// The direction in which training let the prediction move with each feature; empty if none was constrained.
+    pub monotone: Vec<Option<paceline_learn::trees::Direction>>,
     /// What it learned.
     pub body: Body,
 }

@@ -70,11 +70,12 @@ impl From<Loss> for LossName {
 
 /// The metrics that suit a loss.
 pub fn metrics_for(loss: Loss) -> Vec<Metric> {
+    use Metric::*;
     match loss {
-        Loss::Softmax(classes) if classes > MOST_AUC_CLASSES => vec![Metric::LogLoss, Metric::Accuracy],
-        Loss::Logistic | Loss::Softmax(_) => vec![Metric::LogLoss, Metric::Accuracy, Metric::Auc],
-        Loss::Squared | Loss::Absolute => vec![Metric::Mse, Metric::Rmse, Metric::Mae, Metric::R2],
-        _ => vec![Metric::Mse, Metric::Rmse, Metric::Mae, Metric::R2, loss.metric()],
+        Loss::Softmax(classes) if classes > MOST_AUC_CLASSES => vec![LogLoss, Accuracy, F1],
+        Loss::Logistic | Loss::Softmax(_) => vec![LogLoss, Accuracy, Auc, AveragePrecision, F1],
+        Loss::Squared | Loss::Absolute => vec![Mse, Rmse, Mae, R2, Mape, Rmsle],
+        _ => vec![Mse, Rmse, Mae, R2, loss.metric(), Mape, Rmsle],
     }
 }
 

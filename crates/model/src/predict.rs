@@ -33,6 +33,24 @@ pub struct Written {
 }
 
 impl Model {
+    /// Writes predictions that were made elsewhere, with the columns of [`predict_to_file`]. A row of NaN is left empty.
+    pub fn write_predictions(&self, path: &Path, predictions: Vec<Vec<f64>>) -> Result<()> {
+        let classes = self.encoding.labels.as_ref().map(|labels| {
+            let mut column = label_column(labels, (0..predictions[0].len()).map(|row| likeliest(&predictions, row)));
+            for row in (0..predictions[0].len()).filter(|&row| predictions[0][row].is_nan()) {
+                match &mut column {
+                    OutputColumn::Labels { codes, .. } => codes[row] = paceline_table::MISSING_CODE,
+                    OutputColumn::Numbers(numbers) => numbers[row] = f64::NAN,
+                    OutputColumn::Integers(numbers) => numbers[row] = None,
+                    _ => unreachable!("labels are text or numbers"),
+                }
+            }
+            ("prediction".to_owned(), column)
+        });
+        let numbers = self.prediction_columns().into_iter().zip(predictions.into_iter().map(OutputColumn::Numbers));
+        Ok(paceline_table::write_table(path, classes.into_iter().chain(numbers).collect())?)
+    }
+
     /// The columns of [`predict`].
     pub fn prediction_columns(&self) -> Vec<String> {
         match &self.encoding.labels {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
-use crate::{Answer, Message, Model, NamedValues, Result, Summary};
+use crate::{Answer, Message, Model, NamedValues, Result, Spelling, Summary};
 
 /// What training gives.
 #[derive(Debug, Clone)]
@@ -102,7 +102,7 @@ pub struct Run {
 
 impl Run {
     pub(crate) fn new(record: paceline_job::Run) -> Self {
-        Self { warnings: record.warnings.iter().map(Message::to_string).collect(), record }
+        Self { warnings: record.warnings.iter().map(|warning| warning.spelled(Spelling::Rust)).collect(), record }
     }
 
     /// What the user should know, such as rows that were left out.

@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use paceline_train::{Options, Training};
+use paceline_train::{CustomMetric, Options, Training};
 
 use crate::options::builder;
-use crate::{Data, Derivatives, Error, LeafValues, Learner, Loss, Metric, Round};
+use crate::{Data, Derivatives, Error, LeafValues, Learner, Loss, Metric, Round, Scored};
 
 /// What to train on, and how. Each method is the `paceline train` flag of its name; `filter` is `--where`.
 #[derive(Debug, Clone)]
@@ -26,7 +26,7 @@ impl Train {
         self
     }
 
-    /// Call this after each round of trees. A break ends training in good order, with the rounds so far.
+    /// Call this after each round of trees: those on a holdout, if there is one. A break ends training in good order, with the rounds so far.
     ///
     /// ```
     /// # use paceline::{Column, Data, Runner, Train};
@@ -66,6 +66,28 @@ impl Train {
     {
         self.0.hooks.objective =
             Some(Arc::new(move |targets, scores| objective(targets, scores).map_err(Error::from_caller)));
+        self
+    }
+
+    /// Watch a metric of your own, which then picks the best round. Lower is better unless `maximize`.
+    ///
+    /// ```
+    /// # use paceline::{Column, Data, Runner, Train};
+    /// # let x: Vec<f64> = (0..200).map(f64::from).collect();
+    /// # let data = Data::columns([("x", Column::Numbers(&x)), ("y", Column::Numbers(&x))])?;
+    /// let train = Train::new(&data, "y").trees(20).folds(3).custom_metric("worst", false, |rows| {
+    ///     Ok(rows.targets.iter().zip(&rows.predictions[0]).map(|(y, p)| (y - p).abs()).fold(0.0, f64::max))
+    /// });
+    /// let metrics = Runner::new().train(&train)?.metrics;
+    /// assert!(metrics["worst"] > metrics["rmse"]);
+    /// # Ok::<(), paceline::Error>(())
+    /// ```
+    pub fn custom_metric<F>(mut self, name: impl Into<String>, maximize: bool, metric: F) -> Self
+    where
+        F: Fn(&Scored<'_>) -> Result<f64, Box<dyn std::error::Error + Send + Sync>> + Send + Sync + 'static,
+    {
+        let function = Arc::new(move |rows: &Scored<'_>| metric(rows).map_err(Error::from_caller));
+        self.0.hooks.metric = Some(CustomMetric { name: name.into(), maximize, function });
         self
     }
 

@@ -22,9 +22,9 @@ use crate::table::Data;
 #[derive(FromPyObject)]
 pub struct Training<'py>(Data<'py>, Option<Data<'py>>, String, Settings);
 
-/// The callback and the custom loss.
+/// The callback, the custom loss, and the custom metric with its name and whether higher is better.
 #[derive(FromPyObject)]
-pub struct Functions(Option<Py<PyAny>>, Option<Py<PyAny>>);
+pub struct Functions(Option<Py<PyAny>>, Option<Py<PyAny>>, Option<(Py<PyAny>, String, bool)>);
 
 /// Where to write the trace, and this process's place in a cluster.
 #[derive(FromPyObject)]
@@ -56,6 +56,23 @@ impl Functions {
             train = train.objective(move |targets, scores| {
                 let (objective, targets, scores) = (Arc::clone(&objective), targets.to_vec(), scores.to_vec());
                 Ok(caller.ask(move |py| derive(objective.bind(py), &targets, &scores))?)
+            });
+        }
+        if let Some((metric, name, maximize)) = self.2 {
+            let (metric, caller) = (Arc::new(metric), caller.clone());
+            train = train.custom_metric(name, maximize, move |rows| {
+                let (metric, predictions) = (Arc::clone(&metric), rows.predictions.to_vec());
+                let (targets, weights) = (rows.targets.to_vec(), rows.weights.map(<[f64]>::to_vec));
+                Ok(caller.ask(move |py| {
+                    let weights = weights.map(|weights| matrix::by_rows(py, &[weights])).transpose()?;
+                    let given = (
+                        matrix::by_rows(py, &[targets])?,
+                        matrix::by_rows(py, &predictions)?,
+                        predictions.len(),
+                        weights,
+                    );
+                    metric.call1(py, given)?.extract(py)
+                })?)
             });
         }
         train

@@ -18,6 +18,11 @@ pub fn measurements(summary: &Summary) -> impl Iterator<Item = (MeasuredOn, u64,
     score.into_iter().chain(others.filter_map(|(on, metrics)| Some((on, summary.rows, metrics.as_ref()?))))
 }
 
+/// The metrics but those that many targets leave undefined, and these do.
+pub fn shown(metrics: &NamedValues) -> impl Iterator<Item = (&str, f64)> {
+    metrics.iter().filter(|(name, value)| !(value.is_nan() && matches!(*name, "mape" | "rmsle")))
+}
+
 /// Such as `; 3 rows without a target`.
 pub fn left_out(summary: &Summary) -> String {
     let causes = [(summary.rows_filtered_out, "filtered out"), (summary.rows_without_target, "without a target")];
@@ -43,9 +48,18 @@ impl Answer {
         answer.line("model", kind);
         let (rows, features) = (counted(summary.rows, "row"), counted(summary.features.len() as u64, "feature"));
         answer.line("trained on", format_args!("{rows} and {features}{}", left_out(summary)));
+        summary.split.iter().for_each(|split| answer.line("split", split));
         for (on, rows, metrics) in measurements(summary) {
-            let metrics: Vec<_> = metrics.iter().map(|(name, value)| format!("{name} {}", figure(value))).collect();
+            let metrics: Vec<_> = shown(metrics).map(|(name, value)| format!("{name} {}", figure(value))).collect();
             answer.line(on, format_args!("{}   ({})", metrics.join("   "), counted(rows, "row")));
+        }
+        if let Some((name, spread)) = summary.metrics_spread.as_ref().and_then(|spreads| {
+            let watched =
+                summary.curve.as_ref().and_then(|curve| spreads.iter().find(|(name, _)| *name == curve.metric));
+            watched.or(spreads.iter().last())
+        }) {
+            let each: Vec<String> = summary.folds.iter().filter_map(|fold| fold.get(name)).map(figure).collect();
+            answer.line("folds", format_args!("{name} {}   (standard deviation {})", each.join(", "), figure(spread)));
         }
         if let Some((found, best)) = summary.tuning.as_ref().and_then(|tuned| Some((&tuned.0, tuned.0.best()?))) {
             let flags = best.parameters.iter().map(|(name, value)| format!("--{} {value}", name.replace('_', "-")));
@@ -69,7 +83,7 @@ impl Answer {
         answer.field("rows", rows);
         answer.field("metrics", metrics);
         answer.line("measured on", counted(rows, "row"));
-        metrics.iter().for_each(|(name, value)| answer.line(name, figure(value)));
+        shown(metrics).for_each(|(name, value)| answer.line(name, figure(value)));
         answer.timing(&run.trace);
         answer
     }

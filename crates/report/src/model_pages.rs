@@ -22,25 +22,27 @@ impl Report {
         (model, summary, run): (&Model, &Summary, &Run),
         context: &Context<'_>,
     ) -> Result<Self> {
-        let (filter, holdout) = (summary.measured.0.as_deref(), summary.measured.1);
-        let on = match summary.metrics_on {
-            Some(on @ (MeasuredOn::Validation | MeasuredOn::Holdout)) => on,
-            _ => MeasuredOn::Training,
-        };
-        let data = &training.as_stated(training.valid.as_ref().unwrap_or(&training.data))?;
-        let sample = Sample::draw(model, data, Selection::Measured { filter, holdout }, Some(on), context)?;
+        let on = summary.metrics_on.filter(|&on| on == MeasuredOn::Validation).unwrap_or(MeasuredOn::Training);
+        let (data, filter) =
+            (&training.as_stated(training.valid.as_ref().unwrap_or(&training.data))?, summary.filter.as_deref());
+        let sample = Sample::draw(model, data, Selection::Measured { filter }, Some(on), context)?;
+        let unseen = summary
+            .unseen
+            .as_ref()
+            .map(|rows| Sample::of_unseen(model, rows, summary.metrics_rows, summary.metrics_on));
 
         let mut page = head("Training for", model);
         page.facts.push(("Trained on", counted(summary.rows, "row") + &left_out(summary)));
         page.facts.extend(training.options.filter.clone().map(|filter| ("Where", filter)));
         page.facts.extend(training.options.valid_where.clone().map(|filter| ("Validated where", filter)));
+        page.facts.extend(summary.split.clone().map(|split| ("Split", split)));
         page.facts.extend(summary.alpha.map(|alpha| ("Alpha", figure(alpha))));
         page.facts
             .extend(summary.rounds.filter(|_| model.learner == Learner::Descent).map(|n| ("Epochs", n.to_string())));
         page.scores
             .extend(measurements(summary).map(|(on, rows, metrics)| scores(&format!("{on} row"), rows, metrics)));
         page.sections.extend(curves::sections(model, summary, &sample));
-        page.sections.extend(fit::against_targets(model, &sample));
+        page.sections.extend(fit::against_targets(model, unseen.as_ref().unwrap_or(&sample)));
         page.sections.extend(weights::sections(model, Some(&sample)));
         page.facts.extend(summary.tuning.iter().flat_map(|tuned| tuning::facts(&tuned.0)));
         page.sections.extend(summary.tuning.iter().flat_map(|tuned| tuning::sections(&tuned.0)));
@@ -54,7 +56,7 @@ impl Report {
         (metrics, run): (&NamedValues, &Run),
         context: &Context<'_>,
     ) -> Result<Self> {
-        let sample = Sample::draw(model, data, Selection::Measured { filter, holdout: None }, None, context)?;
+        let sample = Sample::draw(model, data, Selection::Measured { filter }, None, context)?;
         let mut page = head("Evaluation of", model);
         page.facts.extend(filter.map(|filter| ("Where", filter.to_owned())));
         page.scores.push(scores("row", run.trace.rows, metrics));
@@ -108,6 +110,8 @@ fn head(kind: &str, model: &Model) -> Page {
 fn scores(noun: &str, rows: u64, metrics: &NamedValues) -> Scores {
     Scores {
         rows: counted(rows, noun),
-        metrics: metrics.iter().map(|(metric, value)| (metric.to_owned(), figure(value))).collect(),
+        metrics: crate::model_answers::shown(metrics)
+            .map(|(metric, value)| (metric.to_owned(), figure(value)))
+            .collect(),
     }
 }

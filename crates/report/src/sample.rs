@@ -1,22 +1,21 @@
 //! The rows that a report plots. They are chosen by a hash of their numbers, so threads and files do not show.
 
-use paceline_data::{Encoder, Holdout, KeptRows, pick, read_part};
+use paceline_data::{Encoder, KeptRows, pick, read_part};
 use paceline_job::devices::Device;
 use paceline_job::{Context, Result, counted};
 use paceline_learn::rows::Batch;
 use paceline_model::{Body, Model, mean_magnitudes};
 use paceline_runtime::random::{Stream, threshold};
 use paceline_table::{Part, Purpose, Scan, ScanOptions, Source};
-use paceline_train::MeasuredOn;
+use paceline_train::{MeasuredOn, Unseen};
 use rayon::prelude::*;
 
 /// Which of a table's rows to draw from.
 #[derive(Clone, Copy)]
 pub enum Selection<'a> {
-    /// Those that have a target, pass the filter and are in the holdout.
+    /// Those that have a target and pass the filter.
     Measured {
         filter: Option<&'a str>,
-        holdout: Option<Holdout>,
     },
     All,
     /// All, to find SHAP values for.
@@ -33,7 +32,36 @@ pub struct Sample {
     flatters: bool,
 }
 
+/// A ROC curve needs enough of the rarer class, and its size does not grow with the rows as a scatter's does.
+fn most_plotted(model: &Model) -> usize {
+    if model.encoding.labels.is_some() { 20_000 } else { 3000 }
+}
+
+fn describe(drawn: usize, population: u64, on: Option<MeasuredOn>) -> String {
+    match counted(population, &on.map_or("row".to_owned(), |on| format!("{on} row"))) {
+        all if drawn as u64 == population => format!("all {all}"),
+        all => format!("{} drawn from the {all}", counted(drawn as u64, "row")),
+    }
+}
+
 impl Sample {
+    /// The rows that validated during training, out of a `population`. It has no features.
+    pub fn of_unseen(model: &Model, unseen: &Unseen, population: u64, on: Option<MeasuredOn>) -> Self {
+        let (chosen, _) = choose(0..unseen.targets.len() as u64, most_plotted(model));
+        let pick = |column: &Vec<f64>| chosen.iter().map(|&row| column[row as usize]).collect();
+        Self {
+            rows: Batch {
+                targets: pick(&unseen.targets),
+                weights: unseen.weights.as_ref().map(pick),
+                ..Batch::default()
+            },
+            predictions: unseen.predictions.iter().map(pick).collect(),
+            contributions: None,
+            description: describe(chosen.len(), population, on),
+            flatters: false,
+        }
+    }
+
     pub fn draw(
         model: &Model,
         data: &Source,
@@ -41,18 +69,13 @@ impl Sample {
         on: Option<MeasuredOn>,
         context: &Context<'_>,
     ) -> Result<Self> {
-        let most = match selection {
-            Selection::Explained => 500,
-            // A ROC curve needs enough of the rarer class, and its size does not grow with the rows as a scatter's does.
-            _ if model.encoding.labels.is_some() => 20_000,
-            _ => 3000,
-        };
+        let most = if matches!(selection, Selection::Explained) { 500 } else { most_plotted(model) };
         context.alone().run(|rank| {
             let (table, recipe, worker) =
                 (rank.open(&data.read_like(&model.encoding.recipe))?, &model.encoding.recipe, &rank.worker);
-            let (mut options, mut held) = (ScanOptions { purpose: Purpose::Predict, ..ScanOptions::default() }, None);
-            let parts: Vec<(Part, u64)> = if let Selection::Measured { filter, holdout } = selection {
-                (options.purpose, options.filter, held) = (Purpose::Fit, filter.map(str::to_owned), holdout);
+            let mut options = ScanOptions { purpose: Purpose::Predict, ..ScanOptions::default() };
+            let parts: Vec<(Part, u64)> = if let Selection::Measured { filter } = selection {
+                (options.purpose, options.filter) = (Purpose::Fit, filter.map(str::to_owned));
                 let kept = KeptRows::count(table.clone(), recipe, options.filter.clone(), worker)?;
                 kept.parts.into_iter().map(|(part, numbers)| (part, numbers.end - numbers.start)).collect()
             } else {
@@ -63,8 +86,7 @@ impl Sample {
                     .map(|(rows, part)| (part, rows))
                     .collect()
             };
-            let eligible = |row: &u64| held.is_none_or(|holdout| holdout.holds(*row));
-            let (chosen, population) = choose((0..parts.iter().map(|(_, rows)| rows).sum()).filter(eligible), most);
+            let (chosen, population) = choose(0..parts.iter().map(|(_, rows)| rows).sum(), most);
 
             let (scan, encoder) = (Scan::new(&table, recipe, options)?, Encoder::new(&model.encoding));
             let starts: Vec<u64> =
@@ -84,11 +106,7 @@ impl Sample {
             let rows = joined(pieces.collect::<Result<Vec<_>>>()?.concat(), recipe.features().len());
 
             let explained = matches!(selection, Selection::Explained) || matches!(model.body, Body::Linear(_));
-            let noun = on.map_or("row".to_owned(), |on| format!("{on} row"));
-            let description = match counted(population, &noun) {
-                all if chosen.len() as u64 == population => format!("all {all}"),
-                all => format!("{} drawn from the {all}", counted(chosen.len() as u64, "row")),
-            };
+            let description = describe(chosen.len(), population, on);
             Ok(Self {
                 predictions: model.scorer(&Device::Cpu)?.predictions(&rows)?,
                 contributions: (explained && rows.rows() > 0).then(|| mean_magnitudes(model, &rows)).transpose()?,

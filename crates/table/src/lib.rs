@@ -19,6 +19,7 @@ mod listing;
 mod names;
 mod opening;
 mod output;
+mod overlap;
 mod recipe;
 mod scan;
 mod schema;

@@ -113,6 +113,11 @@ impl Table {
         }
     }
 
+    /// The file and the line or row of the input row at this position, which lies in `part`.
+    pub fn place(&self, part: &Part, position: u64) -> String {
+        self.shards()[part.shard].place(part.range.start + position - part.first_row).to_string()
+    }
+
     /// The same table, of whose rows a rank reads only this share, in strips from all over them.
     pub fn thinned(&self, share: f64) -> Self {
         Self { opened: self.opened.clone(), share: (share < 1.0).then_some(share) }

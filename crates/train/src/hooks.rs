@@ -27,16 +27,43 @@ pub struct Derivatives {
     pub hessians: Vec<Vec<f64>>,
 }
 
+/// Rows for a custom metric to measure.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Scored<'a> {
+    /// Each row's target, or the number of its class.
+    pub targets: &'a [f64],
+    /// A column of predictions, or one of probabilities for each class.
+    pub predictions: &'a [Vec<f64>],
+    /// Each row's weight, if the rows have any.
+    pub weights: Option<&'a [f64]>,
+}
+
+/// A metric of the caller's, which is watched in place of the loss's.
+#[derive(Clone)]
+pub struct CustomMetric {
+    /// Its key in results.
+    pub name: String,
+    /// Whether higher is better.
+    pub maximize: bool,
+    /// The first rank calls it with every rank's rows.
+    pub function: Arc<Measure>,
+}
+
+type Measure = dyn Fn(&Scored<'_>) -> Result<f64> + Send + Sync;
 type Callback = dyn Fn(&Round<'_>) -> ControlFlow<()> + Send + Sync;
 type Objective = dyn Fn(&[f64], &[Vec<f64>]) -> Result<Derivatives> + Send + Sync;
 
 /// What the caller adds to the training of trees. Each may be called on any of the job's threads.
 #[derive(Clone, Default)]
 pub struct Hooks {
-    /// Hears each round of the model itself, but not those of cross-validation. A break ends training in good order.
+    /// Hears each round on a holdout or on validation rows, or else each of the model itself, but not those of cross-validation.
+    /// A break ends them in good order.
     pub callback: Option<Arc<Callback>>,
     /// Gives the derivatives in place of the loss, which still gives the start, the link and the metrics.
     pub objective: Option<Arc<Objective>>,
+    /// Measures each round.
+    pub metric: Option<CustomMetric>,
 }
 
 impl Hooks {

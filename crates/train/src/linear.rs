@@ -1,28 +1,107 @@
 //! Fitting the linear models.
 
+use paceline_data::{Rows, Scheme, Split};
 use paceline_job::{Message, Result, message, option};
 use paceline_learn::linear::{self, LinearModel, descent, elastic_net};
 use paceline_learn::metric::Metric;
-use paceline_model::{NamedValues, linear_error};
+use paceline_model::{Body, NamedValues, linear_error};
 
-use crate::{Curve, Fit, MeasuredOn, Method, PathPoint, Summary};
+use crate::unseen::{Unseen, Validated};
+use crate::validation::{SMALL_HOLDOUT, folds};
+use crate::{Curve, Fit, MeasuredOn, Method, PathPoint, Summary, Validation};
+
+/// Past this many rows the elastic net's folds ignore copies. So few coefficients cannot remember a row, and finding the
+/// copies would take as long as the fit.
+const MOST_COMPARED_ROWS: u64 = 200_000;
+
+/// A split, and the fold of it to train in.
+type Fold<'a> = Option<(&'a Split, usize)>;
 
 pub fn fit(fit: Fit<'_>, summary: &mut Summary, warnings: &mut Vec<Message>) -> Result<LinearModel> {
+    let Fit { training, problem, plan, worker, .. } = fit;
+    let split = plan.validation.scheme().map(|scheme| problem.split(scheme, plan.seed, worker)).transpose()?;
+    let set_aside = split.filter(|_| matches!(plan.validation, Validation::SetAside(_))).map(|split| (split, 0));
+    summary.rows = set_aside.map_or(problem.rows(), |(split, _)| split.size(0)[0]);
+    let model = fit_model(fit, set_aside, summary, warnings)?;
+    if let (Validation::BeforeRefit(_), Some(split)) = (plan.validation, split) {
+        let predict = |fold| {
+            let model = fit_fold(fit, Some((split, fold)), summary.alpha)?;
+            Unseen::of_fold(&problem.model(training.learner(), Body::Linear(model)), (split, fold), fit)
+        };
+        let sets = (0..split.folds()).map(predict).collect::<Result<Vec<_>>>()?;
+        Validated::of(&sets, split, fit)?.record(Validated::on(fit), summary);
+    }
+    Ok(model)
+}
+
+fn rows<'a>(fit: Fit<'a>, fold: Fold<'a>) -> Result<Rows<'a>> {
+    let mut rows = fit.problem.dataset.rows(&fit.problem.dataset.training, fit.worker)?;
+    rows.fold = fold;
+    Ok(rows)
+}
+
+/// One fold's model, with the penalty of the model itself.
+fn fit_fold(fit: Fit<'_>, fold: Fold<'_>, alpha: Option<f64>) -> Result<LinearModel> {
+    let (rows, device) = (rows(fit, fold)?, fit.device.linear()?);
+    let fitted = match &fit.plan.method {
+        Method::ElasticNet(settings) => {
+            elastic_net::fit(fit.worker, &*device, &rows, &elastic_net::Settings { alpha, ..settings.clone() })
+                .map(|fitted| fitted.model)
+        }
+        Method::Descent(settings) => descent::fit(fit.worker, &*device, &rows, settings).map(|fitted| fitted.model),
+        Method::Boost(_) | Method::Forest(_) => unreachable!("trees are not linear"),
+    };
+    fitted.map_err(|error| linear_error(error, &fit.problem.dataset.encoding))
+}
+
+/// The split on which the elastic net chooses its penalty, unless a hash of the rows' numbers will do.
+fn penalty_split(fit: Fit<'_>) -> Result<Option<Split>> {
+    let (Fit { training, problem, plan, worker, .. }, order) = (fit, &fit.problem.dataset.order);
+    let count = folds(training, problem);
+    let scheme = match (&order.times, &order.groups) {
+        _ if !training.finds_penalty() => return Ok(None),
+        (Some(_), _) => Scheme::Holdout(SMALL_HOLDOUT),
+        (_, None) if !(4 * count as u64..=MOST_COMPARED_ROWS).contains(&problem.rows()) => return Ok(None),
+        _ => Scheme::Folds(count),
+    };
+    problem.dataset.split(scheme, plan.seed, worker).map(Some)
+}
+
+fn fit_model(fit: Fit<'_>, fold: Fold<'_>, summary: &mut Summary, warnings: &mut Vec<Message>) -> Result<LinearModel> {
     let (dataset, worker, device) = (&fit.problem.dataset, fit.worker, fit.device.linear()?);
-    let mut rows = dataset.rows(&dataset.training, worker)?;
-    rows.hidden = fit.plan.holdout();
+    let split = penalty_split(fit)?;
+    let fold_of = split.as_ref().map(|split| |row| split.fold_of(row));
+    let mut rows = rows(fit, fold)?;
+    rows.folds = fold_of.as_ref().map(|fold_of| fold_of as _);
     warnings.extend(rows.warnings()?);
     let named = |error| linear_error(error, &dataset.encoding);
 
     let (model, pooled, remedy) = match &fit.plan.method {
         Method::ElasticNet(settings) => {
+            let (folds, holds_out_one) =
+                split.as_ref().map_or((settings.folds, false), |split| (split.folds().max(2), split.folds() == 1));
+            let settings = &elastic_net::Settings { folds, holds_out_one, ..settings.clone() };
             let fitted = elastic_net::fit(worker, &*device, &rows, settings).map_err(named)?;
             if let Some(value) = fitted.path[fitted.chosen].validation_loss {
-                let metrics = match settings.loss {
-                    linear::Loss::Squared => vec![(Metric::Mse, value), (Metric::Rmse, value.sqrt())],
-                    linear::Loss::Logistic => vec![(Metric::LogLoss, value)],
+                let metrics = |&value: &f64| match settings.loss {
+                    linear::Loss::Squared => {
+                        NamedValues::of_metrics(&[(Metric::Mse, value), (Metric::Rmse, value.sqrt())])
+                    }
+                    linear::Loss::Logistic => NamedValues::of_metrics(&[(Metric::LogLoss, value)]),
                 };
-                summary.record(MeasuredOn::CrossValidation, summary.rows, NamedValues::of_metrics(&metrics));
+                let holdout = split.as_ref().filter(|_| holds_out_one);
+                let validated = Validated {
+                    split: Some(
+                        split
+                            .as_ref()
+                            .map_or_else(|| format!("{folds} folds, at random"), |split| split.description().into()),
+                    ),
+                    rows: holdout.map_or(summary.rows, |split| split.size(0)[1]),
+                    metrics: metrics(&value),
+                    folds: fitted.fold_losses.iter().filter(|_| !holds_out_one).map(metrics).collect(),
+                    sample: None,
+                };
+                validated.record(holdout.map_or(MeasuredOn::CrossValidation, |_| MeasuredOn::Holdout), summary);
             }
             summary.path = fitted.path.into_iter().map(PathPoint::of).collect();
             (summary.alpha, summary.converged) = (Some(fitted.alpha), Some(fitted.converged));

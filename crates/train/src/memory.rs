@@ -7,7 +7,7 @@ use paceline_learn::linear::elastic_net::MAX_COLUMNS;
 use paceline_learn::trees::rounds::Stopping;
 use paceline_model::Learner;
 
-use crate::{Fit, Hooks, Options, Plan, Size, Summary, Training, trees};
+use crate::{Fit, Hooks, Options, Plan, Size, Summary, Training, Validation, trees};
 
 /// Fails if the `ranks` of this process would need more than it has. Only what is sure to be needed counts, so boosted
 /// trees, whose number and size the data decides, do not.
@@ -65,8 +65,15 @@ pub fn check(fit: Fit<'_>, size: &Size, ranks: usize, warnings: &mut Vec<Message
 fn first_leaves(fit: Fit<'_>, warnings: &mut Vec<Message>) -> Result<f64> {
     let options = Options { checkpoint: None, resume: false, ..fit.training.options.clone() };
     let training = &Training { options, hooks: Hooks::default(), ..fit.training.clone() };
-    let plan = &Plan { stopping: Stopping { rounds: 1, ..fit.plan.stopping }, ..fit.plan.clone() };
-    let grown = trees::fit(Fit { training, plan, ..fit }, &mut Summary::new(fit)?, warnings)?;
+    let plan = &Plan {
+        stopping: Stopping { rounds: 1, metric: fit.problem.loss.metric(), patience: None },
+        validation: Validation::None,
+        ..fit.plan.clone()
+    };
+    if fit.plan.validation != Validation::Named {
+        fit.problem.dataset.expect_split();
+    }
+    let grown = trees::fit(Fit { training, plan, ..fit }, None, &mut Summary::new(fit), warnings)?;
     let leaves: usize = grown.trees.iter().map(|tree| tree.nodes.len().div_ceil(2)).sum();
     Ok(leaves as f64 / grown.trees.len().max(1) as f64)
 }

@@ -36,8 +36,16 @@ macro_rules! training_options {
             offset "offset" "COLUMN": text(String) ["boost" "elastic-net" "descent"] {};
             /// Validate on the rows for which this SQL predicate holds, and train on the others.
             valid_where "valid-where" "PREDICATE": text(String) [] {};
-            /// Validate on this share of the rows, drawn at random.
+            /// Validate on this share of the rows.
             holdout "holdout" "FRACTION": value(f64) [] {0.0..1.0, "at least 0 and below 1"};
+            /// Cross-validate in this many folds, and then learn from all rows. Default for the elastic net: 5.
+            folds "folds" "N": value(u32) [] {2..=100, "from 2 to 100"};
+            /// Rows that share a value of this column stay on one side of every split. It is no feature.
+            group "group" "COLUMN": text(String) [] {};
+            /// Validate on the latest rows by this column, or never with `none`. Default: a time feature that the rows follow.
+            time "time" "COLUMN": text(String) [] {};
+            /// Write each input row's prediction by the fold that did not see it, as CSV or Parquet.
+            out_of_fold "out-of-fold" "FILE": text(PathBuf) [] {};
             /// The metric that picks the best round. Default: the loss's own.
             metric "metric" "NAME": value(Metric) ["boost" "forest"] {};
             /// What to minimise. Default: logistic for two distinct values, softmax for other text, squared for other numbers.
@@ -62,7 +70,7 @@ macro_rules! training_options {
             bins "bins" "N": value(u32) ["boost" "forest"] {3..=65_536, "from 3 to 65536"};
             /// The penalty on a leaf's absolute value. Default: 0.
             l1 "l1" "X": value(f64) ["boost"] {0.0..1e30, "at least 0"};
-            /// The penalty on half a leaf's square (default: 1), or for descent a standardised coefficient's (default: 0).
+            /// The penalty on half a leaf's square (default: a typical row's hessian), or for descent a standardised coefficient's (default: 0).
             l2 "l2" "X": value(f64) ["boost" "descent"] {0.0..1e30, "at least 0"};
             /// The fewest rows in a leaf, whatever their weights.
             min_leaf_rows "min-leaf-rows" "N": value(u32) ["boost" "forest"] {1.., "at least 1"};
@@ -78,8 +86,6 @@ macro_rules! training_options {
             alpha "alpha" "X": value(f64) ["elastic-net"] {0.0..1e300, "at least 0"};
             /// The L1 penalty's share: 1 is the lasso and 0 is ridge regression. Default: 0.5.
             l1_ratio "l1-ratio" "X": value(f64) ["elastic-net"] {0.0..=1.0, "from 0 to 1"};
-            /// The folds of the cross-validation that chooses the penalty. Default: 5.
-            folds "folds" "N": value(u32) ["elastic-net"] {2..=100, "from 2 to 100"};
             /// Penalise coefficients in the data's own units, and not those of standardised columns.
             no_standardize "no-standardize" "": switch(bool) ["elastic-net"] {};
             /// The rows in a mini-batch. Default: all of them in every step.
@@ -131,6 +137,14 @@ choices! {
         Accuracy "accuracy",
         /// The area under the ROC curve.
         Auc "auc",
+        /// The area under the curve of precision against recall.
+        AveragePrecision "average_precision",
+        /// The harmonic mean of precision and recall.
+        F1 "f1",
+        /// The mean of each error over its target.
+        Mape "mape",
+        /// The root mean squared error of the logarithms of one more than the values.
+        Rmsle "rmsle",
     }
 }
 

@@ -1,25 +1,19 @@
 //! The settings of a training: what was asked for, and defaults that follow the size of the table for the rest.
 
-use paceline_data::Holdout;
-use paceline_job::{Error, Result, message, option, some_of, suggestion};
+use paceline_job::{Error, Result, message, option, some_of};
 use paceline_learn::binning::BinParams;
 use paceline_learn::linear::{self, descent, elastic_net};
 use paceline_learn::loss::{Link, Loss};
+use paceline_learn::metric::Metric;
 use paceline_learn::trees::rounds::Stopping;
-use paceline_learn::trees::{Direction, LeafValues, TreeParams, boost, forest};
+use paceline_learn::trees::{LeafValues, TreeParams, boost, forest};
 use paceline_model::{Learner, metrics_for};
 
-use crate::{Options, Problem, Training};
+use crate::validation::{SMALL_TABLE, TINY_TABLE};
+use crate::{Options, Problem, Training, Validation};
 
-/// Up to this many rows, a tenth of them is too few to choose the rounds on and too many to spare.
-const SMALL_TABLE: u64 = 50_000;
-
-/// With fewer rows than this nothing can be validated, and boosting runs this many rounds.
-const TINY_TABLE: u64 = 20;
+/// The rounds of a forest, and of boosting where nothing can be validated.
 const UNVALIDATED_ROUNDS: usize = 100;
-
-/// The folds that choose a small table's rounds.
-const FOLDS: u64 = 5;
 
 const MOST_ROUNDS: usize = 5000;
 
@@ -48,19 +42,6 @@ pub enum Method {
     Descent(descent::Settings),
 }
 
-/// Which rows validate.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Validation {
-    /// All rows train.
-    None,
-    /// Those that the user named.
-    Named,
-    /// This share of the rows.
-    Holdout(f64),
-    /// Each of this many folds in turn, after which the model is refitted on all rows.
-    Folds(u64),
-}
-
 impl Method {
     /// Whether one tree serves all classes.
     pub fn has_vector_leaves(&self) -> bool {
@@ -80,12 +61,12 @@ impl Method {
 impl Plan {
     /// Fills in the defaults that suit a table of this many `rows`.
     pub fn choose(training: &Training, problem: &Problem<'_>, rows: u64) -> Result<Self> {
-        let (options, validation) = (&training.options, validation(training, rows));
+        let (options, validation) = (&training.options, Validation::choose(training, problem, rows));
         let method = match training.learner() {
-            Learner::Forest => Method::Forest(forest(options, problem, rows)?),
+            Learner::Forest => Method::Forest(forest(options, problem, rows)),
             Learner::ElasticNet => Method::ElasticNet(elastic_net(options, problem.loss)),
             Learner::Descent => Method::Descent(descent(options, problem.loss)),
-            _ => Method::Boost(boosting(options, problem, rows)?),
+            _ => Method::Boost(boosting(options, problem, rows)),
         };
         Ok(Self {
             method,
@@ -95,26 +76,11 @@ impl Plan {
             seed: options.seed.unwrap_or(0),
         })
     }
-
-    /// The rows that are held out, if a share of them is.
-    pub fn holdout(&self) -> Option<Holdout> {
-        if let Validation::Holdout(share) = self.validation { Some(Holdout::new(self.seed, share)) } else { None }
-    }
-}
-
-fn validation(training: &Training, rows: u64) -> Validation {
-    match training.options.holdout {
-        Some(share) if share > 0.0 => Validation::Holdout(share),
-        _ if training.validations() > 0 => Validation::Named,
-        _ if !training.stops_early() || rows < TINY_TABLE => Validation::None,
-        _ if rows <= SMALL_TABLE => Validation::Folds(FOLDS),
-        _ => Validation::Holdout(0.1),
-    }
 }
 
 /// With `--trees` alone the defaults are the customary ones, which do much in few rounds. When the rounds are found by
 /// validation they can be gentler, since more of them make up for it.
-fn boosting(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<boost::Settings<'static>> {
+fn boosting(options: &Options, problem: &Problem<'_>, rows: u64) -> boost::Settings<'static> {
     let loss = problem.loss;
     let gentle = options.trees.is_none() && (TINY_TABLE..=SMALL_TABLE).contains(&rows);
     let leaves = if options.trees.is_none() { (rows.isqrt() / 4).clamp(8, 127) as usize } else { 31 };
@@ -125,15 +91,19 @@ fn boosting(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<boost
         leaves: options.leaves.map(|leaves| leaves as usize).or(options.depth.is_none().then_some(leaves)),
         min_leaf_rows,
         min_level_rows: min_level_rows(problem, 50),
-        min_leaf_hessian: if matches!(loss, Loss::Logistic | Loss::Softmax(_)) { 1e-3 } else { 0.0 },
+        min_leaf_hessian: if matches!(loss, Loss::Logistic | Loss::Softmax(_)) {
+            1e-3 * problem.hessian_unit
+        } else {
+            0.0
+        },
         // Through an exponential, a Newton step from far away overshoots without bound.
         max_step: if loss.link() == Link::Exp { 2.0 } else { f64::INFINITY },
         l1: options.l1.unwrap_or(0.0),
-        l2: options.l2.unwrap_or(1.0),
+        l2: options.l2.unwrap_or(problem.hessian_unit),
         column_sample: options.column_sample.unwrap_or(if gentle { few_features } else { 1.0 }),
-        ..tree_params(options, problem)?
+        ..tree_params(options, problem)
     };
-    Ok(boost::Settings {
+    boost::Settings {
         loss,
         custom: None,
         params,
@@ -142,11 +112,11 @@ fn boosting(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<boost
         leaf_values: leaf_values(options),
         gradient_sample: 1.0,
         seed: options.seed.unwrap_or(0),
-    })
+    }
 }
 
 /// Breiman's defaults: a third of the features and five rows a leaf for numbers, their square root and one for classes.
-fn forest(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<forest::Settings> {
+fn forest(options: &Options, problem: &Problem<'_>, rows: u64) -> forest::Settings {
     let classes = problem.dataset.encoding.labels.as_ref().map(|labels| labels.count());
     let features = problem.dataset.features() as f64;
     let params = TreeParams {
@@ -160,15 +130,15 @@ fn forest(options: &Options, problem: &Problem<'_>, rows: u64) -> Result<forest:
         } else {
             1.0 / 3.0
         }),
-        ..tree_params(options, problem)?
+        ..tree_params(options, problem)
     };
-    Ok(forest::Settings {
+    forest::Settings {
         classes,
         params,
         leaf_values: leaf_values(options),
         row_sample: options.row_sample,
         seed: options.seed.unwrap_or(0),
-    })
+    }
 }
 
 fn leaf_values(options: &Options) -> LeafValues {
@@ -178,7 +148,9 @@ fn leaf_values(options: &Options) -> LeafValues {
 fn stopping(training: &Training, loss: Loss, validation: Validation) -> Result<Stopping> {
     let (options, validated) = (&training.options, validation != Validation::None);
     let suitable = metrics_for(loss);
-    let metric = options.metric.map_or(Ok(loss.metric()), |asked| {
+    let usual =
+        training.hooks.metric.as_ref().map_or(loss.metric(), |custom| Metric::Custom { maximize: custom.maximize });
+    let metric = options.metric.map_or(Ok(usual), |asked| {
         let names = some_of(suitable.iter().map(|metric| metric.name()));
         let found = suitable.iter().find(|metric| metric.name() == asked.to_string()).copied();
         found.ok_or_else(|| {
@@ -208,34 +180,8 @@ fn min_level_rows(problem: &Problem<'_>, most: u64) -> Vec<u64> {
     levels.map(|levels| (rows / levels as u64 / 2).max(3).min(rows / 100).clamp(1, most)).collect()
 }
 
-fn tree_params(options: &Options, problem: &Problem<'_>) -> Result<TreeParams> {
-    let features = problem.dataset.encoding.recipe.features();
-    let mut monotone = vec![None; if options.monotone.is_empty() { 0 } else { features.len() }];
-    for constraint in &options.monotone {
-        let (name, direction) = match constraint.rsplit_once(':').map(|(name, sign)| (name.trim(), sign.trim())) {
-            Some((name, "+" | "+1" | "1")) => (name, Direction::Rising),
-            Some((name, "-" | "-1")) => (name, Direction::Falling),
-            _ => return Err(Error::usage(message!(option("monotone"), " takes NAME:+ or NAME:-, not `{constraint}`"))),
-        };
-        let exact = features.iter().position(|feature| feature.name == name);
-        match exact.or_else(|| features.iter().position(|feature| feature.name.to_lowercase() == name.to_lowercase())) {
-            Some(index) if features[index].is_category() => {
-                return Err(Error::usage(message!(
-                    option("monotone"),
-                    " needs numbers, but `{name}` is a category and has no order"
-                )));
-            }
-            Some(index) => monotone[index] = Some(direction),
-            None => {
-                let advice = suggestion(name, features.iter().map(|feature| feature.name.as_str()));
-                return Err(Error::usage(message!(
-                    option("monotone"),
-                    " names `{name}`, which is not a feature{advice}"
-                )));
-            }
-        }
-    }
-    Ok(TreeParams { depth: options.depth.unwrap_or(u32::MAX), monotone, ..TreeParams::default() })
+fn tree_params(options: &Options, problem: &Problem<'_>) -> TreeParams {
+    TreeParams { depth: options.depth.unwrap_or(u32::MAX), monotone: problem.monotone.clone(), ..TreeParams::default() }
 }
 
 fn linear_loss(loss: Loss) -> linear::Loss {

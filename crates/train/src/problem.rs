@@ -1,13 +1,18 @@
 //! A training once its data has been read: the dataset, the loss, and the model that it continues.
 
-use paceline_data::{Dataset, Selection, Tables};
+use std::sync::OnceLock;
+
+use paceline_data::{Dataset, Order, Scheme, Search, Selection, Split, Tables, TimeChoice, is_named_like_identifier};
 use paceline_job::{Error, Message, Result, message, option};
+use paceline_learn::binning::Binned;
 use paceline_learn::loss::Loss;
+use paceline_learn::trees::Direction;
 use paceline_model::{Body, Learner, LossName, Model, check_range};
 use paceline_runtime::Worker;
+use paceline_runtime::math::{exp, ln};
 use paceline_table::{Recipe, RecipeOptions, Table};
 
-use crate::{Training, target};
+use crate::{Training, constraints, target};
 
 /// What is to be learned.
 pub struct Problem<'a> {
@@ -17,6 +22,17 @@ pub struct Problem<'a> {
     pub loss: Loss,
     /// The model that gains rounds, if there is one.
     pub earlier: Option<&'a Model>,
+    /// The direction in which the prediction may move with each feature; empty if none is constrained.
+    pub(crate) monotone: Vec<Option<Direction>>,
+    /// The hessian of a typical row, with its weight. Default penalties are measured in it, so that units do not matter.
+    pub(crate) hessian_unit: f64,
+    /// The share of the rows that are not of the commonest class, if rows may validate and have classes.
+    pub(crate) minority: Option<f64>,
+    /// The number of groups, if the rows have any.
+    pub(crate) groups: Option<u64>,
+    /// The rows as bins, with the scores of the model being continued. Every fit of a search shares them, and the split.
+    pub(crate) binned: OnceLock<Binned>,
+    split: OnceLock<Split>,
 }
 
 impl<'a> Problem<'a> {
@@ -30,10 +46,22 @@ impl<'a> Problem<'a> {
     ) -> Result<Self> {
         let options = &training.options;
         earlier.map_or(Ok(()), |model| model.check_same_on_ranks(worker))?;
-        let recipe = recipe(training, &tables.training, earlier)?;
-        let selection = Selection { filter: options.filter.as_deref(), validating: options.valid_where.as_deref() };
+        let recipe = recipe(training, &tables.training, earlier, &[])?;
+        let selection = Selection {
+            filter: options.filter.as_deref(),
+            validating: options.valid_where.as_deref(),
+            // A custom loss is promised every row.
+            drops_weightless: training.hooks.objective.is_none() && !training.splits_by_number,
+        };
         let known = earlier.map(|model| &model.encoding);
         let mut dataset = Dataset::read(tables, recipe, selection, known, warnings, worker)?;
+        let search = Search {
+            time: if training.may_split() { training.time() } else { TimeChoice::None },
+            group: options.group.as_deref().filter(|_| training.may_split()),
+            counters: options.features.is_empty() && earlier.is_none() && !training.splits_by_number,
+        };
+        dataset.order = Order::find(&dataset.training, &dataset.encoding.recipe, search, worker)?;
+        leave_out_counters(training, &mut dataset, warnings)?;
         let loss;
         (loss, dataset.encoding.labels) = target::choose(training, &dataset, earlier, worker)?;
         if let Some(validation) = &dataset.validation {
@@ -42,7 +70,28 @@ impl<'a> Problem<'a> {
         if options.balance_classes {
             dataset.balance_classes(worker)?;
         }
-        Ok(Self { dataset, loss, earlier })
+        let minority = match dataset.encoding.labels.is_some() && training.may_split() {
+            true => dataset
+                .targets(worker)?
+                .class_rows
+                .iter()
+                .max()
+                .map(|&most| 1.0 - most as f64 / dataset.training.found.rows as f64),
+            false => None,
+        };
+        let hessian_unit =
+            if training.learner() == Learner::Boost { hessian_unit(&dataset, loss, worker)? } else { 1.0 };
+        let (groups, binned, split) = (dataset.group_count(worker)?, OnceLock::new(), OnceLock::new());
+        let monotone = constraints::monotone(options, dataset.encoding.recipe.features(), earlier)?;
+        Ok(Self { dataset, loss, earlier, monotone, hessian_unit, minority, groups, binned, split })
+    }
+
+    /// The split that measures the model. A training has one, which the first call makes.
+    pub(crate) fn split(&self, scheme: Scheme, seed: u64, worker: &Worker) -> Result<&Split> {
+        match self.split.get() {
+            Some(split) => Ok(split),
+            None => self.dataset.split(scheme, seed, worker).map(|split| self.split.get_or_init(|| split)),
+        }
     }
 
     /// The rows of the training source, held out or not.
@@ -50,30 +99,92 @@ impl<'a> Problem<'a> {
         self.dataset.training.found.rows
     }
 
+    /// A value near the targets, about which their variance is summed without cancelling.
+    pub(crate) fn centre(&self) -> f64 {
+        self.dataset.training.found.range.map_or(0.0, |(least, _)| least)
+    }
+
     /// The model that has learned `body` from it.
     pub(crate) fn model(&self, learner: Learner, body: Body) -> Model {
-        Model { encoding: self.dataset.encoding.clone(), learner, loss: self.loss, body }
+        Model {
+            encoding: self.dataset.encoding.clone(),
+            learner,
+            loss: self.loss,
+            monotone: self.monotone.clone(),
+            body,
+        }
     }
 }
 
-/// A new recipe, or that of the model being continued if the options do not contradict it.
-fn recipe(training: &Training, table: &Table, earlier: Option<&Model>) -> Result<Recipe> {
+/// Without offsets, the first hessian of the Tweedie family is the mean target to the power of 2 less the family's.
+fn hessian_unit(dataset: &Dataset, loss: Loss, worker: &Worker) -> Result<f64> {
+    let power = match loss {
+        Loss::Poisson => 1.0,
+        Loss::Tweedie(power) => 2.0 - power,
+        _ if dataset.encoding.recipe.weight().is_none() => return Ok(1.0),
+        _ => 0.0,
+    };
+    let targets = dataset.targets(worker)?;
+    Ok(targets.typical_weight * if power > 0.0 && targets.mean > 0.0 { exp(power * ln(targets.mean)) } else { 1.0 })
+}
+
+/// A column that counts the rows tells a model where a row lies among its neighbours, and new rows have none.
+fn leave_out_counters(training: &Training, dataset: &mut Dataset, warnings: &mut Vec<Message>) -> Result<()> {
+    let counters = std::mem::take(&mut dataset.order.counters);
+    if !counters.is_empty() && counters.len() < dataset.features() {
+        dataset.narrow_to(recipe(training, &dataset.training.table, None, &counters)?);
+        warnings.extend(counters.iter().map(|name| {
+            message!(
+                "`{name}` counts the rows, like an identifier, so it is not a feature unless ",
+                option("features"),
+                " names it"
+            )
+        }));
+    }
+    Ok(())
+}
+
+/// A new recipe without the features that are `left_out`, or that of the model being continued if the options do not
+/// contradict it.
+fn recipe(training: &Training, table: &Table, earlier: Option<&Model>, left_out: &[String]) -> Result<Recipe> {
     let options = training.options.clone();
     let classifies = options.loss.map(|loss| matches!(loss, LossName::Logistic | LossName::Softmax));
+    let classifies = classifies.or(training.marks_target().then_some(true));
     let plain = RecipeOptions { target: training.target.clone(), classifies, ..RecipeOptions::default() };
     let asked = RecipeOptions {
         features: Some(options.features).filter(|features| !features.is_empty()),
         drop: options.drop,
-        categorical: options.categorical,
+        categorical: options.categorical.into_iter().filter(|name| !training.is_marked_target(name)).collect(),
         derive: options.derive,
         weight: options.weight,
         offset: options.offset,
         ..plain.clone()
     };
-    let Some(earlier) = earlier else { return Ok(Recipe::plan(table, &asked)?) };
+    let is_group = |name: &String| {
+        options.group.as_ref().is_some_and(|group| group.trim().to_lowercase() == name.trim().to_lowercase())
+    };
+    if asked.features.iter().flatten().chain([&training.target]).any(is_group) {
+        return Err(Error::usage(message!(
+            option("group"),
+            " cannot also be the target or a feature; name another column"
+        )));
+    }
+    let plan = || {
+        let drop = asked.drop.iter().chain(left_out).chain(&options.group).cloned().collect();
+        Recipe::plan(table, &RecipeOptions { drop, ..asked.clone() })
+    };
+    let Some(earlier) = earlier else { return Ok(plan()?) };
     let kept = &earlier.encoding.recipe;
     let outline = |recipe: &Recipe| {
-        let features: Vec<_> = recipe.features().iter().map(|f| (f.name.to_lowercase(), f.is_category())).collect();
+        // The first training may have left out a counter.
+        let is_known =
+            |name: &str| !is_named_like_identifier(name) || kept.features().iter().any(|feature| feature.name == name);
+        let features: Vec<_> = recipe
+            .features()
+            .iter()
+            .filter(|f| is_known(&f.name))
+            .map(|f| (f.name.to_lowercase(), f.is_category()))
+            .collect();
         (features, [recipe.weight(), recipe.offset()].map(|name| name.map(str::to_lowercase)))
     };
     if earlier.learner != Learner::Boost {
@@ -84,7 +195,7 @@ fn recipe(training: &Training, table: &Table, earlier: Option<&Model>) -> Result
         )))
     } else if kept.target().name.to_lowercase() != training.target.trim().to_lowercase() {
         Err(Error::usage(format!("the model to continue predicts `{}`, not `{}`", kept.target().name, training.target)))
-    } else if asked != plain && outline(&Recipe::plan(table, &asked)?) != outline(kept) {
+    } else if asked != plain && outline(&plan()?) != outline(kept) {
         Err(Error::usage(
             "these options give other features, weights or offsets than the model to continue has; leave them out to use its own",
         ))

@@ -57,7 +57,8 @@ impl Size {
     /// That of the plan on this many `rows` like the problem's.
     pub fn of(training: &Training, problem: &Problem<'_>, plan: &Plan, rows: u64) -> Self {
         let (options, dataset, rows) = (&training.options, &problem.dataset, rows as f64);
-        let folds = if let Validation::Folds(folds) = plan.validation { folds as usize } else { 0 };
+        let folds =
+            if let Validation::BeforeRefit(_) = plan.validation { plan.validation.folds().unwrap_or(1) } else { 0 };
         let (most, is_fixed) = (plan.stopping.rounds as f64, plan.stopping.patience.is_none());
         let (params, rounds, folds) = match &plan.method {
             Method::Boost(boost) if is_fixed => (boost.params.clone(), most, folds),
@@ -87,7 +88,7 @@ impl Size {
             leaves: typical_leaves(&params, rows),
             params,
             named: dataset.validation.as_ref().map_or(0.0, |kept| kept.found.rows as f64 / problem.rows() as f64),
-            held_out: plan.holdout().map_or(0.0, |holdout| holdout.share()),
+            held_out: plan.validation.holdout().unwrap_or(0.0),
             bins: typical_bins(levels, plan.bins.most_bins).min(most_bins),
             is_weighted: options.weight.is_some() || options.balance_classes,
             fits: folds as f64 + 1.0,

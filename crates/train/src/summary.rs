@@ -1,13 +1,12 @@
 //! How a model came about, and how good it is.
 
-use paceline_job::{Error, Message, Result, choices, message, option};
+use paceline_job::choices;
 use paceline_learn::linear::elastic_net;
 use paceline_model::{Learner, LossName, Model, NamedValues};
-use paceline_runtime::Reduce;
 use paceline_tune::Tuned;
 use serde::Serialize;
 
-use crate::Fit;
+use crate::{Fit, Unseen};
 
 /// What training found. It serialises to the keys of `paceline train --json`, and Python's `Summary` is read from those.
 #[derive(Debug, Clone, Serialize)]
@@ -43,6 +42,15 @@ pub struct Summary {
     pub metrics_on: Option<MeasuredOn>,
     /// How many.
     pub metrics_rows: u64,
+    /// How the training rows were split to get them, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<String>,
+    /// The metrics of each fold of a cross-validation.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub folds: Vec<NamedValues>,
+    /// Their standard deviation over the folds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metrics_spread: Option<NamedValues>,
     /// Metrics on the rows that the model was trained on, which flatter it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub training_metrics: Option<NamedValues>,
@@ -64,10 +72,14 @@ pub struct Summary {
     /// The penalties that the elastic net tried, from the strongest down.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<PathPoint>,
-    /// The filter and the holdout that pick the measured rows from their source.
+    /// The filter that picks the validation rows, or else the training rows, from their source.
     #[doc(hidden)]
     #[serde(skip)]
-    pub measured: (Option<String>, Option<paceline_data::Holdout>),
+    pub filter: Option<String>,
+    /// A sample of the training rows behind `metrics`, as predicted by models that had not seen them.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub unseen: Option<Unseen>,
 }
 
 /// A metric through training.
@@ -103,7 +115,7 @@ choices! {
     MeasuredOn {
         /// Those that the user named.
         Validation "validation",
-        /// A share that did not train.
+        /// A share that the measured model did not train on.
         Holdout "holdout",
         /// All, each predicted by the model of the other folds.
         CrossValidation "cross-validation",
@@ -129,33 +141,25 @@ impl PathPoint {
 
 impl Summary {
     /// What is known before the fit.
-    pub(crate) fn new(fit: Fit<'_>) -> Result<Self> {
-        let (dataset, rows, mut held) = (&fit.problem.dataset, fit.problem.rows(), [0]);
-        if let Some(holdout) = fit.plan.holdout() {
-            let numbers = dataset.training.parts.iter().flat_map(|(_, numbers)| numbers.clone());
-            held[0] = numbers.filter(|&row| holdout.holds(row)).count() as i64;
-            fit.worker.all_reduce(&mut held, Reduce::Sum)?;
-            if let [held] = held
-                && (held == 0 || held as u64 == rows)
-            {
-                let problem = message!(option("holdout"), " takes {held} of the {rows} rows; both sides need some");
-                return Err(Error::data(problem));
-            }
-        }
-        Ok(Self {
+    pub(crate) fn new(fit: Fit<'_>) -> Self {
+        let dataset = &fit.problem.dataset;
+        Self {
             tuning: None,
             importance: None,
             intercept: None,
             coefficients: None,
             learner: fit.training.learner(),
             loss: fit.problem.loss.into(),
-            rows: rows - held[0] as u64,
+            rows: fit.problem.rows(),
             rows_filtered_out: dataset.filtered_out(),
             rows_without_target: dataset.training.found.without_target,
             features: dataset.encoding.names(),
             metrics: NamedValues::default(),
             metrics_on: None,
             metrics_rows: 0,
+            split: None,
+            folds: Vec::new(),
+            metrics_spread: None,
             training_metrics: None,
             out_of_bag_metrics: None,
             rounds: None,
@@ -163,8 +167,9 @@ impl Summary {
             converged: None,
             curve: None,
             path: Vec::new(),
-            measured: (dataset.validation.as_ref().unwrap_or(&dataset.training).filter.clone(), fit.plan.holdout()),
-        })
+            filter: dataset.validation.as_ref().unwrap_or(&dataset.training).filter.clone(),
+            unseen: None,
+        }
     }
 
     /// Notes some metrics. The last to be noted on unseen rows are the model's score.
@@ -174,7 +179,13 @@ impl Summary {
             MeasuredOn::OutOfBag => self.out_of_bag_metrics = Some(metrics.clone()),
             _ => {}
         }
+        self.forget_score();
         (self.metrics, self.metrics_on, self.metrics_rows) = (metrics, Some(on), rows);
+    }
+
+    pub(crate) fn forget_score(&mut self) {
+        (self.metrics, self.metrics_on, self.metrics_rows, self.metrics_spread) = Default::default();
+        (self.split, self.folds, self.unseen) = Default::default();
     }
 
     pub(crate) fn has_metrics(&self) -> bool {
@@ -186,19 +197,5 @@ impl Summary {
         self.importance = model.ranked_importance();
         let linear = model.coefficients().map(|found| (found.intercept, found.terms.into_iter().collect()));
         (self.intercept, self.coefficients) = linear.unzip();
-    }
-
-    /// One feature that does nearly all the work is often the answer in disguise. For a taxi fare, the total that
-    /// includes it holds over 90% of the gain, and the honest distance up to 81%.
-    pub(crate) fn leak_warning(&self) -> Option<Message> {
-        let importance = self.importance.as_ref().filter(|all| all.iter().len() > 2)?;
-        let (name, share) = importance.iter().find(|(_, share)| *share > 0.85)?;
-        let percent = 100.0 * share;
-        Some(message!(
-            "`{name}` holds {percent:.0}% of the gain, which is fine if it is known when you predict; if not, it may leak the \
-             target, and ",
-            option("drop").with(name),
-            " leaves it out"
-        ))
     }
 }

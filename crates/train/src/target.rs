@@ -1,6 +1,6 @@
 //! The loss and the classes, from the options and the target's values.
 
-use paceline_data::{Dataset, Holdout, Labels, MOST_CLASSES, Rows};
+use paceline_data::{Dataset, Draw, Labels, MOST_CLASSES, Rows};
 use paceline_job::{Error, Result, message, option, some_of};
 use paceline_learn::loss::Loss;
 use paceline_learn::rows::RowSource;
@@ -30,6 +30,7 @@ pub fn choose(
     };
     let named = options.loss.or(earlier.map(|model| model.loss_name())).unwrap_or(match (&values, values.count()) {
         (_, 2) => LossName::Logistic,
+        _ if training.marks_target() => LossName::Softmax,
         (Labels::Text(_), _) => LossName::Softmax,
         (Labels::Numbers(_), _) => LossName::Squared,
     });
@@ -131,7 +132,7 @@ fn classes(loss: LossName, target: &str, values: Labels) -> Result<Option<Labels
     let (count, examples) = (values.count(), some_of(values.names()));
     let problem = match (loss, &values) {
         (Logistic | Softmax, _) if count == 1 => {
-            message!("has only the value {examples}, so there is nothing to tell apart")
+            message!("has only the value {examples}, and with one class there is nothing to tell apart")
         }
         (Logistic, _) if count > 2 => message!(
             "has the values {examples}, but the logistic loss needs exactly two; use ",
@@ -167,13 +168,13 @@ fn classes(loss: LossName, target: &str, values: Labels) -> Result<Option<Labels
 /// The median absolute deviation of a sample of the targets; 1 if most are equal.
 fn median_deviation(dataset: &Dataset, worker: &Worker) -> Result<f64> {
     let rows = Rows::new(&dataset.training, &dataset.encoding, Purpose::Count, worker)?;
-    let (sample, mut local) = (Holdout::new(0, 16_384.0 / dataset.training.found.rows as f64), Vec::new());
+    let (sample, mut local) = (Draw::new(16_384, dataset.training.found.rows), Vec::new());
     for part in 0..dataset.training.parts.len() {
         rows.read(part, &mut |batch| {
             local.extend(
                 (batch.first_row..)
                     .zip(&batch.targets)
-                    .filter(|(row, _)| sample.holds(*row))
+                    .filter(|(row, _)| sample.takes(*row))
                     .map(|(_, target)| *target),
             );
             Ok(())

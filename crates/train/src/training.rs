@@ -1,7 +1,7 @@
 //! What to train, and what is wrong with that whatever the data holds.
 
-use paceline_data::Tables;
-use paceline_job::{Error, Rank, Result, message, option};
+use paceline_data::{Tables, TimeChoice};
+use paceline_job::{Error, Message, Rank, Result, message, option, some_of};
 use paceline_model::{Learner, Model};
 use paceline_table::{Source, check_predicate};
 
@@ -20,12 +20,21 @@ pub struct Training {
     pub options: Options,
     /// The caller's own functions.
     pub hooks: Hooks,
+    /// Set by a checkpoint of version 1, whose run kept every row and feature, and held rows out by their numbers alone.
+    pub splits_by_number: bool,
 }
 
 impl Training {
     /// With every option at its default.
     pub fn new(data: Source, target: impl Into<String>) -> Self {
-        Self { data, valid: None, target: target.into(), options: Options::default(), hooks: Hooks::default() }
+        Self {
+            data,
+            valid: None,
+            target: target.into(),
+            options: Options::default(),
+            hooks: Hooks::default(),
+            splits_by_number: false,
+        }
     }
 
     /// The kind of model.
@@ -58,6 +67,71 @@ impl Training {
         usize::from(self.valid.is_some()) + usize::from(self.options.valid_where.is_some()) + usize::from(holdout)
     }
 
+    /// Whether a name among the categories is the target's. That makes its values classes, and numbers stay numbers.
+    pub(crate) fn is_marked_target(&self, name: &str) -> bool {
+        !self.splits_by_number && name.trim().to_lowercase() == self.target.trim().to_lowercase()
+    }
+
+    /// Whether the target is marked so.
+    pub(crate) fn marks_target(&self) -> bool {
+        self.options.categorical.iter().any(|name| self.is_marked_target(name))
+    }
+
+    /// The same training on the files that do not validate, and a warning if some do. A file may be named only once.
+    pub fn without_validation_files(&self) -> Result<(Self, Option<Message>)> {
+        if let Some(path) = [&self.data].into_iter().chain(&self.valid).find_map(Source::repeated_file) {
+            let path = path.display();
+            return Err(Error::usage(message!("{path} is named twice, so its rows would count twice; name it once")));
+        }
+        let (data, shared) =
+            self.valid.as_ref().map_or((Some(self.data.clone()), Vec::new()), |valid| self.data.without(valid));
+        let Some(data) = data else {
+            return Err(Error::usage(message!(
+                option("valid"),
+                " names every training file, which leaves none to train on"
+            )));
+        };
+        let warning = (!shared.is_empty()).then(|| {
+            let files = some_of(shared.iter().map(|path| path.display()));
+            message!(option("valid"), " names {files} among the training files, so those rows only validate")
+        });
+        Ok((Self { data, ..self.clone() }, warning))
+    }
+
+    /// Whether cross-validation was asked for.
+    pub(crate) fn wants_folds(&self) -> bool {
+        self.options.folds.is_some() || self.options.out_of_fold.is_some()
+    }
+
+    /// Whether the elastic net has to find its penalty.
+    pub(crate) fn finds_penalty(&self) -> bool {
+        self.learner() == Learner::ElasticNet && self.options.alpha.is_none()
+    }
+
+    /// Whether some of the training rows may have to validate.
+    pub(crate) fn may_split(&self) -> bool {
+        let options = &self.options;
+        let is_named = self.valid.is_some() || options.valid_where.is_some();
+        let chooses = self.stops_early() || options.tune.is_some() || self.learner() == Learner::Forest;
+        let is_asked = self.validations() > 0 || self.wants_folds() || self.names_order();
+        self.finds_penalty()
+            || !is_named && (is_asked || chooses && options.holdout.is_none() || options.tune.is_some())
+    }
+
+    /// Whether a group or a time was named, which asks for a score that respects it.
+    pub(crate) fn names_order(&self) -> bool {
+        self.options.group.is_some() || matches!(self.time(), TimeChoice::Named(_))
+    }
+
+    pub(crate) fn time(&self) -> TimeChoice<'_> {
+        match self.options.time.as_deref() {
+            Some(name) if name.trim().eq_ignore_ascii_case("none") => TimeChoice::None,
+            Some(name) => TimeChoice::Named(name),
+            None if self.splits_by_number => TimeChoice::None,
+            None => TimeChoice::Detect,
+        }
+    }
+
     /// Whether validation has to find the number of rounds.
     pub(crate) fn stops_early(&self) -> bool {
         self.learner() == Learner::Boost && (self.options.trees.is_none() || self.options.patience.is_some())
@@ -81,7 +155,7 @@ impl Training {
                 ),
             ),
             (
-                self.stops_early() && options.holdout == Some(0.0) && self.validations() == 0,
+                self.stops_early() && options.holdout == Some(0.0) && self.validations() == 0 && !self.wants_folds(),
                 message!(
                     option("holdout").with_number(0),
                     " leaves no rows on which to choose the number of rounds; give ",
@@ -110,8 +184,31 @@ impl Training {
                 message!(option("resume"), " needs ", option("checkpoint")),
             ),
             (
-                options.alpha.is_some() && options.folds.is_some(),
-                message!(option("folds"), " chooses the penalty, so it does not apply with ", option("alpha")),
+                self.validations() > 0
+                    && (options.out_of_fold.is_some() || options.folds.is_some() && !self.finds_penalty()),
+                message!(
+                    option(if options.folds.is_some() { "folds" } else { "out-of-fold" }),
+                    " cross-validates, so it does not go with ",
+                    option("valid"),
+                    ", ",
+                    option("valid-where"),
+                    " or ",
+                    option("holdout")
+                ),
+            ),
+            (
+                matches!(self.time(), TimeChoice::Named(_)) && !self.may_split(),
+                message!(
+                    option("time"),
+                    " picks the rows that validate, but ",
+                    option(if self.valid.is_some() { "valid" } else { "valid-where" }),
+                    " names them"
+                ),
+            ),
+            (
+                self.hooks.metric.is_some()
+                    && (options.metric.is_some() || !matches!(learner, Learner::Boost | Learner::Forest)),
+                message!("a custom metric stands in for ", option("metric"), ", and only for boost and forest"),
             ),
             (
                 self.hooks.objective.is_some() && learner != Learner::Boost,

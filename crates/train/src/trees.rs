@@ -1,166 +1,225 @@
-//! Fitting boosted trees and forests.
+//! Fitting boosted trees and forests: validation chooses the rounds, and then the model learns from all the rows that it may.
 
-use paceline_job::devices::Device;
-use paceline_job::{Error, Message, Result, message, option};
-use paceline_learn::binning::{Binned, Starts};
+use paceline_data::{Scheme, Split};
+use paceline_job::{Message, Result};
 use paceline_learn::ensemble::Ensemble;
-use paceline_learn::rows::Batch;
-use paceline_learn::trees::boost::{self, Booster, CrossValidation, Folds};
 use paceline_learn::trees::device::Roles;
-use paceline_learn::trees::forest::{self, Forester};
-use paceline_learn::trees::rounds::{self, State, Stopping};
-use paceline_model::{Body, Learner, NamedValues, metrics_for};
+use paceline_learn::trees::forest;
+use paceline_learn::trees::rounds::{self, Predicted, State, Stopping};
+use paceline_model::{Body, NamedValues, metrics_for};
 use paceline_runtime::Cost;
 
-use crate::checkpoint::Checkpoints;
-use crate::{Curve, Fit, MeasuredOn, Method, Round, Summary, Validation};
+use crate::bins::Bins;
+use crate::checkpoint::{Checkpoint, Checkpoints};
+use crate::rounds::{Callback, Rounds};
+use crate::unseen::{Unseen, Validated, with_custom};
+use crate::validation::SMALL_HOLDOUT;
+use crate::{Curve, Fit, MeasuredOn, Method, Summary, Validation};
+
+/// The most trees that measure a forest whose rows out of the bag cannot. More would hardly change the score.
+const MEASURING_TREES: usize = 50;
 
 /// All that a run has to remember.
 #[derive(Default)]
 pub struct Progression {
-    pub state: State,
-    pub cross_validation: Option<CrossValidation>,
+    /// The rounds of the model itself.
+    pub model: Option<State>,
+    /// Before those begin, the rounds on the holdout.
+    pub trial: Option<State>,
+    pub chosen: Option<Chosen>,
 }
 
-/// A fit whose rows are binned.
-struct TreeFit<'a> {
+/// What validation found before the refit.
+#[derive(Clone)]
+pub struct Chosen {
+    /// The rounds of the refit.
+    pub rounds: usize,
+    pub curve: Vec<f64>,
+    pub validated: Validated,
+}
+
+struct TreeFit<'a, 'b> {
     fit: Fit<'a>,
-    binned: &'a Binned,
-    custom: Option<boost::CustomLoss<'a>>,
+    /// The model being continued, which may be empty.
+    start: State,
+    checkpoints: Checkpoints<'a>,
+    warnings: &'b mut Vec<Message>,
 }
 
-pub fn fit(fit: Fit<'_>, summary: &mut Summary, warnings: &mut Vec<Message>) -> Result<Ensemble> {
-    let mut progression = Progression::default();
-    progression.state.ensemble = inherited(fit);
-    let inherited_rounds = progression.state.ensemble.rounds();
-    let mut checkpoints = Checkpoints::open(fit, &mut progression, warnings)?;
-    let binned = bin(fit, &progression.state.ensemble, warnings)?;
-    let objective = fit.training.hooks.objective.as_ref();
-    let custom = objective.map(|objective| |scores: Vec<Vec<f64>>| Ok(objective(&binned.targets, &scores)?.checked()?));
-    let trees = TreeFit { fit, binned, custom: custom.as_ref().map(|custom| custom as _) };
-
-    let stopping = trees.choose_rounds(&mut progression, summary)?;
-    let kept = trees.grow(stopping, &mut progression, &mut checkpoints, summary)?;
-    let mut ensemble = progression.state.ensemble;
-    ensemble.truncate(inherited_rounds + kept);
-    if matches!(fit.plan.method, Method::Forest(_)) {
-        forest::average(&mut ensemble);
+pub fn fit(
+    fit: Fit<'_>,
+    stored: Option<Checkpoint>,
+    summary: &mut Summary,
+    warnings: &mut Vec<Message>,
+) -> Result<Ensemble> {
+    let start = State { ensemble: inherited(fit), curve: Vec::new() };
+    let (checkpoints, mut progression) = Checkpoints::open(fit, &start.ensemble, stored)?;
+    let mut trees = TreeFit { fit, start, checkpoints, warnings };
+    if progression.chosen.is_none() {
+        progression.chosen = trees.choose_rounds(&mut progression)?;
     }
-    Ok(ensemble)
+    if let Some(Chosen { curve, validated, .. }) = progression.chosen.clone() {
+        summary.curve = Some(Curve::new(fit.metric_name(), Validated::on(fit), &curve));
+        validated.record(Validated::on(fit), summary);
+    }
+    trees.grow(progression, summary)
 }
 
-impl TreeFit<'_> {
-    /// When the model's own rounds end. With folds, cross-validation decides.
-    fn choose_rounds(&self, progression: &mut Progression, summary: &mut Summary) -> Result<Stopping> {
-        let Fit { problem, plan, device, worker, .. } = self.fit;
-        let (Method::Boost(settings), Validation::Folds(count)) = (&plan.method, plan.validation) else {
-            return Ok(plan.stopping);
-        };
-        let found = match progression.cross_validation.take() {
-            Some(found) => found,
-            None => {
-                let (metrics, stopping) = (&metrics_for(problem.loss), plan.stopping);
-                let folds = Folds { count, from: &progression.state, stopping, metrics, centre: self.centre() };
-                let settings = boost::Settings { custom: self.custom, ..settings.clone() };
-                boost::cross_validate(device.trees(), self.binned, &settings, &folds, worker)?
-            }
-        };
-        summary.record(MeasuredOn::CrossValidation, problem.rows(), NamedValues::of_metrics(&found.metrics));
-        summary.curve = Some(Curve::new(plan.stopping.metric.name(), MeasuredOn::CrossValidation, &found.curve));
-        let rounds = progression.cross_validation.insert(found).rounds;
-        Ok(Stopping { rounds, patience: None, ..plan.stopping })
-    }
+/// The watched metric at the round that would be kept, with no refit.
+pub fn score(fit: Fit<'_>, warnings: &mut Vec<Message>) -> Result<f64> {
+    let start = State { ensemble: inherited(fit), curve: Vec::new() };
+    let (mut trees, mut summary) =
+        (TreeFit { fit, start, checkpoints: Checkpoints::none(), warnings }, Summary::new(fit));
+    let curve = match trees.choose_rounds(&mut Progression::default())? {
+        Some(chosen) => chosen.curve,
+        None => trees
+            .grow(Progression::default(), &mut summary)
+            .map(|_| summary.curve.map(|curve| curve.values))?
+            .unwrap_or_default(),
+    };
+    Ok(curve[..fit.plan.stopping.kept(&curve)].last().copied().unwrap_or(f64::NAN))
+}
 
-    /// Grows the model's own rounds, and says how many of them it keeps.
-    fn grow(
-        &self,
-        stopping: Stopping,
-        Progression { state, cross_validation }: &mut Progression,
-        checkpoints: &mut Checkpoints<'_>,
-        summary: &mut Summary,
-    ) -> Result<usize> {
-        let (Fit { training, problem, plan, device, worker }, binned) = (self.fit, self.binned);
-        let (holdout, metric) = (plan.holdout(), stopping.metric.name());
-        let validated = match plan.validation {
-            Validation::Named => Some(MeasuredOn::Validation),
-            Validation::Holdout(_) => Some(MeasuredOn::Holdout),
-            Validation::None | Validation::Folds(_) => None,
-        };
-        let roles = match validated {
-            Some(_) => Roles::new(binned, |row| holdout.is_some_and(|holdout| holdout.holds(row))),
-            None => Roles::all_training(binned, problem.rows()),
-        };
-        let boosting;
-        let (mut learner, trained_on): (Box<dyn rounds::Learner>, _) = match &plan.method {
-            Method::Forest(settings) => (
-                Box::new(Forester::new(device.trees(), (binned, &roles), settings, state, worker)?),
-                MeasuredOn::OutOfBag,
+impl<'a> TreeFit<'a, '_> {
+    /// Validates on a holdout or in folds, if the model is to be fitted again after that.
+    fn choose_rounds(&mut self, progression: &mut Progression) -> Result<Option<Chosen>> {
+        let Fit { problem, plan, worker, .. } = self.fit;
+        let (scheme, stopping) = match plan.validation {
+            Validation::BeforeRefit(scheme) => (scheme, plan.stopping),
+            Validation::OutOfBag if self.rows_depend(progression)? => (
+                Scheme::Holdout(SMALL_HOLDOUT),
+                Stopping { rounds: plan.stopping.rounds.min(MEASURING_TREES), ..plan.stopping },
             ),
-            Method::Boost(settings) => {
-                boosting = boost::Settings { custom: self.custom, ..settings.clone() };
-                (
-                    Box::new(Booster::new(device.trees(), (binned, &roles), &boosting, state, worker)?),
-                    MeasuredOn::Training,
-                )
-            }
-            Method::ElasticNet(_) | Method::Descent(_) => unreachable!("linear models have no trees"),
+            _ => return Ok(None),
         };
-        let mut stopped = false;
-        let after_round = &mut |state: &State| {
-            checkpoints.save_if_due(state, cross_validation)?;
-            let number = state.curve.len();
-            stopped = training.hooks.stops_after(&Round { number, metric, value: state.curve[number - 1] }, worker)?;
-            // An error is the one way out of the rounds, and leaves whole ones behind.
-            if stopped { Err(paceline_runtime::Error::Cancelled.into()) } else { Ok(()) }
+        let (binned, split) = self.bins_and_split(progression.trial.as_ref(), scheme)?;
+        let rounds = Rounds { fit: self.fit, binned: &binned };
+        let (curve, sets, was_stopped) = if split.folds() > 1 || matches!(plan.method, Method::Forest(_)) {
+            let (curve, sets) = rounds.cross_validate(split, stopping, &self.start)?;
+            (curve, sets, false)
+        } else {
+            let mut state = progression.trial.take().unwrap_or_else(|| self.start.clone());
+            // A checkpoint that holds the model's own rounds must not lose them.
+            let checkpoints =
+                if progression.model.is_none() { &mut self.checkpoints } else { &mut Checkpoints::none() };
+            let task = (&rounds.roles(split, 0), stopping, Callback::Hears);
+            let ended = rounds.grow(task, false, &mut state, &mut |state| checkpoints.save_if_due(state, None));
+            let ended = checkpoints.conclude(ended, &state, None)?;
+            state.ensemble.truncate(self.start.ensemble.rounds() + stopping.kept(&state.curve));
+            let model = problem.model(self.fit.training.learner(), Body::Trees(state.ensemble));
+            (state.curve, vec![Unseen::of_fold(&model, (split, 0), self.fit)?], ended.was_stopped)
         };
-        let outcome = rounds::run(&mut *learner, (binned, self.centre()), stopping, state, after_round, worker);
-        checkpoints.conclude(if stopped { Ok(()) } else { outcome.map_err(Error::from) }, state, cross_validation)?;
-        if stopped && state.curve.len() < stopping.rounds {
-            // Cross-validation measured a model with more rounds than this one has.
-            (summary.metrics, summary.metrics_on, summary.metrics_rows) = Default::default();
-        }
-
-        let (kept, on) = (stopping.kept(&state.curve), validated.unwrap_or(trained_on));
-        // A checkpoint may hold more rounds than are now wanted, and then the device's scores are not the model's.
-        if kept == state.curve.len()
-            && (trained_on == MeasuredOn::OutOfBag || on == trained_on && !summary.has_metrics())
-        {
-            self.measure_trained(learner, trained_on, summary)?;
-        }
-        if stopping.patience.is_some() && state.curve.last().is_some_and(|value| value.is_nan()) {
-            let cause = format!("{metric} is undefined on the {on} rows, so it cannot choose a round");
-            return Err(Error::data(message!("{cause}; use another ", option("metric"))));
-        }
-        summary.rounds = Some(kept);
-        summary.curve.get_or_insert_with(|| Curve::new(metric, on, &state.curve));
-        Ok(kept)
+        // The model learns from more rows than these did, and so can use more rounds before it fits noise.
+        let (kept, learned) = (stopping.kept(&curve), split.size(split.folds() - 1)[0]);
+        let more = (kept as u128 * u128::from(problem.rows()) / u128::from(learned)).min(2 * kept as u128) as usize;
+        let rounds = match stopping.patience {
+            _ if was_stopped => kept,
+            Some(_) => more.min(plan.stopping.rounds),
+            None => plan.stopping.rounds,
+        };
+        worker.check_cancelled()?;
+        Ok(Some(Chosen { rounds, curve, validated: Validated::of(&sets, split, self.fit)? }))
     }
 
-    /// Measures the training rows from the scores that the learner holds, which saves a pass over the files.
-    fn measure_trained(
-        &self,
-        mut learner: Box<dyn rounds::Learner + '_>,
-        on: MeasuredOn,
+    /// Whether a row out of a tree's bag has copies, neighbours in time or others of its group in it.
+    fn rows_depend(&mut self, progression: &Progression) -> Result<bool> {
+        let dataset = &self.fit.problem.dataset;
+        if dataset.order.times.is_some() || dataset.order.groups.is_some() {
+            return Ok(true);
+        }
+        dataset.expect_split();
+        if progression.model.is_none() {
+            Bins::shared(self.fit, &self.start.ensemble, self.warnings)?;
+        }
+        Ok(dataset.repeats(self.fit.worker)?.are_common)
+    }
+
+    /// Binning comes first where it can, since the split then needs no pass of its own.
+    fn bins_and_split(&mut self, resumed: Option<&State>, scheme: Scheme) -> Result<(Bins<'a>, &'a Split)> {
+        let Fit { problem, plan, worker, .. } = self.fit;
+        problem.dataset.expect_split();
+        let shared =
+            resumed.is_none().then(|| Bins::shared(self.fit, &self.start.ensemble, self.warnings)).transpose()?;
+        let split = problem.split(scheme, plan.seed, worker)?;
+        let grown = &resumed.unwrap_or(&self.start).ensemble;
+        Ok((shared.map_or_else(|| Bins::resumed(self.fit, grown, Some(split), self.warnings), Ok)?, split))
+    }
+
+    /// Grows the model itself.
+    fn grow(
+        mut self,
+        Progression { model: resumed, chosen, .. }: Progression,
         summary: &mut Summary,
-    ) -> Result<()> {
-        let (metrics, worker) = (metrics_for(self.fit.problem.loss), self.fit.worker);
-        let found = worker.superstep("metric", Cost::of(self.binned.rows() as u64, metrics.len(), 16), || {
-            let trained = learner.trained()?;
-            // Ranking the rows for AUC can use the device's memory.
-            drop(learner);
-            rounds::measure(&[trained], self.binned, &metrics, self.centre(), worker)
-        })?;
-        // A forest whose trees draw every row leaves none out of the bag.
-        if found[0].1.is_finite() {
-            summary.record(on, summary.rows, NamedValues::of_metrics(&found));
-        }
-        Ok(())
-    }
+    ) -> Result<Ensemble> {
+        let (fit, Fit { problem, plan, .. }) = (self.fit, self.fit);
+        let (binned, set_aside) = match (plan.validation, &resumed) {
+            (Validation::SetAside(scheme), _) => {
+                self.bins_and_split(resumed.as_ref(), scheme).map(|(bins, split)| (bins, Some(split)))?
+            }
+            (_, Some(state)) => (Bins::resumed(fit, &state.ensemble, None, self.warnings)?, None),
+            (_, None) => (Bins::shared(fit, &self.start.ensemble, self.warnings)?, None),
+        };
+        let (rounds, is_forest) = (Rounds { fit, binned: &binned }, matches!(plan.method, Method::Forest(_)));
+        let trained_on = if is_forest { MeasuredOn::OutOfBag } else { MeasuredOn::Training };
+        let (roles, on) = match (set_aside, plan.validation) {
+            (Some(split), _) => (rounds.roles(split, 0), Validated::on(fit)),
+            (_, Validation::Named) => (Roles::new(&binned, |_| false), MeasuredOn::Validation),
+            _ => (Roles::all_training(&binned, problem.rows()), trained_on),
+        };
+        summary.rows = set_aside.map_or(problem.rows(), |split| split.size(0)[0]);
+        let stopping = chosen.as_ref().map_or(plan.stopping, |chosen| Stopping {
+            rounds: chosen.rounds,
+            patience: None,
+            ..plan.stopping
+        });
+        let has_heard = chosen.is_some() && plan.validation.holdout().is_some() && !is_forest;
+        let task = (&roles, stopping, if has_heard { Callback::Skipped } else { Callback::Hears });
+        let wants_trained = chosen.is_none() && (is_forest || plan.validation == Validation::None);
 
-    /// A value near the targets, about which their variance is summed without cancelling.
-    fn centre(&self) -> f64 {
-        self.fit.problem.dataset.training.found.range.map_or(0.0, |(least, _)| least)
+        let (mut state, checkpoints) = (resumed.unwrap_or_else(|| self.start.clone()), &mut self.checkpoints);
+        let ended =
+            rounds.grow(task, wants_trained, &mut state, &mut |state| checkpoints.save_if_due(state, chosen.as_ref()));
+        let ended = checkpoints.conclude(ended, &state, chosen.as_ref())?;
+        if ended.was_stopped && state.curve.len() < stopping.rounds {
+            // Validation measured a model with more rounds than this one has.
+            summary.forget_score();
+        }
+        ended.trained.map_or(Ok(()), |trained| measure_trained(trained, rounds, trained_on, summary))?;
+        let kept = stopping.kept(&state.curve);
+        summary.rounds = Some(kept);
+        summary.curve.get_or_insert_with(|| Curve::new(fit.metric_name(), on, &state.curve));
+        state.ensemble.truncate(self.start.ensemble.rounds() + kept);
+        if is_forest {
+            forest::average(&mut state.ensemble);
+        }
+        Ok(state.ensemble)
     }
+}
+
+/// Measures the rows that trained, or a forest's rows out of the bag.
+fn measure_trained(
+    trained: Predicted,
+    Rounds { fit, binned }: Rounds<'_>,
+    on: MeasuredOn,
+    summary: &mut Summary,
+) -> Result<()> {
+    let (metrics, sets) = (metrics_for(fit.problem.loss), [trained]);
+    let found = fit.worker.superstep("metric", Cost::of(binned.rows() as u64, metrics.len(), 16), || {
+        rounds::measure(&sets, binned, &metrics, fit.problem.centre(), fit.worker)
+    })?;
+    // A forest whose trees draw every row leaves none out of the bag.
+    if found[0].1.is_finite() {
+        let is_needed = on == MeasuredOn::OutOfBag || fit.training.hooks.metric.is_some();
+        let unseen = Vec::from_iter(is_needed.then(|| Unseen::of_scores(&sets[0], binned, fit)));
+        summary.record(
+            on,
+            summary.rows,
+            with_custom(&NamedValues::of_metrics(&found), Unseen::custom_metric(&unseen, fit)?),
+        );
+        summary.unseen =
+            (on == MeasuredOn::OutOfBag).then(|| Unseen::sample(&unseen, summary.rows, fit)).transpose()?;
+    }
+    Ok(())
 }
 
 /// The trees of the model being continued, with its categories' codes in the new dictionaries.
@@ -177,29 +236,4 @@ fn inherited(fit: Fit<'_>) -> Ensemble {
         .collect();
     ensemble.recode(|feature, code| codes[feature][code as usize] as u32);
     ensemble
-}
-
-/// Bins the rows, each with the score that the trees so far give it.
-fn bin<'a>(fit: Fit<'a>, grown: &Ensemble, warnings: &mut Vec<Message>) -> Result<&'a Binned> {
-    let (Fit { training, problem, plan, device, worker }, holdout) = (fit, fit.plan.holdout());
-    let outputs = problem.loss.outputs();
-    let base = if grown.base.is_empty() { vec![0.0; outputs] } else { grown.base.clone() };
-    let model = problem.model(Learner::Boost, Body::Trees(Ensemble { base, trees: grown.trees.clone() }));
-    let scorer = model.scorer(&Device::Cpu)?;
-    let scores = |batch: &Batch, validating: bool| match &plan.method {
-        Method::Forest(settings) => {
-            let weighs = |row: usize| batch.weights.as_ref().is_none_or(|weights| weights[row] > 0.0);
-            let is_held =
-                |row: usize| validating || holdout.is_some_and(|holdout| holdout.holds(batch.first_row + row as u64));
-            Ok(settings.scores_after(grown, batch, |row| weighs(row) && !is_held(row)))
-        }
-        _ => Ok(scorer.scores(batch)?),
-    };
-    let has_starts = !grown.base.is_empty() || problem.dataset.encoding.recipe.offset().is_some();
-    // A custom loss is promised the rows in their own order.
-    let arrange = |binned: &mut Binned| match training.hooks.objective {
-        None => Ok(device.trees().arrange(binned, worker)?),
-        Some(_) => Ok(()),
-    };
-    problem.dataset.binned(plan.bins, has_starts.then_some(Starts { outputs, of: &scores }), arrange, warnings, worker)
 }

@@ -1,19 +1,18 @@
 //! `train --tune`: a search over the tree learners' options, on rows that are binned once.
 
+use paceline_data::Scheme;
 use paceline_job::{Error, ErrorKind, Message, Result, message, option, some_of};
 use paceline_model::Learner;
 use paceline_runtime::Progress;
 use paceline_tune::{Goal, Outcome, Parameters, Search, Space, Spec, Status, Target, Tuned, spelled};
 use serde_json::{Value, json};
 
-use crate::{Fit, MeasuredOn, Options, Plan, Summary, Training, Validation, trees};
+use crate::validation::SMALL_HOLDOUT;
+use crate::{Fit, Options, Plan, Training, Validation, trees};
 
 /// The options that can change while the bins, the rows and the meaning of the metric stay.
 const TUNABLE: [&str; 9] =
     ["trees", "depth", "leaves", "learning-rate", "l1", "l2", "min-leaf-rows", "row-sample", "column-sample"];
-
-/// The share of the rows that trials hold out when training itself validates on none.
-const TRIAL_HOLDOUT: f64 = 0.2;
 
 struct Trials<'a> {
     fit: Fit<'a>,
@@ -43,7 +42,7 @@ pub fn search(fit: Fit<'_>, warnings: &mut Vec<Message>) -> Result<Option<(Tuned
     };
     let mut trials = Trials { fit, identity, warnings: Vec::new() };
 
-    let goal = Goal::new(metric.name(), metric.improves(1.0, 0.0));
+    let goal = Goal::new(fit.metric_name(), metric.improves(1.0, 0.0));
     let progress = |progress: Progress<'_>| worker.report(progress);
     let search = Search {
         budget: budget as usize,
@@ -146,27 +145,17 @@ impl Target for Trials<'_> {
         let mut plan = Plan::choose(&training, self.fit.problem, self.fit.problem.rows())?;
         // A forest is measured out of the bag.
         if plan.validation == Validation::None && training.learner() == Learner::Boost {
-            plan.validation = Validation::Holdout(TRIAL_HOLDOUT);
+            plan.validation = Validation::SetAside(Scheme::Holdout(SMALL_HOLDOUT));
         }
+        training.options.out_of_fold = None;
         let trial = Fit { training: &training, plan: &plan, ..self.fit };
-        let mut summary = Summary::new(trial)?;
-        match trees::fit(trial, &mut summary, &mut self.warnings) {
+        match trees::score(trial, &mut self.warnings) {
             // A setting can make training diverge. What fails on the user's own options is the user's to hear.
             Err(error) if error.kind() == ErrorKind::Data && !parameters.is_empty() => {
                 Ok(Outcome::without(Status::Failed, error.message()))
             }
             Err(error) => Err(error.into()),
-            Ok(_) => Ok(Outcome::of(validated(&summary).unwrap_or(f64::NAN))),
+            Ok(value) => Ok(Outcome::of(value)),
         }
-    }
-}
-
-/// The watched metric at the round that was kept.
-fn validated(summary: &Summary) -> Option<f64> {
-    let curve = summary.curve.as_ref()?;
-    match summary.metrics_on {
-        // The refit has more rounds than its folds had.
-        Some(MeasuredOn::CrossValidation) => summary.metrics.get(&curve.metric),
-        _ => curve.values.get(summary.rounds?.checked_sub(1)?).copied(),
     }
 }

@@ -33,6 +33,8 @@ class Orders:
     """The contents of the client's files, by the keyword that names each."""
     keeps_checkpoint: bool
     keeps_trace: bool
+    out_of_fold: str | None
+    """The name of the client's file for those predictions, which gives their format."""
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     checkpoint: bytes | None = None
     trace: bytes | None = None
+    out_of_fold: bytes | None = None
 
 
 class _Rank(Mesh):
@@ -128,9 +131,13 @@ def _train(rank: _Rank, local_rank: int, orders: Orders, rows: tuple[Any, Any], 
     settings += [(keyword, str(rank.folder / keyword)) for keyword in orders.files if keyword != "checkpoint"]
     if orders.keeps_checkpoint:
         settings.append(("checkpoint", str(rank.folder / "checkpoint")))
+    predictions = rank.folder / f"out-of-fold-{orders.out_of_fold}"
+    if orders.out_of_fold is not None:
+        settings.append(("out_of_fold", str(predictions)))
     resources = (orders.threads or worker.state.nthreads, orders.device, rank.hear)
     trace = rank.folder / "trace" if leads and orders.keeps_trace else None
     place = (rank.rank, rank.ranks, local_rank, rank.deal)
-    model, summary = _native.train((*rows, orders.target, settings), (None, None), resources, (trace, place))
+    model, summary = _native.train((*rows, orders.target, settings), (None, None, None), resources, (trace, place))
     if leads:
         outcome.model, outcome.summary = model.to_bytes(), summary
+        outcome.out_of_fold = None if orders.out_of_fold is None else predictions.read_bytes()

@@ -59,14 +59,19 @@ def train(
         threads: For each worker; by default, its number of task threads.
         device: With `auto`, `cuda` or `rocm`, the workers of a host take its cards in turn.
         progress: Whether to draw a bar. By default, long jobs do in a terminal or a notebook.
-        trace: A file for what each superstep cost. Like `checkpoint` and `continue_from`, it is on the client.
+        trace: A file for what each superstep cost. Like the files that the options name, it is on the client.
     """
     given: dict[str, Any] = {"target": target, **options}
-    for role in ("target", "weight", "offset"):
+    for role in ("target", "weight", "offset", "group", "time"):
         if not isinstance(given.get(role), str if role == "target" else str | None):
             raise UsageError(f"on Dask, `{role}` must name a column; add its values to the frame with .assign()")
     del given["target"]
-    job = _Job(client, given, threads=threads, device=device, keeps_trace=trace is not None)
+    if callable(given.get("metric")):
+        raise UsageError("on Dask, `metric` must be a name, since no worker has all the rows")
+    if (out_of_fold := given.pop("out_of_fold", None)) is not None:
+        _native.check_writable(out_of_fold)
+    name = None if out_of_fold is None else os.path.basename(out_of_fold)
+    job = _Job(client, given, threads=threads, device=device, keeps_trace=trace is not None, out_of_fold=name)
     with client.as_current(), Watch(threads, device, progress) as (_, _, show):
         rows = Rows(client, data), None if valid is None else Rows(client, valid)
         outcome = job.finish(rows, target, settings_for(rows[0].coded_columns(), target, given), show)
@@ -74,6 +79,8 @@ def train(
         warn(warning)
     if trace is not None and outcome.trace is not None:
         _native.replace(trace, outcome.trace)
+    if outcome.out_of_fold is not None:
+        _native.replace(out_of_fold, outcome.out_of_fold)
     return Model._of(_native.Model.from_bytes(outcome.model or b""), Summary._from_json(outcome.summary))
 
 
@@ -86,7 +93,9 @@ class _Job:
         self._can_resume = grows_trees and options.get("tune") is None
         if options.get("tune_journal") is not None:
             raise UsageError("`tune_journal` does not apply on Dask")
-        self._files = {} if earlier is None else {"continue_from": load(earlier).to_bytes()}
+        self._files: dict[str, bytes] = {}
+        if earlier is not None:
+            self._files["continue_from"] = (earlier if isinstance(earlier, Model) else load(earlier)).to_bytes()
         if (space := options.pop("tune_space", None)) is not None:
             self._files["tune_space"] = _read(space)
         if resumes and self._path is None:

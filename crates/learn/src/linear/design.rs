@@ -29,7 +29,13 @@ pub(super) struct Design {
 }
 
 impl Design {
-    pub fn load(worker: &Worker, source: &dyn RowSource, layout: &Layout, loss: Loss, groups: Groups) -> Result<Self> {
+    pub fn load(
+        worker: &Worker,
+        source: &dyn RowSource,
+        layout: &Layout,
+        loss: Loss,
+        groups: Groups<'_>,
+    ) -> Result<Self> {
         let columns = source.kinds().len() + 1;
         worker.report(Progress { stage: "loading", done: 0, total: 1, metric: None });
         let (mut matrix, groups) =

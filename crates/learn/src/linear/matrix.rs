@@ -40,21 +40,29 @@ pub struct Matrix {
     pub offsets: Option<Vec<[f64; TILE]>>,
 }
 
-/// The division of all ranks' rows into folds or mini-batches, by a hash of their numbers.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Groups {
+/// The division of all ranks' rows into folds or mini-batches, by a hash of their numbers or as their source says.
+#[derive(Clone, Copy)]
+pub(super) struct Groups<'a> {
     pub count: usize,
     stream: Stream,
+    source: Option<&'a dyn RowSource>,
 }
 
-impl Groups {
+impl<'a> Groups<'a> {
     pub fn new(count: usize, seed: u64, purpose: &str) -> Self {
-        Self { count, stream: Stream::new(seed, 0, purpose) }
+        Self { count, stream: Stream::new(seed, 0, purpose), source: None }
+    }
+
+    /// The source's own folds, if it has any.
+    pub fn following(self, source: &'a dyn RowSource) -> Self {
+        Self { source: (self.count > 1).then_some(source), ..self }
     }
 
     #[inline]
     pub fn of(self, row: u64) -> usize {
-        self.stream.below(row, self.count as u64) as usize
+        self.source
+            .and_then(|source| source.fold_of(row))
+            .unwrap_or_else(|| self.stream.below(row, self.count as u64) as usize)
     }
 }
 
@@ -117,7 +125,7 @@ impl Matrix {
         worker: &Worker,
         source: &dyn RowSource,
         layout: &Layout,
-        (loss, groups): (Loss, Groups),
+        (loss, groups): (Loss, Groups<'_>),
     ) -> Result<(Self, Vec<Range<usize>>)> {
         let parts = source.parts();
 
@@ -154,7 +162,7 @@ impl Matrix {
 }
 
 /// Each row's place once the rows are sorted by group, and each group's places.
-fn arrange(parts: &[Range<u64>], groups: Groups) -> (Vec<usize>, Vec<Range<usize>>) {
+fn arrange(parts: &[Range<u64>], groups: Groups<'_>) -> (Vec<usize>, Vec<Range<usize>>) {
     let mut places: Vec<usize> = parts.iter().cloned().flatten().map(|row| groups.of(row)).collect();
     let mut ranges = vec![0..0; groups.count];
     places.iter().for_each(|&group| ranges[group].end += 1);

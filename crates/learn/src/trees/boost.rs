@@ -3,21 +3,23 @@
 use paceline_message::{message, option};
 use paceline_runtime::random::Stream;
 use paceline_runtime::{Cost, Worker};
-use rayon::prelude::*;
 
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::{Hessians, Packing, Scale};
 use super::grow::Grower;
 use super::quantile::{Quantiles, restore_monotony};
-use super::rounds::{Learner, Predicted, State, Stopping, measure};
+use super::rounds::{Learner, Predicted, State};
 use super::sketch::{self, Source};
 use super::start::base_scores;
 use super::tree::Tree;
 use super::{LeafValues, TreeParams};
 use crate::binning::Binned;
 use crate::loss::Loss;
-use crate::metric::Metric;
 use crate::{Error, Result, ensemble};
+
+/// Newton's step for a leaf whose rows are confidently wrong is about one over their probability. Without a penalty to damp it,
+/// each such step would make other rows more wrong still.
+const LARGEST_LOGIT_STEP: f64 = 3.0;
 
 /// The caller's own loss: from each output's scores, each output's gradients and hessians.
 pub type CustomLoss<'a> = &'a (dyn Fn(Vec<Vec<f64>>) -> Result<[Vec<Vec<f64>>; 2]> + Sync);
@@ -178,7 +180,13 @@ impl<'a> Booster<'a> {
             Loss::Softmax(classes) if self.settings.has_vector_leaves() => classes as f64,
             _ => f64::INFINITY,
         };
-        values.iter_mut().for_each(|value| *value = value.clamp(-furthest, furthest) * self.settings.learning_rate);
+        let most = if matches!(self.settings.loss, Loss::Logistic | Loss::Softmax(_)) {
+            LARGEST_LOGIT_STEP
+        } else {
+            f64::INFINITY
+        };
+        let step = |value: f64| (value.clamp(-furthest, furthest) * self.settings.learning_rate).clamp(-most, most);
+        values.iter_mut().for_each(|value| *value = step(*value));
         if values.iter().all(|value| value.is_finite()) {
             return Ok(());
         }
@@ -214,76 +222,4 @@ impl Learner for Booster<'_> {
     fn trained(&mut self) -> Result<Predicted> {
         Ok(Predicted { rows: None, scores: self.grower.device.scores(Subset::All)?, link: self.settings.loss.link() })
     }
-}
-
-/// What cross-validation found.
-#[derive(Debug, Clone, PartialEq)]
-pub struct CrossValidation {
-    /// The metric after each round, over all rows, each predicted by the model that did not train on it.
-    pub curve: Vec<f64>,
-    /// The number of rounds for a model of all the rows.
-    pub rounds: usize,
-    /// The metrics that were asked for, after the folds' best round.
-    pub metrics: Vec<(Metric, f64)>,
-}
-
-/// What to cross-validate.
-pub struct Folds<'a> {
-    /// How many.
-    pub count: u64,
-    /// The model that each fold's continues, which may be empty.
-    pub from: &'a State,
-    /// When to stop.
-    pub stopping: Stopping,
-    /// The metrics to report for the best round.
-    pub metrics: &'a [Metric],
-    /// As for [`crate::metric::Tally::new`].
-    pub centre: f64,
-}
-
-/// Boosts a model for each fold, round by round, until their pooled metric stops improving.
-pub fn cross_validate(
-    backend: &dyn TreeBackend,
-    rows: &Binned,
-    settings: &Settings<'_>,
-    folds: &Folds<'_>,
-    worker: &Worker,
-) -> Result<CrossValidation> {
-    // Each run of `count` rows is dealt round the folds from a random start, so no fold is empty or large.
-    let stream = Stream::new(settings.seed, 0, "folds");
-    let fold_of = |row: u64| (row + stream.below(row / folds.count, folds.count)) % folds.count;
-    let roles: Vec<Roles> = (0..folds.count).map(|fold| Roles::new(rows, |row| fold_of(row) == fold)).collect();
-    let load = |roles| Booster::new(backend, (rows, roles), settings, &mut folds.from.clone(), worker);
-    let mut boosters: Vec<Booster<'_>> = roles.iter().map(load).collect::<Result<_>>()?;
-    let (stopping, mut curve, mut best) = (folds.stopping, Vec::new(), Vec::new());
-    while !stopping.is_reached(&curve) {
-        let round = curve.len() as u64;
-        worker.begin_round(round);
-        let advance = |booster: &mut Booster<'_>, worker: &Worker| {
-            booster.round(round, worker).and_then(|_| booster.evaluation())
-        };
-        // A small table's trees cannot keep threads busy, but its folds can. Ranks must exchange in one order.
-        let predicted: Vec<Predicted> = if worker.ranks() == 1 {
-            let cost = Cost::of(rows.rows() as u64 * (folds.count - 1), rows.bins.len(), rows.bins.len());
-            worker.superstep("folds", cost, || {
-                boosters.par_iter_mut().map(|b| advance(b, &Worker::alone())).collect::<Result<_>>()
-            })?
-        } else {
-            boosters.iter_mut().map(|booster| advance(booster, worker)).collect::<Result<_>>()?
-        };
-        let cost = Cost::of(rows.rows() as u64, 1, 16);
-        curve.push(
-            worker.superstep("metric", cost, || measure(&predicted, rows, &[stopping.metric], folds.centre, worker))?
-                [0]
-            .1,
-        );
-        if stopping.kept(&curve) == curve.len() {
-            best = predicted;
-        }
-        stopping.report("cross-validating", &curve, worker);
-    }
-    let metrics = measure(&best, rows, folds.metrics, folds.centre, worker)?;
-    // The final model trains on more rows than a fold's does, and so can use more rounds before it fits noise.
-    let rounds = (stopping.kept(&curve) * folds.count as usize / (folds.count as usize - 1)).min(stopping.rounds);
-    Ok(CrossValidation { rounds, curve, metrics })
 }

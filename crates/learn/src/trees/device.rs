@@ -134,15 +134,20 @@ pub struct Roles {
 impl Roles {
     /// Holds out, and evaluates, the validation source's rows and the training source's whose number is `held`.
     pub fn new(rows: &Binned, held: impl Fn(u64) -> bool + Sync) -> Self {
-        let is_held = |row: usize| row >= rows.training || held(rows.numbers.at(row));
+        Self::of_fold(rows, |number| !held(number), &held)
+    }
+
+    /// The same where the training source's rows may neither train nor validate.
+    pub fn of_fold(rows: &Binned, trains: impl Fn(u64) -> bool + Sync, validates: impl Fn(u64) -> bool + Sync) -> Self {
         let word = |word: usize| {
-            let training =
-                (64 * word..rows.rows().min(64 * word + 64)).filter(|&r| !is_held(r) && rows.weight(r) > 0.0);
+            let training = (64 * word..rows.training.min(64 * word + 64))
+                .filter(|&row| trains(rows.numbers.at(row)) && rows.weight(row) > 0.0);
             training.fold(0, |bits, row| bits | 1 << (row % 64))
         };
+        let is_evaluated = |row: usize| row >= rows.training || validates(rows.numbers.at(row));
         Self {
             trains: (0..rows.rows().div_ceil(64)).into_par_iter().map(word).collect(),
-            evaluation: (0..rows.rows() as u32).into_par_iter().filter(|&row| is_held(row as usize)).collect(),
+            evaluation: (0..rows.rows() as u32).into_par_iter().filter(|&row| is_evaluated(row as usize)).collect(),
         }
     }
 

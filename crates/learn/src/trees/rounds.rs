@@ -55,6 +55,8 @@ impl Stopping {
             let mark = curve[renewed];
             if round > renewed.saturating_add(patience) {
                 break;
+            } else if self.metric.is_negligible(value, curve[0]) {
+                return self.rounds.min(round + 1);
             } else if self.metric.improves(value, mark) && (value - mark).abs() > LEAST_RELATIVE_PROGRESS * mark.abs() {
                 renewed = round;
             }
@@ -62,7 +64,7 @@ impl Stopping {
         self.rounds.min((renewed + 1).saturating_add(patience))
     }
 
-    pub(super) fn report(&self, stage: &str, curve: &[f64], worker: &Worker) {
+    fn report(&self, stage: &str, curve: &[f64], worker: &Worker) {
         let metric = curve.last().map(|&value| (self.metric.name(), value));
         worker.report(Progress { stage, done: curve.len() as u64, total: self.end(curve) as u64, metric });
     }
@@ -131,6 +133,22 @@ pub fn run(
     after_round: &mut dyn FnMut(&State) -> Result<()>,
     worker: &Worker,
 ) -> Result<()> {
+    let judge = |sets: &[Predicted]| Ok(measure(sets, binned, &[stopping.metric], centre, worker)?[0].1);
+    run_judged(learner, (binned, &judge), stopping, state, after_round, worker)
+}
+
+/// Gives the stopping metric of some sets of predictions, taken as one over all ranks.
+pub type Judge<'a> = &'a dyn Fn(&[Predicted]) -> Result<f64>;
+
+/// As [`run`], with any way to measure a round.
+pub fn run_judged(
+    learner: &mut dyn Learner,
+    (binned, judge): (&Binned, Judge<'_>),
+    stopping: Stopping,
+    state: &mut State,
+    after_round: &mut dyn FnMut(&State) -> Result<()>,
+    worker: &Worker,
+) -> Result<()> {
     stopping.report(learner.stage(), &state.curve, worker);
     while !stopping.is_reached(&state.curve) {
         let round = state.ensemble.rounds() as u64;
@@ -139,14 +157,47 @@ pub fn run(
         let measured = worker.superstep("metric", Cost::default(), || {
             let evaluation = learner.evaluation()?;
             worker.charge(crate::cost::metric(evaluation.scores[0].len() as u64, trees.len()));
-            measure(&[evaluation], binned, &[stopping.metric], centre, worker)
+            judge(&[evaluation])
         })?;
         state.ensemble.trees.extend(trees);
-        state.curve.push(measured[0].1);
+        state.curve.push(measured);
         stopping.report(learner.stage(), &state.curve, worker);
         after_round(state)?;
     }
     Ok(())
+}
+
+/// Advances a learner for each fold, round by round, until `stopping` says so of their pooled metric. Gives that metric's
+/// curve, and each fold's predictions at the round that is kept.
+pub fn cross_validate(
+    learners: &mut [Box<dyn Learner + '_>],
+    (binned, judge): (&Binned, Judge<'_>),
+    stopping: Stopping,
+    worker: &Worker,
+) -> Result<(Vec<f64>, Vec<Predicted>)> {
+    let (mut curve, mut best, rows) = (Vec::new(), Vec::new(), binned.rows() as u64);
+    while !stopping.is_reached(&curve) {
+        let round = curve.len() as u64;
+        worker.begin_round(round);
+        let advance = |learner: &mut dyn Learner, worker: &Worker| {
+            learner.round(round, worker).and_then(|_| learner.evaluation())
+        };
+        // A small table's trees cannot keep threads busy, but its folds can. Ranks must exchange in one order.
+        let predicted: Vec<Predicted> = if worker.ranks() == 1 && learners.len() > 1 {
+            let cost = Cost::of(rows * (learners.len() as u64 - 1), binned.bins.len(), binned.bins.len());
+            worker.superstep("folds", cost, || {
+                learners.par_iter_mut().map(|learner| advance(&mut **learner, &Worker::alone())).collect::<Result<_>>()
+            })?
+        } else {
+            learners.iter_mut().map(|learner| advance(&mut **learner, worker)).collect::<Result<_>>()?
+        };
+        curve.push(worker.superstep("metric", Cost::of(rows, 1, 16), || judge(&predicted))?);
+        if stopping.kept(&curve) == curve.len() {
+            best = predicted;
+        }
+        stopping.report("cross-validating", &curve, worker);
+    }
+    Ok((curve, best))
 }
 
 #[cfg(test)]

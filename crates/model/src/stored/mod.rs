@@ -12,6 +12,7 @@ use paceline_learn::ensemble::Ensemble;
 use paceline_learn::linear::{LinearModel, Term};
 use paceline_learn::loss::Loss;
 use paceline_learn::rows::FeatureKind;
+use paceline_learn::trees::Direction;
 use paceline_table::{Recipe, StoredRecipe};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,9 @@ pub struct StoredModel {
     categories: Vec<Option<Vec<String>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     classes: Option<StoredClasses>,
+    /// For each feature: 1 if the prediction may only rise with it, -1 if only fall, and else 0.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    monotone: Vec<i8>,
     /// Each output's score before any tree or term.
     base: Vec<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -114,7 +118,10 @@ impl Model {
     }
 
     fn stored(&self) -> StoredModel {
-        let head = StoredModel::head(&self.encoding, self.learner, self.loss);
+        let sign =
+            |direction: &Option<Direction>| direction.map_or(0, |to| if to == Direction::Rising { 1 } else { -1 });
+        let monotone = self.monotone.iter().map(sign).collect();
+        let head = StoredModel { monotone, ..StoredModel::head(&self.encoding, self.learner, self.loss) };
         let term = |term: &Term| match term.clone() {
             Term::Number { slope, mean } => StoredTerm::Number { slope, mean },
             Term::Category { levels, missing, mean } => StoredTerm::Category { levels, missing, mean },
@@ -155,6 +162,7 @@ impl StoredModel {
                 Labels::Numbers(numbers) => StoredClasses::Numbers(numbers.clone()),
                 Labels::Text(texts) => StoredClasses::Text(texts.values().to_vec()),
             }),
+            monotone: Vec::new(),
             base: Vec::new(),
             terms: Vec::new(),
             trees: Vec::new(),
@@ -222,7 +230,15 @@ impl StoredModel {
             });
             Body::Linear(LinearModel { intercept: self.base[0], terms: terms.collect::<std::result::Result<_, _>>()? })
         };
-        Ok(Model { encoding, learner, loss, body })
+        let is_allowed = |(sign, levels): (&i8, &Option<_>)| *sign == 0 || matches!(sign, 1 | -1) && levels.is_none();
+        let fits = [0, encoding.dictionaries.len()].contains(&self.monotone.len());
+        ensure(
+            fits && self.monotone.iter().zip(&encoding.dictionaries).all(is_allowed),
+            "its monotone constraints do not fit its features",
+        )?;
+        let direction =
+            |&sign: &i8| (sign != 0).then_some(if sign > 0 { Direction::Rising } else { Direction::Falling });
+        Ok(Model { encoding, learner, loss, monotone: self.monotone.iter().map(direction).collect(), body })
     }
 }
 

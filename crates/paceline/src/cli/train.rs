@@ -42,7 +42,7 @@ impl Train {
     pub fn run(self, runner: Runner) -> Result<Answer> {
         // Only a forecast may leave it out.
         let out = self.out.clone().unwrap_or_default();
-        let outputs = [vec![out.clone()], self.flags.paths(&["checkpoint", "tune-journal"])].concat();
+        let outputs = [vec![out.clone()], self.flags.paths(&["checkpoint", "tune-journal", "out-of-fold"])].concat();
         // A model may be continued in place, but nothing else may replace it.
         let mut earlier = self.flags.paths(&["continue-from"]);
         earlier.retain(|path| place(path) != place(&out));

@@ -52,9 +52,11 @@ impl Sampled {
         let valid = training.valid.as_ref().map(|valid| valid.abridged(validation_bytes(valid, cut, text_bytes)));
         let valid = valid.transpose()?.map(|(source, _)| source);
         let options = Options { checkpoint: None, resume: false, ..training.options.clone() };
+        let folds = options.folds.or(options.out_of_fold.as_ref().map(|_| 5));
+        let options = Options { out_of_fold: None, folds, ..options };
         let options = Options { tune: None, tune_space: None, tune_journal: None, ..options };
         let hooks = Hooks { callback: None, ..training.hooks.clone() };
-        let training = Training { data, valid, target: training.target.clone(), options, hooks };
+        let training = Training { data, valid, options, hooks, ..training.clone() };
         training.check()?;
         let started = Instant::now();
         let rows = context.run(|rank| Ok(rank.open(&training.data)?.rows()))?.max(1) as f64;

@@ -22,6 +22,7 @@ const DRIVING: [&str; 4] = ["histograms", "subtrees", "folds", "gradient"];
 
 pub fn forecast(training: &Training, options: &Options, context: &Context<'_>) -> Result<Forecast> {
     let mut inquiry = Inquiry::new(options, context)?;
+    let (training, _) = &training.without_validation_files()?;
     let open = |text_bytes| {
         let alone = Context { cancel: context.cancel.clone(), ..Context::default() };
         let sampled = Sampled::open(training, text_bytes, options.rows, &alone)?;

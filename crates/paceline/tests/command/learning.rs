@@ -79,7 +79,7 @@ fn weights_pull_the_mean() {
     for learner in
         ["--trees 3", "--learner forest --trees 2 --row-sample 1", "--learner elastic-net", "--learner descent"]
     {
-        desk.model(&format!("data.csv --target y --weight w {learner}"));
+        desk.model(&format!("data.csv --target y --loss squared --weight w {learner}"));
         assert_close(&desk.predictions("data.csv")[..1], &[6.0], 1e-5);
     }
 }

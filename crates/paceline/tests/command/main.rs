@@ -30,3 +30,4 @@ mod scaling;
 mod shops;
 mod sparse;
 mod tuning;
+mod validating;

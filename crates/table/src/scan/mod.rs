@@ -16,7 +16,7 @@ use crate::decode::Rules;
 use crate::expression::{Compiler, Program, Slot};
 use crate::format::{Bookmarks, Request, is_numbered};
 use crate::sparse::FEW_SPARSE_COLUMNS;
-use crate::values::{Kind, Reading, STORED_NAN, Texts, Values};
+use crate::values::{Kind, NO_TIME, Reading, STORED_NAN, Texts, Values};
 use crate::{Batch, Column, Error, Feature, Kept, OutputKind, Part, Recipe, Result, Table};
 
 const MOST_BATCH_ROWS: usize = 1 << 13;
@@ -100,6 +100,28 @@ struct Objection<'a>(usize, Option<&'a str>, Message);
 impl Scan {
     /// Checks the filter, and that the table has the columns that this purpose needs.
     pub fn new(table: &Table, recipe: &Recipe, options: ScanOptions) -> Result<Self> {
+        Self::with_columns(table, recipe, options, &[])
+    }
+
+    /// Gives any input or derived columns of the kept rows as the features, and says which of them are text. A time is a
+    /// number that grows with it.
+    pub fn of_columns(
+        table: &Table,
+        recipe: &Recipe,
+        filter: Option<String>,
+        names: &[&str],
+    ) -> Result<(Self, Vec<bool>)> {
+        let scan = Self::with_columns(
+            table,
+            recipe,
+            ScanOptions { filter, purpose: Purpose::Count, ..ScanOptions::default() },
+            names,
+        )?;
+        let are_text = scan.results.features.iter().map(|slot| slot.kind == Kind::Text).collect();
+        Ok((scan, are_text))
+    }
+
+    fn with_columns(table: &Table, recipe: &Recipe, options: ScanOptions, names: &[&str]) -> Result<Self> {
         let ScanOptions { filter, purpose, keep } = options;
         let (mut binding, mut program) = (Binding { table, recipe }, Program::clone(&recipe.program));
         table.check_totals(|total| recipe.levels(&total.column).is_some_and(|levels| levels.contains(&total.label)))?;
@@ -122,6 +144,10 @@ impl Scan {
             (results.target, results.weight) = (Some(recipe.target.clone()), recipe.weight.clone());
         } else if filter.is_some() {
             return Err(Error::options("predictions are made for every row, so they take no filter"));
+        }
+        for name in names {
+            let quoted = format!("\"{}\"", name.trim().replace('"', "\"\""));
+            results.features.push(Compiler::new(&mut program, &mut binding, &quoted).value()?);
         }
         results.filter = filter.map(|text| Compiler::new(&mut program, &mut binding, &text).predicate()).transpose()?;
         let keep = table.schema().names.rejoined(&keep);
@@ -312,6 +338,15 @@ fn select(mut values: Vec<Values>, slots: Vec<Slot>, rows: &[u32], input_rows: u
 fn column(values: Values) -> Column {
     match values {
         Values::Texts(Texts { codes, values }) => Column::Categories { codes, values },
+        Values::Times(times) => Column::Numbers(
+            (times.local.iter().enumerate())
+                .map(|(row, &time)| match times.offsets.get(row) {
+                    _ if time == NO_TIME => f64::NAN,
+                    Some(&offset) if offset != crate::zone::NAIVE => time as f64 - 1e6 * f64::from(offset),
+                    _ => time as f64,
+                })
+                .collect(),
+        ),
         other => Column::Numbers(numbers(other)),
     }
 }

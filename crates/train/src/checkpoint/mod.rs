@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 use paceline_files::Kind;
 use paceline_job::stored::Format;
 use paceline_job::{Error, ErrorKind, Message, Result, counted, message, option};
+use paceline_learn::ensemble::Ensemble;
 use paceline_learn::loss::Loss;
-use paceline_learn::trees::boost::CrossValidation;
 use paceline_learn::trees::rounds::State;
-use paceline_model::{Body, LossName, StoredModel, metrics_for};
+use paceline_model::{Body, LossName, StoredModel};
 
-use self::stored::{Checkpoint, StoredCrossValidation};
-use crate::trees::Progression;
+pub use self::stored::Checkpoint;
+use self::stored::{BY_NUMBER, StoredValidation, defined, undefined};
+use crate::trees::{Chosen, Progression};
 use crate::{Fit, Method, Validation};
 
 /// Saves are at least this far apart, and so far that they take at most one part in `SAVE_SHARE` of the time.
@@ -57,9 +58,16 @@ struct Open<'a> {
 }
 
 impl<'a> Checkpoints<'a> {
-    /// When resuming, replaces `progression` with the checkpoint's.
-    pub fn open(fit: Fit<'a>, progression: &mut Progression, warnings: &mut Vec<Message>) -> Result<Self> {
-        let Some(path) = fit.training.options.checkpoint.as_deref() else { return Ok(Self(None)) };
+    /// For a run that saves nothing.
+    pub fn none() -> Self {
+        Self(None)
+    }
+
+    /// Also gives the progress that the `stored` checkpoint holds beyond the `inherited` model.
+    pub fn open(fit: Fit<'a>, inherited: &Ensemble, stored: Option<Checkpoint>) -> Result<(Self, Progression)> {
+        let Some(path) = fit.training.options.checkpoint.as_deref() else {
+            return Ok((Self(None), Progression::default()));
+        };
         let mut options = shaping_options(fit);
         if fit.training.options.continue_from.is_some() {
             options.insert("continue-from".into(), "given".into());
@@ -72,42 +80,24 @@ impl<'a> Checkpoints<'a> {
             due: Instant::now(),
             finished: false,
         };
-        if fit.training.options.resume {
-            // Only the first rank needs the file, so it may lie on that host's own disk.
-            let read =
-                (fit.worker.rank() == 0 && path.exists()).then(|| paceline_job::stored::read(path)).transpose()?;
-            let exists = fit.worker.all_gather(&[u8::from(read.is_some())])?[0][0] == 1;
-            match exists {
-                true => open.restore(&fit.worker.all_gather(&read.unwrap_or_default())?[0], progression)?,
-                false => warnings.push(
-                    format!("there is no checkpoint at {} yet, so training starts from the beginning", path.display())
-                        .into(),
-                ),
-            }
-        }
-        Ok(Self(Some(open).filter(|_| fit.worker.rank() == 0)))
+        let progression = stored.map(|stored| open.restore(stored, inherited)).transpose()?;
+        Ok((Self(Some(open).filter(|_| fit.worker.rank() == 0)), progression.unwrap_or_default()))
     }
 
-    pub fn save_if_due(&mut self, state: &State, cross_validation: &Option<CrossValidation>) -> Result<()> {
-        self.0
-            .as_mut()
-            .filter(|open| open.due <= Instant::now())
-            .map_or(Ok(()), |open| open.save(state, cross_validation))
+    pub fn save_if_due(&mut self, state: &State, chosen: Option<&Chosen>) -> Result<()> {
+        self.0.as_mut().filter(|open| open.due <= Instant::now()).map_or(Ok(()), |open| open.save(state, chosen))
     }
 
     /// Saves the rounds of a run that has ended or been stopped, and passes on how it ended.
-    pub fn conclude(
-        &mut self,
-        outcome: Result<()>,
-        state: &State,
-        cross_validation: &Option<CrossValidation>,
-    ) -> Result<()> {
+    pub fn conclude<T>(&mut self, outcome: Result<T>, state: &State, chosen: Option<&Chosen>) -> Result<T> {
         let Some(open) = self.0.as_mut().filter(|_| !state.curve.is_empty()) else { return outcome };
-        open.finished = outcome.is_ok();
+        // The rounds on a holdout are followed by a refit.
+        open.finished =
+            outcome.is_ok() && (chosen.is_some() || !matches!(open.fit.plan.validation, Validation::BeforeRefit(_)));
         match outcome {
-            Ok(()) => open.save(state, cross_validation),
+            Ok(ended) => open.save(state, chosen).map(|()| ended),
             Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Cluster | ErrorKind::Device) => {
-                open.save(state, cross_validation)?;
+                open.save(state, chosen)?;
                 let (rounds, path) = (state.curve.len(), open.path.display());
                 Err(Error::new(
                     error.kind(),
@@ -120,30 +110,16 @@ impl<'a> Checkpoints<'a> {
 }
 
 impl Open<'_> {
-    fn save(&mut self, state: &State, cross_validation: &Option<CrossValidation>) -> Result<()> {
-        let started = Instant::now();
-        let defined = |value: &f64| value.is_finite().then_some(*value);
+    fn save(&mut self, state: &State, chosen: Option<&Chosen>) -> Result<()> {
+        let (started, Fit { training, problem, .. }) = (Instant::now(), self.fit);
         let checkpoint = Checkpoint {
             finished: self.finished,
             data: self.data.clone(),
             options: self.options.clone(),
             curve: state.curve.iter().map(defined).collect(),
-            cross_validation: cross_validation.as_ref().map(|found| StoredCrossValidation {
-                limits: self.limits(),
-                rounds: found.rounds,
-                curve: found.curve.iter().map(defined).collect(),
-                metrics: found
-                    .metrics
-                    .iter()
-                    .map(|(metric, value)| (metric.name().to_owned(), defined(value)))
-                    .collect(),
-            }),
-            model: StoredModel::head(
-                &self.fit.problem.dataset.encoding,
-                self.fit.training.learner(),
-                self.fit.problem.loss,
-            )
-            .with_trees(&state.ensemble),
+            cross_validation: chosen.map(|chosen| StoredValidation::of(chosen, self.limits())),
+            model: StoredModel::head(&problem.dataset.encoding, training.learner(), problem.loss)
+                .with_trees(&state.ensemble),
         };
         checkpoint.save(self.path)?;
         self.due = Instant::now() + LEAST_INTERVAL.max(SAVE_SHARE * started.elapsed());
@@ -154,11 +130,8 @@ impl Open<'_> {
         [self.fit.training.options.trees, self.fit.training.options.patience]
     }
 
-    /// Leaves `progression` at its start if the rounds were cross-validated under other limits. That has to be done
-    /// again, from the start, and takes most of such a run's time.
-    fn restore(&self, bytes: &[u8], progression: &mut Progression) -> Result<()> {
-        let inherited_rounds = progression.state.ensemble.rounds();
-        let (checkpoint, path) = (Checkpoint::from_bytes(bytes, self.path)?, self.path.display());
+    fn restore(&self, checkpoint: Checkpoint, inherited: &Ensemble) -> Result<Progression> {
+        let (Fit { training, problem, plan, .. }, path) = (self.fit, self.path.display());
         let refuse = |cause: Message| {
             Error::data(message!("{path} was made ", cause, "; run as before, or delete it to start afresh"))
         };
@@ -183,41 +156,34 @@ impl Open<'_> {
                 return Err(refuse(message!("with other options: ", option(flag), " was {then:.80} and is now {now}")));
             }
         }
-        let undefined =
-            |curve: Vec<Option<f64>>| curve.into_iter().map(|value| value.unwrap_or(f64::NAN)).collect::<Vec<_>>();
-        let cross_validated = matches!(self.fit.plan.validation, Validation::Folds(_));
-        let whole = model.loss == self.fit.problem.loss
-            && checkpoint.cross_validation.as_ref().is_some_and(|found| found.rounds > 0) == cross_validated;
+        let (stored, refits) =
+            (checkpoint.cross_validation.as_ref(), matches!(plan.validation, Validation::BeforeRefit(_)));
+        let whole = model.loss == problem.loss
+            && match stored {
+                Some(stored) => stored.rounds > 0 && (refits || plan.validation == Validation::OutOfBag),
+                None => !refits || plan.validation.holdout().is_some() && matches!(plan.method, Method::Boost(_)),
+            };
         let state = match model.body {
-            Body::Trees(ensemble) if !ensemble.trees.starts_with(&progression.state.ensemble.trees) => {
+            Body::Trees(ensemble) if !ensemble.trees.starts_with(&inherited.trees) => {
                 return Err(refuse(message!("with another model for ", option("continue-from"))));
             }
-            Body::Trees(ensemble) if whole && ensemble.rounds() == inherited_rounds + checkpoint.curve.len() => {
-                State { ensemble, curve: undefined(checkpoint.curve) }
+            Body::Trees(ensemble) if whole && ensemble.rounds() == inherited.rounds() + checkpoint.curve.len() => {
+                Some(State { ensemble, curve: checkpoint.curve.iter().map(undefined).collect() })
             }
-            _ => {
-                return Err(Error::new(
-                    ErrorKind::Format,
-                    format!("{path} is a damaged checkpoint: its parts do not fit together"),
-                ));
-            }
+            _ => return Err(Checkpoint::damaged(&path, "its parts do not fit together")),
         };
-        if checkpoint.cross_validation.as_ref().is_some_and(|found| found.limits != self.limits()) {
-            return Ok(());
+        if refits && stored.is_none() {
+            return Ok(Progression { trial: state, ..Progression::default() });
         }
-        let cross_validation = checkpoint.cross_validation.map(|found| {
-            let value = |name: &str| found.metrics.get(name).copied().flatten().unwrap_or(f64::NAN);
-            let metrics =
-                metrics_for(self.fit.problem.loss).into_iter().map(|metric| (metric, value(metric.name()))).collect();
-            CrossValidation { rounds: found.rounds, curve: undefined(found.curve), metrics }
-        });
-        *progression = Progression { state, cross_validation };
-        Ok(())
+        // The model's own rounds hold under any limits. Validation is done again under new ones, or for its predictions.
+        let stored = stored.filter(|stored| stored.limits == self.limits() && training.options.out_of_fold.is_none());
+        Ok(Progression { model: state, trial: None, chosen: stored.map(|stored| stored.restore(self.fit)) })
     }
 }
 
 /// The options that shape the rounds, as they were resolved. The number of rounds is not among them.
-fn shaping_options(Fit { training, problem, plan, .. }: Fit<'_>) -> BTreeMap<String, String> {
+fn shaping_options(fit: Fit<'_>) -> BTreeMap<String, String> {
+    let (Fit { training, problem, plan, .. }, order) = (fit, &fit.problem.dataset.order);
     let loss = problem.loss;
     let (params, row_sample, learning_rate) = match &plan.method {
         Method::Boost(boost) => (&boost.params, Some(boost.row_sample), Some(boost.learning_rate)),
@@ -238,8 +204,8 @@ fn shaping_options(Fit { training, problem, plan, .. }: Fit<'_>) -> BTreeMap<Str
         ("gradient-sample", plan.method.gradient_sample()),
         ("learning-rate", learning_rate),
         ("bins", Some(plan.bins.most_bins as f64)),
-        ("holdout", if let Validation::Holdout(share) = plan.validation { Some(share) } else { None }),
-        ("folds", if let Validation::Folds(folds) = plan.validation { Some(folds as f64) } else { None }),
+        ("holdout", plan.validation.holdout()),
+        ("folds", plan.validation.folds().map(|folds| folds as f64)),
         ("quantile", if let Loss::Quantile(level) = loss { Some(level) } else { None }),
         ("huber-delta", if let Loss::Huber(delta) = loss { Some(delta) } else { None }),
         ("tweedie-power", if let Loss::Tweedie(power) = loss { Some(power) } else { None }),
@@ -247,7 +213,10 @@ fn shaping_options(Fit { training, problem, plan, .. }: Fit<'_>) -> BTreeMap<Str
     let words = [
         ("learner", training.learner().to_string()),
         ("loss", LossName::from(loss).to_string()),
-        ("metric", plan.stopping.metric.name().to_owned()),
+        ("metric", fit.metric_name().to_owned()),
+        ("split", if training.splits_by_number { BY_NUMBER } else { "" }.to_owned()),
+        ("time", order.times.as_ref().map(|times| times.name.clone()).unwrap_or_default()),
+        ("group", order.groups.as_ref().map(|groups| groups.name.clone()).unwrap_or_default()),
         ("objective", if training.hooks.objective.is_some() { "given".to_owned() } else { String::new() }),
         ("leaf-values", if plan.method.has_vector_leaves() { "vector".to_owned() } else { String::new() }),
         ("seed", plan.seed.to_string()),

@@ -35,6 +35,8 @@ pub struct Settings {
     pub l1_ratio: f64,
     /// The folds of cross-validation, from 2 to 100.
     pub folds: usize,
+    /// Hold out the first fold alone, as a split in time does.
+    pub holds_out_one: bool,
     /// The penalties on the path, which starts where the first coefficient leaves zero.
     pub penalties: usize,
     /// The path's last penalty over its first. With `standardize`, it goes further if its L2 weight would end above ten
@@ -59,6 +61,7 @@ impl Default for Settings {
             alpha: None,
             l1_ratio: 0.5,
             folds: 5,
+            holds_out_one: false,
             penalties: 100,
             path_ratio: 1e-3,
             standardize: true,
@@ -83,6 +86,8 @@ pub struct Fit {
     pub path: Vec<PathPoint>,
     /// The index of `alpha` in `path`.
     pub chosen: usize,
+    /// The loss there of each fold that was held out.
+    pub fold_losses: Vec<f64>,
     /// The categories that had too many levels.
     pub pooled: Vec<Pooled>,
 }
@@ -147,7 +152,8 @@ pub fn fit(worker: &Worker, device: &dyn LinearDevice, source: &dyn RowSource, s
             option("learner").with("descent")
         )));
     }
-    let folds = Groups::new(if settings.alpha.is_some() { 1 } else { settings.folds }, settings.seed, "folds");
+    let folds = Groups::new(if settings.alpha.is_some() { 1 } else { settings.folds }, settings.seed, "folds")
+        .following(source);
     match settings.loss {
         Loss::Squared => {
             select(&mut squared::Squared::read(worker, device, source, &layout, folds, settings)?, &layout, settings)
@@ -168,15 +174,20 @@ fn select(problem: &mut dyn Problem, layout: &Layout, settings: &Settings) -> Re
         l2: alpha * (1.0 - settings.l1_ratio),
         factors: &factors,
     };
+    let mut fold_losses = Vec::new();
     let (alphas, mut solutions, validation, chosen) = match settings.alpha {
         Some(alpha) => (vec![alpha], vec![problem.finish(penalty(alpha), None)?], vec![None], 0),
         None => {
             let alphas = settings.path(problem.first_gradient(), &factors);
             let path: Vec<Penalty> = alphas.iter().map(|&alpha| penalty(alpha)).collect();
-            let (mut solutions, losses) = cross_validate(problem, &path)?;
+            let (mut solutions, folds) = cross_validate(problem, &path, settings.holds_out_one)?;
+            let weight: f64 = folds.iter().map(|(weight, _)| weight).sum();
+            let losses: Vec<f64> =
+                (0..path.len()).map(|at| folds.iter().map(|(_, sums)| sums[at] / weight).sum()).collect();
             // Of penalties that tie to within rounding, the strongest wins on every rank count and device.
             let least = losses.iter().copied().fold(f64::INFINITY, f64::min);
             let chosen = losses.iter().position(|&loss| loss <= least + 1e-9 * least.abs()).unwrap_or(0);
+            fold_losses.extend(folds.iter().map(|(weight, sums)| settings.loss.metric(sums[chosen] / weight)));
             solutions[chosen] = problem.finish(path[chosen], Some(&solutions[chosen]))?;
             (alphas, solutions, losses.into_iter().map(Some).collect(), chosen)
         }
@@ -192,28 +203,33 @@ fn select(problem: &mut dyn Problem, layout: &Layout, settings: &Settings) -> Re
     let path = path.collect();
     let Solution { coefficients, converged, .. } = solutions.swap_remove(chosen);
     let model = problem.scaling().model(layout, &coefficients);
-    Ok(Fit { model, alpha: alphas[chosen], converged, path, chosen, pooled: layout.pooled.clone() })
+    Ok(Fit { model, alpha: alphas[chosen], converged, path, chosen, fold_losses, pooled: layout.pooled.clone() })
 }
 
-/// The path of all rows, and each penalty's mean loss on held-out rows.
-fn cross_validate(problem: &mut dyn Problem, path: &[Penalty]) -> Result<(Vec<Solution>, Vec<f64>)> {
+/// A fold's weight, and the sum of its rows' losses at each penalty.
+type HeldOut = (f64, Vec<f64>);
+
+/// The path of all rows, and how it does on each fold that is held out.
+fn cross_validate(
+    problem: &mut dyn Problem,
+    path: &[Penalty],
+    only_first: bool,
+) -> Result<(Vec<Solution>, Vec<HeldOut>)> {
     let weights = problem.fold_weights().to_vec();
     let mut held_out: Vec<_> = (0..weights.len()).filter(|&fold| weights[fold] > 0.0).map(Some).collect();
     ensure(
         held_out.len() >= 2,
         message!("there are too few rows to cross-validate; give the penalty with ", option("alpha")),
     )?;
+    held_out.truncate(if only_first { 1 } else { usize::MAX });
     held_out.push(None);
     let mut folds = problem.paths(&held_out, path)?;
     let mut solutions = folds.pop().unwrap_or_default();
-    let mut losses = vec![0.0; path.len()];
     for fold in &folds {
-        for ((loss, of_all), of_fold) in losses.iter_mut().zip(&mut solutions).zip(fold) {
-            *loss += of_fold.held_out_loss / weights.iter().sum::<f64>();
-            of_all.converged &= of_fold.converged;
-        }
+        solutions.iter_mut().zip(fold).for_each(|(of_all, of_fold)| of_all.converged &= of_fold.converged);
     }
-    Ok((solutions, losses))
+    let losses = folds.iter().map(|fold| fold.iter().map(|solution| solution.held_out_loss).collect());
+    Ok((solutions, held_out.iter().flatten().map(|&fold| weights[fold]).zip(losses).collect()))
 }
 
 fn by_feature(layout: &Layout, by_column: &[f64]) -> Vec<f64> {

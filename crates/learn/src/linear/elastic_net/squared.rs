@@ -34,7 +34,7 @@ impl<'a> Squared<'a> {
         device: &dyn LinearDevice,
         source: &dyn RowSource,
         layout: &Layout,
-        folds: Groups,
+        folds: Groups<'_>,
         settings: &Settings,
     ) -> Result<Self> {
         let (shape, shares, total) = (Shape::of(layout), shares(&source.parts()), source.rows());
@@ -144,7 +144,7 @@ fn shares(parts: &[Range<u64>]) -> Vec<Range<usize>> {
     shares
 }
 
-fn add_batch(sums: &mut Accumulator, layout: &Layout, batch: &Batch, folds: Groups) -> Result<()> {
+fn add_batch(sums: &mut Accumulator, layout: &Layout, batch: &Batch, folds: Groups<'_>) -> Result<()> {
     let less_offsets: Option<Vec<f64>> =
         batch.offsets.as_ref().map(|offsets| batch.targets.iter().zip(offsets).map(|(y, offset)| y - offset).collect());
     let numbers = layout.numbers.iter().map(|&feature| batch.features[feature].as_slice());

@@ -1,0 +1,136 @@
+//! Running a tree learner's rounds on binned rows, with the caller's own loss, metric and callback.
+
+use paceline_data::{Role, Split};
+use paceline_job::{Error, Result, message, option};
+use paceline_learn::binning::Binned;
+use paceline_learn::trees::boost::{self, Booster};
+use paceline_learn::trees::device::Roles;
+use paceline_learn::trees::forest::Forester;
+use paceline_learn::trees::rounds::{self, Learner, Predicted, State, Stopping};
+
+use crate::unseen::Unseen;
+use crate::{Fit, Method, Round};
+
+/// A fit whose rows are binned.
+#[derive(Clone, Copy)]
+pub struct Rounds<'a> {
+    pub fit: Fit<'a>,
+    pub binned: &'a Binned,
+}
+
+/// Whether the callback hears some rounds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Callback {
+    Hears,
+    Skipped,
+}
+
+/// How some rounds ended.
+pub struct Ended {
+    /// Whether the callback ended them.
+    pub was_stopped: bool,
+    /// The predictions for the rows that trained, if they were wanted.
+    pub trained: Option<Predicted>,
+}
+
+impl Rounds<'_> {
+    /// The rows' roles in one fold.
+    pub fn roles(self, split: &Split, fold: usize) -> Roles {
+        Roles::of_fold(
+            self.binned,
+            |row| split.role(fold, row) == Role::Trains,
+            |row| split.role(fold, row) == Role::Validates,
+        )
+    }
+
+    /// Adds rounds to `state`, and calls `after_round` after each. The learner's scores of its training rows are fetched at the
+    /// end if `wants_trained`, which saves a pass over the files.
+    pub fn grow(
+        self,
+        (roles, stopping, callback): (&Roles, Stopping, Callback),
+        wants_trained: bool,
+        state: &mut State,
+        after_round: &mut dyn FnMut(&State) -> Result<()>,
+    ) -> Result<Ended> {
+        let (Fit { training, worker, .. }, metric, mut was_stopped) = (self.fit, self.fit.metric_name(), false);
+        self.with_learners(std::slice::from_ref(roles), state, |learners, state| {
+            let after_round = &mut |state: &State| {
+                after_round(state)?;
+                let round = Round { number: state.curve.len(), metric, value: state.curve[state.curve.len() - 1] };
+                was_stopped = callback == Callback::Hears && training.hooks.stops_after(&round, worker)?;
+                // An error is the one way out of the rounds, and leaves whole ones behind.
+                if was_stopped { Err(paceline_runtime::Error::Cancelled.into()) } else { Ok(()) }
+            };
+            let judged = (self.binned, &(|sets: &[Predicted]| self.judge(sets)) as _);
+            let outcome = rounds::run_judged(&mut *learners[0], judged, stopping, state, after_round, worker);
+            if !was_stopped {
+                outcome?;
+            }
+            self.check_defined(stopping, &state.curve)?;
+            // A checkpoint may hold more rounds than are now wanted, and then the device's scores are not the model's.
+            let has_scores = wants_trained && stopping.kept(&state.curve) == state.curve.len();
+            Ok(Ended { was_stopped, trained: has_scores.then(|| learners[0].trained()).transpose()? })
+        })
+    }
+
+    /// Grows a model for each fold from `start`. Gives their pooled curve, and each one's predictions at the round that is kept.
+    pub fn cross_validate(self, split: &Split, stopping: Stopping, start: &State) -> Result<(Vec<f64>, Vec<Unseen>)> {
+        let roles: Vec<Roles> = (0..split.folds()).map(|fold| self.roles(split, fold)).collect();
+        let (curve, best) = self.with_learners(&roles, &mut start.clone(), |learners, _| {
+            Ok(rounds::cross_validate(learners, (self.binned, &|sets| self.judge(sets)), stopping, self.fit.worker)?)
+        })?;
+        self.check_defined(stopping, &curve)?;
+        Ok((curve, best.iter().map(|predicted| Unseen::of_scores(predicted, self.binned, self.fit)).collect()))
+    }
+
+    /// Loads a learner for each set of roles, all from `state`, which gets the base of the last.
+    fn with_learners<T>(
+        self,
+        roles: &[Roles],
+        state: &mut State,
+        work: impl FnOnce(&mut [Box<dyn Learner + '_>], &mut State) -> Result<T>,
+    ) -> Result<T> {
+        let (Fit { training, plan, device, worker, .. }, binned) = (self.fit, self.binned);
+        let objective = training.hooks.objective.as_ref();
+        let custom =
+            objective.map(|objective| |scores: Vec<Vec<f64>>| Ok(objective(&binned.targets, &scores)?.checked()?));
+        let boosting = match &plan.method {
+            Method::Boost(settings) => {
+                Some(boost::Settings { custom: custom.as_ref().map(|custom| custom as _), ..settings.clone() })
+            }
+            _ => None,
+        };
+        let (base, mut learners) = (state.ensemble.base.clone(), Vec::<Box<dyn Learner>>::new());
+        for roles in roles {
+            state.ensemble.base.clone_from(&base);
+            learners.push(match (&plan.method, &boosting) {
+                (Method::Forest(settings), _) => {
+                    Box::new(Forester::new(device.trees(), (binned, roles), settings, state, worker)?)
+                }
+                (_, Some(settings)) => {
+                    Box::new(Booster::new(device.trees(), (binned, roles), settings, state, worker)?)
+                }
+                _ => unreachable!("linear models have no trees"),
+            });
+        }
+        work(&mut learners, state)
+    }
+
+    fn judge(self, sets: &[Predicted]) -> paceline_learn::Result<f64> {
+        let Fit { training, problem, plan, worker, .. } = self.fit;
+        if training.hooks.metric.is_none() {
+            return Ok(rounds::measure(sets, self.binned, &[plan.stopping.metric], problem.centre(), worker)?[0].1);
+        }
+        let sets: Vec<Unseen> = sets.iter().map(|set| Unseen::of_scores(set, self.binned, self.fit)).collect();
+        Ok(Unseen::custom_metric(&sets, self.fit)?.map_or(f64::NAN, |(_, value)| value))
+    }
+
+    fn check_defined(self, stopping: Stopping, curve: &[f64]) -> Result<()> {
+        if stopping.patience.is_some() && curve.last().is_some_and(|value| value.is_nan()) {
+            let metric = self.fit.metric_name();
+            let cause = format!("{metric} is undefined on the validation rows, so it cannot choose a round");
+            return Err(Error::data(message!("{cause}; use another ", option("metric"))));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! Which rows validate, and whether the model then learns from them too.
+
+use paceline_data::Scheme;
+use paceline_model::Learner;
+
+use crate::{Problem, Training};
+
+/// Up to this many rows, a tenth of them is too few to choose the rounds on.
+pub const SMALL_TABLE: u64 = 50_000;
+
+/// With fewer rows than this, nothing is validated unless that is asked for.
+pub const TINY_TABLE: u64 = 20;
+
+/// The usual number of folds.
+pub const FOLDS: u64 = 5;
+
+/// The shares that a large table and a small one hold out.
+const LARGE_HOLDOUT: f64 = 0.1;
+pub const SMALL_HOLDOUT: f64 = 0.2;
+
+/// A holdout with fewer rows outside the commonest class, or fewer groups, gives a score that is mostly chance.
+const FEWEST_MINORITY_ROWS: f64 = 500.0;
+const FEWEST_GROUPS: f64 = 50.0;
+
+/// Which rows validate.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Validation {
+    /// None do.
+    None,
+    /// A forest's rows out of the bag, unless they have copies or neighbours in it. Then a holdout does.
+    OutOfBag,
+    /// Those that the user named, which never train.
+    Named,
+    /// A share that the user set aside, which never trains.
+    SetAside(Scheme),
+    /// A holdout or each fold, after which the model is fitted again on all rows.
+    BeforeRefit(Scheme),
+}
+
+impl Validation {
+    /// What was asked for, or else what suits a table of this many `rows`.
+    pub(crate) fn choose(training: &Training, problem: &Problem<'_>, rows: u64) -> Self {
+        let (options, has_time) = (&training.options, problem.dataset.order.times.is_some());
+        let folds = Scheme::Folds(folds(training, problem));
+        let is_thin =
+            problem.minority.is_some_and(|share| share * LARGE_HOLDOUT * (rows as f64) < FEWEST_MINORITY_ROWS)
+                || problem.groups.is_some_and(|groups| LARGE_HOLDOUT * (groups as f64) < FEWEST_GROUPS);
+        match options.holdout {
+            Some(share) if share > 0.0 && training.splits_by_number => Self::SetAside(Scheme::HoldoutByNumber(share)),
+            // The latest rows are the ones that a model can least do without.
+            Some(share) if share > 0.0 && has_time => Self::BeforeRefit(Scheme::Holdout(share)),
+            Some(share) if share > 0.0 => Self::SetAside(Scheme::Holdout(share)),
+            _ if training.validations() > 0 => Self::Named,
+            // The elastic net's own search for its penalty gives each fold's score, unless the folds go forward in time.
+            _ if training.finds_penalty()
+                && options.out_of_fold.is_none()
+                && !(has_time && options.folds.is_some()) =>
+            {
+                Self::None
+            }
+            _ if training.wants_folds() => Self::BeforeRefit(folds),
+            Some(_) => Self::None,
+            _ if rows < TINY_TABLE && !training.names_order() || training.splits_by_number => Self::None,
+            _ if training.learner() == Learner::Forest => Self::OutOfBag,
+            _ if !training.stops_early() && !training.names_order() => Self::None,
+            _ if has_time && (rows <= SMALL_TABLE || is_thin) => Self::BeforeRefit(Scheme::Holdout(SMALL_HOLDOUT)),
+            _ if rows <= SMALL_TABLE || is_thin => Self::BeforeRefit(folds),
+            _ => Self::BeforeRefit(Scheme::Holdout(LARGE_HOLDOUT)),
+        }
+    }
+
+    /// How the training rows are split, if they are.
+    pub fn scheme(self) -> Option<Scheme> {
+        if let Self::SetAside(scheme) | Self::BeforeRefit(scheme) = self { Some(scheme) } else { None }
+    }
+
+    /// The share that is held out, if one is.
+    pub fn holdout(self) -> Option<f64> {
+        if let Scheme::Holdout(share) | Scheme::HoldoutByNumber(share) = self.scheme()? { Some(share) } else { None }
+    }
+
+    /// The number of folds, if there are any.
+    pub fn folds(self) -> Option<usize> {
+        if let Scheme::Folds(count) = self.scheme()? { Some(count) } else { None }
+    }
+}
+
+/// The folds that were asked for, or else the usual number if there are as many groups.
+pub fn folds(training: &Training, problem: &Problem<'_>) -> usize {
+    training.options.folds.map_or(problem.groups.unwrap_or(FOLDS).clamp(2, FOLDS), u64::from) as usize
+}
