@@ -42,6 +42,8 @@ class Options(TypedDict, total=False):
     huber_delta: float | None
     tweedie_power: float | None
     trees: int | None
+    effort: Literal["quick", "normal", "best"] | None
+    no_combine: bool | None
     depth: int | None
     leaves: int | None
     leaf_values: str | None

@@ -139,13 +139,15 @@ def test_only_onnx_keeps_large_neighbours_apart_and_xgboost_says_so(first, tmp_p
     np.testing.assert_allclose(run_onnx(tmp_path / "m.onnx", features=days[:, None])[:, 0], days - first, atol=1e-6)
 
 
-def test_the_described_expressions_give_the_features_of_raw_trips(tmp_path):
+@pytest.mark.parametrize("rounds", [{"trees": 20, "depth": 8}, {"learning_rate": 0.5}])
+def test_the_described_expressions_give_the_features_of_raw_trips(rounds, tmp_path):
     duckdb, path = need("duckdb"), tmp_path / "m.onnx"
     data = sorted(shared("taxi/green-2024").glob("*.parquet"))[0]
     options = {"categorical": ["PULocationID", "DOLocationID"], "derive": "squared = trip_distance * trip_distance"}
-    model = paceline.train(data, "fare_amount", drop="total_amount", trees=20, depth=8, **options)
+    model = paceline.train(data, "fare_amount", drop="total_amount", where="fare_amount < 100", **rounds, **options)
     inputs = model.export(path, "onnx")
     features = json.loads(inputs.read_text())["features"]
+    assert (len(features) > len(model.features)) == ("trees" not in rounds)
     selected = [
         f"CAST({own['expression'].replace('weekday(', 'isodow(')} AS {'TEXT' if own['categories'] else 'DOUBLE'})"
         for own in features

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
 use paceline_job::{Error, Message, Result, gather, message, option};
-use paceline_learn::binning::MOST_BINS;
 use paceline_runtime::{Cost, Worker};
 use paceline_table::{Batch, Column, Part, Purpose, Recipe, Scan, ScanOptions, Table};
 use rayon::prelude::*;
@@ -15,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::rows::read_part;
 
 /// The most levels of one categorical feature.
-pub const MOST_LEVELS: usize = MOST_BINS - 1;
+pub const MOST_LEVELS: usize = 2_000_000;
 
 /// The most text in those levels. It stops a column of documents long before their number would.
 const MOST_LEVEL_BYTES: usize = 64 << 20;

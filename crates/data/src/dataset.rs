@@ -4,16 +4,19 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use paceline_job::{Error, Message, Result, message, option};
-use paceline_learn::binning::{BinParams, Binned, Starts, choose_bins};
-use paceline_learn::rows::RowSource;
+use paceline_learn::binning::{BinParams, Binned, Bins, Starts, choose_bins};
+use paceline_learn::rows::{FeatureKind, RowSource};
 use paceline_runtime::random::{Stream, mix};
 use paceline_runtime::{Cost, Progress, Worker};
 use paceline_table::{Purpose, Recipe, Table};
 use rayon::prelude::*;
 
+use crate::extend::Ordered;
 use crate::local::canonical_bits;
 use crate::sample::Notebook;
-use crate::{Dictionary, Encoding, KeptRows, MOST_LEVELS, Order, Repeats, Rows, Sample, Scheme, Split, Targets};
+use crate::{
+    Constructed, Dictionary, Encoding, KeptRows, MOST_LEVELS, Order, Repeats, Rows, Sample, Scheme, Split, Targets,
+};
 
 /// The open tables of a training.
 #[derive(Debug, Clone)]
@@ -47,6 +50,9 @@ pub struct Dataset {
     pub order: Order,
     /// What each class's weights are multiplied by.
     pub class_weights: Option<Vec<f64>>,
+    /// The columns that new trees do not split on: large categories, and statistics that have seen the rows' own targets.
+    pub unsplit: Vec<usize>,
+    pub(crate) ordered: Option<Ordered>,
     /// Whether the validation rows come from the training table.
     shares_table: bool,
     notebook: Notebook,
@@ -94,6 +100,7 @@ impl Dataset {
             validation.found.require_rows("validate on", target)?;
             warnings.extend(validation.found.blank_warning("validation rows", target));
         }
+        let unsplit = known.map(|known| inherit_constructed(known, &mut encoding)).unwrap_or_default();
         Ok(Self {
             notebook: Notebook::new(training.parts.len(), training.found.rows, encoding.dictionaries.len()),
             training,
@@ -101,6 +108,8 @@ impl Dataset {
             encoding,
             order: Order::default(),
             class_weights: None,
+            unsplit,
+            ordered: None,
             shares_table,
             targets: OnceLock::new(),
             sample: OnceLock::new(),
@@ -134,7 +143,10 @@ impl Dataset {
     pub fn rows<'a>(&'a self, kept: &'a KeptRows, worker: &'a Worker<'a>) -> Result<Rows<'a>> {
         let mut rows = Rows::new(kept, &self.encoding, Purpose::Fit, worker)?;
         rows.class_weights.clone_from(&self.class_weights);
-        rows.notebook = std::ptr::eq(kept, &self.training).then_some(&self.notebook);
+        if std::ptr::eq(kept, &self.training) {
+            (rows.notebook, rows.ordered) = (Some(&self.notebook), self.ordered.as_ref());
+        }
+        self.unsplit.iter().for_each(|&column| rows.kinds[column] = FeatureKind::Number);
         Ok(rows)
     }
 
@@ -150,7 +162,8 @@ impl Dataset {
         let (rows, validation) = (sparse_rows(&self.training)?, self.validation.as_ref().map(sparse_rows).transpose()?);
         warnings.extend(rows.warnings()?);
         worker.report(Progress { stage: "reading", done: 1, total: 3, metric: None });
-        let bins = choose_bins(&rows, params, worker)?;
+        let mut bins = choose_bins(&rows, params, worker)?;
+        self.unsplit.iter().for_each(|&column| bins[column] = Bins::Number(Vec::new()));
         worker.report(Progress { stage: "reading", done: 2, total: 3, metric: None });
         let validation = validation.as_ref().map(|rows| rows as &dyn RowSource);
         Ok(Binned::read(&rows, validation, bins, starts, worker)?)
@@ -168,8 +181,11 @@ impl Dataset {
                     rows.read(part, &mut |batch| {
                         let mut hashes: Vec<u64> =
                             (batch.first_row..).take(batch.rows()).map(|row| stream.bits(row)).collect();
-                        for column in
-                            batch.features.iter().chain([&batch.targets]).chain(&batch.weights).chain(&batch.offsets)
+                        for column in batch.features[..self.features()]
+                            .iter()
+                            .chain([&batch.targets])
+                            .chain(&batch.weights)
+                            .chain(&batch.offsets)
                         {
                             let bits = column.iter().copied().map(canonical_bits);
                             hashes.iter_mut().zip(bits).for_each(|(hash, bits)| *hash = mix(*hash ^ bits));
@@ -257,6 +273,27 @@ impl Dataset {
 fn know_classes(encoding: &mut Encoding, training: &KeptRows) {
     let classes = Dictionary::from_iter(training.found.texts.values.iter().cloned());
     encoding.recipe.set_levels(&encoding.recipe.target().name.clone(), classes.values().clone());
+}
+
+/// Gives `encoding` the constructed columns of a model that is being continued, and says which are its statistics.
+fn inherit_constructed(known: &Encoding, encoding: &mut Encoding) -> Vec<usize> {
+    let mut statistics = Vec::new();
+    for constructed in &known.constructed {
+        let first = encoding.columns();
+        let recode = |feature: usize, code: u32| {
+            let [old, new] = [known, &*encoding].map(|encoding| encoding.dictionaries[feature].as_ref());
+            old.zip(new).and_then(|(old, new)| new.code(&old.values()[code as usize])).map_or(code, |code| code as u32)
+        };
+        let inherited = match constructed {
+            Constructed::Lookup(lookup) => {
+                statistics.extend(first..first + constructed.width());
+                Constructed::Lookup(lookup.recoded(recode))
+            }
+            Constructed::Arithmetic(..) => constructed.clone(),
+        };
+        encoding.constructed.push(inherited);
+    }
+    statistics
 }
 
 fn made_once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {

@@ -10,7 +10,7 @@ use paceline_learn::rows::{Batch, FeatureKind, SparseRows};
 use paceline_runtime::Worker;
 use paceline_table::{Column, Feature, Recipe};
 
-use crate::{Dictionary, Labels};
+use crate::{Constructed, Dictionary, Labels};
 
 /// How a model reads its data.
 #[derive(Debug, Clone)]
@@ -21,6 +21,8 @@ pub struct Encoding {
     pub dictionaries: Vec<Option<Dictionary>>,
     /// The classes, if the target is one.
     pub labels: Option<Labels>,
+    /// What a tree model computes from the features, as columns after them.
+    pub constructed: Vec<Constructed>,
 }
 
 impl Encoding {
@@ -31,7 +33,7 @@ impl Encoding {
         let known = features.chain([(recipe.target(), classes)]);
         let known: Vec<_> = known.filter_map(|(feature, levels)| Some((feature.name.clone(), levels?))).collect();
         known.into_iter().for_each(|(name, levels)| recipe.set_levels(&name, levels.values().clone()));
-        Self { recipe, dictionaries, labels }
+        Self { recipe, dictionaries, labels, constructed: Vec::new() }
     }
 
     /// The texts whose positions are a feature's values, if it is a category, ordered or not.
@@ -44,10 +46,33 @@ impl Encoding {
         self.recipe.features().iter().map(|feature| feature.name.clone()).collect()
     }
 
-    /// The features' kinds.
+    /// The number of the features and the constructed columns.
+    pub fn columns(&self) -> usize {
+        self.dictionaries.len() + self.constructed.iter().map(Constructed::width).sum::<usize>()
+    }
+
+    /// Adds the constructed columns to those of the features, if any were read.
+    pub fn construct(&self, mut batch: Batch) -> Batch {
+        if self.constructed.is_empty() || batch.features.len() != self.dictionaries.len() {
+            return batch;
+        }
+        let mut sparse: Vec<usize> = self.constructed.iter().flat_map(Constructed::sources).collect();
+        sparse.retain(|&feature| batch.features[feature].len() < batch.rows());
+        if !sparse.is_empty() {
+            let mut dense = vec![Vec::new(); batch.features.len()];
+            batch.densify(&sparse, 0..batch.rows(), &mut dense);
+            sparse.iter().for_each(|&feature| batch.features[feature].clone_from(&dense[feature]));
+        }
+        self.constructed.iter().for_each(|constructed| constructed.append_to(&mut batch.features));
+        sparse.iter().for_each(|&feature| batch.features[feature] = Vec::new());
+        batch
+    }
+
+    /// The kinds of all the columns.
     pub fn kinds(&self) -> Vec<FeatureKind> {
         let kind = |levels: &Dictionary| FeatureKind::Category { levels: levels.values().len() };
-        self.dictionaries.iter().map(|levels| levels.as_ref().map_or(FeatureKind::Number, kind)).collect()
+        let features = self.dictionaries.iter().map(|levels| levels.as_ref().map_or(FeatureKind::Number, kind));
+        features.chain(std::iter::repeat(FeatureKind::Number)).take(self.columns()).collect()
     }
 }
 
@@ -115,7 +140,14 @@ impl<'a> Encoder<'a> {
         };
         let sparse =
             batch.sparse.map(|rows| SparseRows { starts: rows.starts, features: rows.columns, values: rows.values });
-        Ok(Batch { first_row: 0, features, sparse, targets, weights: batch.weights, offsets: batch.offsets })
+        Ok(self.encoding.construct(Batch {
+            first_row: 0,
+            features,
+            sparse,
+            targets,
+            weights: batch.weights,
+            offsets: batch.offsets,
+        }))
     }
 
     fn feature(

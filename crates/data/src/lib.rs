@@ -6,11 +6,13 @@
 //!
 //! It does not know which learner comes next.
 
+mod constructed;
 mod count;
 mod dataset;
 mod deal;
 mod dictionary;
 mod encoding;
+mod extend;
 mod local;
 mod order;
 mod positions;
@@ -18,16 +20,20 @@ mod repeats;
 mod rows;
 mod sample;
 mod split;
+mod statistics;
 mod targets;
 
+pub use constructed::{Constructed, Key, Lookup, Operation, cell};
 pub use count::{KeptRows, MOST_CLASSES, MOST_LEVELS, Statistics};
 pub use dataset::{Dataset, Selection, Tables};
 pub use dictionary::{Dictionary, Labels};
 pub use encoding::{Encoder, Encoding};
+pub use extend::{Blocks, Drawn};
 pub use local::{Draw, gather_in_order, ranks};
 pub use order::{Groups, Order, Search, TimeChoice, Times, is_named_like_identifier};
 pub use repeats::{Repeats, Sameness};
 pub use rows::{Rows, pick, read_part};
 pub use sample::Sample;
 pub use split::{Role, Scheme, Split};
+pub use statistics::{BLOCKS, Blocked, CellStatistics, Measures};
 pub use targets::Targets;

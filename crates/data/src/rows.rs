@@ -7,6 +7,7 @@ use paceline_learn::rows::{Batch, FeatureKind, RowSource};
 use paceline_runtime::Worker;
 use paceline_table::{Part, Purpose, Scan, ScanOptions};
 
+use crate::extend::Ordered;
 use crate::sample::Notebook;
 use crate::{Encoder, Encoding, KeptRows, Role, Split};
 
@@ -36,8 +37,9 @@ pub struct Rows<'a> {
     /// The fold of each row, for a learner that cross-validates by itself.
     pub folds: Option<&'a (dyn Fn(u64) -> usize + Sync)>,
     pub(crate) notebook: Option<&'a Notebook>,
+    pub(crate) ordered: Option<&'a Ordered>,
     kept: &'a KeptRows,
-    kinds: Vec<FeatureKind>,
+    pub(crate) kinds: Vec<FeatureKind>,
     worker: &'a Worker<'a>,
 }
 
@@ -56,6 +58,7 @@ impl<'a> Rows<'a> {
             fold: None,
             folds: None,
             notebook: None,
+            ordered: None,
             kept,
             kinds: encoding.kinds(),
             worker,
@@ -71,6 +74,18 @@ impl<'a> Rows<'a> {
     /// What the user should know about the files, and about categories that no dictionary has in the rows read so far.
     pub fn warnings(&self) -> Result<Vec<Message>> {
         Ok([self.scan.warnings(), &self.encoder.warnings(self.worker)?].concat())
+    }
+
+    /// What a model looks up includes a training row's own target, so such a row gets its ordered statistics instead.
+    fn order_statistics(&self, batch: &mut Batch) {
+        let Some(Ordered { places, columns }) = self.ordered.filter(|_| batch.rows() > 0) else { return };
+        let first = places.of_number(batch.first_row);
+        for (column, values) in columns {
+            batch.features[*column]
+                .iter_mut()
+                .zip(&values[first..])
+                .for_each(|(value, &ordered)| *value = f64::from(ordered));
+        }
     }
 
     fn reweigh(&self, batch: &mut Batch) {
@@ -115,8 +130,12 @@ impl RowSource for Rows<'_> {
             let mut batch = Batch { first_row, ..self.encoder.encode(batch, &mut translations)? };
             first_row += batch.rows() as u64;
             notes.iter_mut().for_each(|(book, notes)| book.note(notes, &batch));
+            if first_row > numbers.end {
+                return Err(changed());
+            }
+            self.order_statistics(&mut batch);
             self.reweigh(&mut batch);
-            if first_row > numbers.end { Err(changed()) } else { Ok(sink(&batch)?) }
+            Ok(sink(&batch)?)
         })?;
         if first_row != numbers.end {
             return Err(changed().into());

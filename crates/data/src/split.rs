@@ -105,6 +105,11 @@ impl Split {
         self.role_at(fold, self.places.of_number(number))
     }
 
+    /// The side of the row with this number, or its period.
+    pub(crate) fn period(&self, number: u64) -> usize {
+        usize::from(self.sides[self.places.of_number(number)])
+    }
+
     /// The fold in which the row validates, or [`Self::folds`] if there is none.
     pub fn fold_of(&self, number: u64) -> usize {
         let (place, folds) = (self.places.of_number(number), self.folds());

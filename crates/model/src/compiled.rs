@@ -46,7 +46,11 @@ impl Compiled {
             return Err(Error::usage("these rows are not the model's features as numbers"));
         }
         let features = (0..width).map(|at| values.iter().skip(at).step_by(width).copied().collect()).collect();
-        self.predict_batch(&Batch { features, targets: vec![0.0; values.len() / width], ..Batch::default() })
+        self.predict_batch(&self.model.encoding.construct(Batch {
+            features,
+            targets: vec![0.0; values.len() / width],
+            ..Batch::default()
+        }))
     }
 
     /// Predicts a small table on one thread, with no trace. Also gives the warnings.

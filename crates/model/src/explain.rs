@@ -10,6 +10,7 @@ use paceline_learn::rows::Batch;
 use paceline_table::{OutputColumn, OutputKind, Source};
 use rayon::prelude::*;
 
+use crate::constructed::fold_into_features;
 use crate::predict::Pass;
 use crate::{Body, Model, NamedValues, Predictions, Written, linear_error};
 
@@ -27,7 +28,9 @@ impl Model {
     /// For trees, each feature's share of the total gain, in the features' order.
     pub fn importance(&self) -> Option<Vec<(String, f64)>> {
         let Body::Trees(ensemble) = &self.body else { return None };
-        let gains = ensemble.gains(self.encoding.dictionaries.len());
+        let gains = fold_into_features(&self.encoding, ensemble.gains(self.encoding.columns()), |sum, gain, share| {
+            *sum += share * gain
+        });
         let total = gains.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         Some(self.encoding.names().into_iter().zip(gains.iter().map(|gain| gain / total)).collect())
     }
@@ -135,7 +138,7 @@ impl<'a> Attribution<'a> {
         }
         Ok(match &model.body {
             Body::Trees(ensemble) => {
-                let explainer = Explainer::new(ensemble, model.encoding.dictionaries.len());
+                let explainer = Explainer::new(ensemble, model.encoding.columns());
                 Self { model, expected: explainer.expected(), method: Method::Trees(explainer) }
             }
             Body::Linear(linear) => Self { model, expected: model.base(), method: Method::Linear(linear) },
@@ -157,7 +160,12 @@ impl<'a> Attribution<'a> {
                     pieces.iter().flat_map(|piece| &piece[output][feature]).copied().collect()
                 };
                 (0..self.expected.len())
-                    .map(|output| (0..features.len()).map(|feature| joined(output, feature)).collect())
+                    .map(|output| (0..features.len()).map(|column| joined(output, column)).collect())
+                    .map(|columns: Vec<Vec<f64>>| {
+                        fold_into_features(&self.model.encoding, columns, |sums, values, share| {
+                            sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += share * value);
+                        })
+                    })
                     .collect()
             }
         };

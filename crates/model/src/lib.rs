@@ -5,6 +5,7 @@
 //! models have equal bytes. The crate does not know how one is trained.
 
 mod compiled;
+mod constructed;
 mod evaluate;
 mod explain;
 mod export;
@@ -19,7 +20,7 @@ pub use compiled::Compiled;
 pub use evaluate::{Evaluation, evaluate, measure};
 pub use explain::{Coefficients, explain, explain_to_file, mean_magnitudes};
 pub use export::{ExportFormat, Exported, inputs_beside};
-pub use model::{Body, Learner, Model, Scorer, linear_error};
+pub use model::{Body, Learner, Model, Scorer, linear_error, starting_scores};
 pub use named::NamedValues;
 pub use objective::{LossName, check_range, metrics_for};
 pub use predict::{Predictions, Written, predict, predict_share, predict_to_file};

@@ -53,7 +53,9 @@ pub use paceline_infer::{Method, Task};
 pub use paceline_job::{Error, ErrorKind, Message, Result, Spelling};
 pub use paceline_model::{Coefficients, ExportFormat, Exported, Learner, LossName as Loss, NamedValues};
 pub use paceline_report::Answer;
-pub use paceline_train::{Curve, Derivatives, LeafValues, MeasuredOn, Metric, PathPoint, Round, Scored, Summary};
+pub use paceline_train::{
+    Curve, Derivatives, Effort, LeafValues, MeasuredOn, Metric, PathPoint, Round, Scored, Summary,
+};
 pub use paceline_tune::{Parameters, Strategy, Tuned};
 
 pub use self::belief::{Infer, Inference, Inferred};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use paceline_train::{CustomMetric, Options, Training};
 
 use crate::options::builder;
-use crate::{Data, Derivatives, Error, LeafValues, Learner, Loss, Metric, Round, Scored};
+use crate::{Data, Derivatives, Effort, Error, LeafValues, Learner, Loss, Metric, Round, Scored};
 
 /// What to train on, and how. Each method is the `paceline train` flag of its name; `filter` is `--where`.
 #[derive(Debug, Clone)]

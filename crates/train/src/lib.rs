@@ -5,8 +5,10 @@
 //! another plan than the one that was chosen. The crate prints nothing.
 
 mod bins;
+mod boosting;
 mod checkpoint;
 mod constraints;
+mod construct;
 mod doubts;
 mod hooks;
 mod linear;
@@ -31,8 +33,9 @@ use paceline_runtime::Worker;
 
 use self::checkpoint::Checkpoint;
 pub use self::checkpoint::check_checkpoint;
+pub use self::construct::construct;
 pub use self::hooks::{CustomMetric, Derivatives, Hooks, Round, Scored};
-pub use self::options::{LeafValues, Metric, Options};
+pub use self::options::{Effort, LeafValues, Metric, Options};
 pub use self::plan::{Method, Plan};
 pub use self::problem::Problem;
 pub use self::size::Size;
@@ -76,7 +79,10 @@ pub fn train(training: &Training, context: &Context<'_>) -> Result<Trained> {
         let (worker, mut warnings) = (&rank.worker, Vec::from_iter(left_out.clone()));
         let stored = Checkpoint::to_resume(training, &mut warnings, worker)?;
         let training = &stored.as_ref().map_or_else(|| Ok(training.clone()), |stored| stored.complete(training))?;
-        let problem = &Problem::read(training, training.open(rank)?, earlier.as_ref(), &mut warnings, worker)?;
+        let mut problem = Problem::read(training, training.open(rank)?, earlier.as_ref(), &mut warnings, worker)?;
+        let rows = problem.rows();
+        construct(training, &mut problem, rows, worker)?;
+        let problem = &problem;
         let plan = &Plan::choose(training, problem, problem.rows())?;
         let size = Size::of(training, problem, plan, problem.rows());
         let device = &rank.device_for(&size.work(worker.ranks()), size.workload(worker.ranks()), &mut warnings)?;
@@ -128,7 +134,7 @@ impl<'a> Fit<'a> {
         let model = self.problem.model(self.training.learner(), body);
         self.measure(&model, &mut summary, warnings)?;
         summary.describe(&model);
-        Ok((model, summary))
+        Ok((model.pruned(), summary))
     }
 
     /// Measures the model on the rows that it was kept from, or on its training rows if nothing has been measured.

@@ -66,7 +66,7 @@ fn first_leaves(fit: Fit<'_>, warnings: &mut Vec<Message>) -> Result<f64> {
     let options = Options { checkpoint: None, resume: false, ..fit.training.options.clone() };
     let training = &Training { options, hooks: Hooks::default(), ..fit.training.clone() };
     let plan = &Plan {
-        stopping: Stopping { rounds: 1, metric: fit.problem.loss.metric(), patience: None },
+        stopping: Stopping::new(1, None, fit.problem.loss.metric()),
         validation: Validation::None,
         ..fit.plan.clone()
     };

@@ -58,11 +58,15 @@ macro_rules! training_options {
             tweedie_power "tweedie-power" "X": value(f64) ["boost"] {1.000_001..2.0, "between 1 and 2"};
             /// The number of rounds. Default: found by validation for boost, 100 for forest.
             trees "trees" "N": value(u32) ["boost" "forest"] {1..=1_000_000, "from 1 to 1000000"};
+            /// How long boosting works when it finds its own number of rounds. Default: normal.
+            effort "effort" "LEVEL": value(Effort) ["boost"] {};
+            /// Construct no features from pairs of others.
+            no_combine "no-combine" "": switch(bool) ["boost"] {};
             /// The most splits above a leaf. Alone, it means depth-wise growth with no limit on leaves.
             depth "depth" "N": value(u32) ["boost" "forest"] {1.., "at least 1"};
             /// The most leaves in a tree, which then grows best-first.
             leaves "leaves" "N": value(u32) ["boost" "forest"] {2.., "at least 2"};
-            /// With more than two classes: a tree for each in every round, or one tree for all. Default: scalar.
+            /// With more than two classes: a tree for each in every round, or one tree for all. Default: scalar if the rounds are given.
             leaf_values "leaf-values" "KIND": value(LeafValues) ["boost" "forest"] {};
             /// What each tree is multiplied by; for descent, the step size, which by default it finds itself.
             learning_rate "learning-rate" "X": value(f64) ["boost" "descent"] {1e-30..1e30, "above 0"};
@@ -112,6 +116,18 @@ macro_rules! training_options {
             continue_from "continue-from" "MODEL": text(PathBuf) ["boost"] {};
         }
     };
+}
+
+choices! {
+    /// How long boosting works when it finds its own number of rounds.
+    Effort {
+        /// Long steps, and no search for features.
+        Quick "quick",
+        /// Until more would hardly matter.
+        Normal "normal",
+        /// Short steps, more features, and more folds.
+        Best "best",
+    }
 }
 
 choices! {

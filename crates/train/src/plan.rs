@@ -3,19 +3,16 @@
 use paceline_job::{Error, Result, message, option, some_of};
 use paceline_learn::binning::BinParams;
 use paceline_learn::linear::{self, descent, elastic_net};
-use paceline_learn::loss::{Link, Loss};
+use paceline_learn::loss::Loss;
 use paceline_learn::metric::Metric;
 use paceline_learn::trees::rounds::Stopping;
 use paceline_learn::trees::{LeafValues, TreeParams, boost, forest};
 use paceline_model::{Learner, metrics_for};
 
-use crate::validation::{SMALL_TABLE, TINY_TABLE};
-use crate::{Options, Problem, Training, Validation};
+use crate::{Options, Problem, Training, Validation, boosting};
 
 /// The rounds of a forest, and of boosting where nothing can be validated.
 const UNVALIDATED_ROUNDS: usize = 100;
-
-const MOST_ROUNDS: usize = 5000;
 
 /// Every setting of a fit, with no default left open.
 #[derive(Clone)]
@@ -66,52 +63,15 @@ impl Plan {
             Learner::Forest => Method::Forest(forest(options, problem, rows)),
             Learner::ElasticNet => Method::ElasticNet(elastic_net(options, problem.loss)),
             Learner::Descent => Method::Descent(descent(options, problem.loss)),
-            _ => Method::Boost(boosting(options, problem, rows)),
+            _ => Method::Boost(boosting::settings(training, problem, rows)),
         };
         Ok(Self {
+            stopping: stopping(training, problem.loss, validation, &method)?,
             method,
             validation,
-            stopping: stopping(training, problem.loss, validation)?,
             bins: BinParams::new(options.bins.map_or_else(|| usual_bins(problem, rows), |bins| bins as usize)),
             seed: options.seed.unwrap_or(0),
         })
-    }
-}
-
-/// With `--trees` alone the defaults are the customary ones, which do much in few rounds. When the rounds are found by
-/// validation they can be gentler, since more of them make up for it.
-fn boosting(options: &Options, problem: &Problem<'_>, rows: u64) -> boost::Settings<'static> {
-    let loss = problem.loss;
-    let gentle = options.trees.is_none() && (TINY_TABLE..=SMALL_TABLE).contains(&rows);
-    let leaves = if options.trees.is_none() { (rows.isqrt() / 4).clamp(8, 127) as usize } else { 31 };
-    let min_leaf_rows = options.min_leaf_rows.map_or((rows / 100).clamp(1, if gentle { 5 } else { 20 }), u64::from);
-    // A third of the features, but at least three.
-    let few_features = (3.0 / problem.dataset.features() as f64).clamp(1.0 / 3.0, 1.0);
-    let params = TreeParams {
-        leaves: options.leaves.map(|leaves| leaves as usize).or(options.depth.is_none().then_some(leaves)),
-        min_leaf_rows,
-        min_level_rows: min_level_rows(problem, 50),
-        min_leaf_hessian: if matches!(loss, Loss::Logistic | Loss::Softmax(_)) {
-            1e-3 * problem.hessian_unit
-        } else {
-            0.0
-        },
-        // Through an exponential, a Newton step from far away overshoots without bound.
-        max_step: if loss.link() == Link::Exp { 2.0 } else { f64::INFINITY },
-        l1: options.l1.unwrap_or(0.0),
-        l2: options.l2.unwrap_or(problem.hessian_unit),
-        column_sample: options.column_sample.unwrap_or(if gentle { few_features } else { 1.0 }),
-        ..tree_params(options, problem)
-    };
-    boost::Settings {
-        loss,
-        custom: None,
-        params,
-        learning_rate: options.learning_rate.unwrap_or(if gentle { 0.05 } else { 0.1 }),
-        row_sample: options.row_sample.unwrap_or(1.0),
-        leaf_values: leaf_values(options),
-        gradient_sample: 1.0,
-        seed: options.seed.unwrap_or(0),
     }
 }
 
@@ -145,7 +105,7 @@ fn leaf_values(options: &Options) -> LeafValues {
     if options.leaf_values == Some(crate::LeafValues::Vector) { LeafValues::Vector } else { LeafValues::Scalar }
 }
 
-fn stopping(training: &Training, loss: Loss, validation: Validation) -> Result<Stopping> {
+fn stopping(training: &Training, loss: Loss, validation: Validation, method: &Method) -> Result<Stopping> {
     let (options, validated) = (&training.options, validation != Validation::None);
     let suitable = metrics_for(loss);
     let usual =
@@ -160,16 +120,18 @@ fn stopping(training: &Training, loss: Loss, validation: Validation) -> Result<S
             ))
         })
     })?;
-    let finds_rounds = training.learner() == Learner::Boost && validated && options.trees.is_none();
-    let patience = options.patience.map(|rounds| rounds as usize).or(finds_rounds.then_some(50)).filter(|_| validated);
-    let rounds =
-        options.trees.map_or(if finds_rounds { MOST_ROUNDS } else { UNVALIDATED_ROUNDS }, |rounds| rounds as usize);
-    Ok(Stopping { rounds, patience, metric })
+    let patience = options.patience.map(|rounds| rounds as usize).filter(|_| validated);
+    Ok(match (options.trees, method) {
+        (None, Method::Boost(settings)) if validated => {
+            boosting::stopping(training, settings.learning_rate, patience, metric)
+        }
+        (trees, _) => Stopping::new(trees.map_or(UNVALIDATED_ROUNDS, |rounds| rounds as usize), patience, metric),
+    })
 }
 
 /// A set split can fit noise in each of its levels, so rare ones stay with the unknown. What is rare depends on the table:
 /// never a hundredth of its rows, nor half of what the feature's average level has.
-fn min_level_rows(problem: &Problem<'_>, most: u64) -> Vec<u64> {
+pub fn min_level_rows(problem: &Problem<'_>, most: u64) -> Vec<u64> {
     let rows = problem.rows();
     let levels = problem
         .dataset
@@ -180,8 +142,10 @@ fn min_level_rows(problem: &Problem<'_>, most: u64) -> Vec<u64> {
     levels.map(|levels| (rows / levels as u64 / 2).max(3).min(rows / 100).clamp(1, most)).collect()
 }
 
-fn tree_params(options: &Options, problem: &Problem<'_>) -> TreeParams {
-    TreeParams { depth: options.depth.unwrap_or(u32::MAX), monotone: problem.monotone.clone(), ..TreeParams::default() }
+pub fn tree_params(options: &Options, problem: &Problem<'_>) -> TreeParams {
+    let mut monotone = problem.monotone.clone();
+    monotone.resize(if monotone.is_empty() { 0 } else { problem.dataset.encoding.columns() }, None);
+    TreeParams { depth: options.depth.unwrap_or(u32::MAX), monotone, ..TreeParams::default() }
 }
 
 fn linear_loss(loss: Loss) -> linear::Loss {

@@ -12,6 +12,7 @@ use paceline_runtime::Worker;
 use paceline_runtime::math::{exp, ln};
 use paceline_table::{Recipe, RecipeOptions, Table};
 
+use crate::construct::Depth;
 use crate::{Training, constraints, target};
 
 /// What is to be learned.
@@ -28,6 +29,8 @@ pub struct Problem<'a> {
     pub(crate) hessian_unit: f64,
     /// The share of the rows that are not of the commonest class, if rows may validate and have classes.
     pub(crate) minority: Option<f64>,
+    /// How deep its signal runs, if a pilot has shown that.
+    pub(crate) depth: Option<Depth>,
     /// The number of groups, if the rows have any.
     pub(crate) groups: Option<u64>,
     /// The rows as bins, with the scores of the model being continued. Every fit of a search shares them, and the split.
@@ -46,7 +49,6 @@ impl<'a> Problem<'a> {
     ) -> Result<Self> {
         let options = &training.options;
         earlier.map_or(Ok(()), |model| model.check_same_on_ranks(worker))?;
-        let recipe = recipe(training, &tables.training, earlier, &[])?;
         let selection = Selection {
             filter: options.filter.as_deref(),
             validating: options.valid_where.as_deref(),
@@ -54,14 +56,27 @@ impl<'a> Problem<'a> {
             drops_weightless: training.hooks.objective.is_none() && !training.splits_by_number,
         };
         let known = earlier.map(|model| &model.encoding);
-        let mut dataset = Dataset::read(tables, recipe, selection, known, warnings, worker)?;
+        let read = |training: &Training| {
+            let (recipe, mut noted) = (recipe(training, &tables.training, earlier, &[])?, Vec::new());
+            Dataset::read(tables.clone(), recipe, selection, known, &mut noted, worker).map(|dataset| (dataset, noted))
+        };
+        let (mut dataset, mut noted) = read(training)?;
+        // Marked as categories, numbers are read as they are spelled. Where that tells nothing more, they stay numbers.
+        let is_whole = |text: &String| text.parse::<i32>().is_ok_and(|number| number.to_string() == *text);
+        let keeps_numbers =
+            training.marks_target() && earlier.is_none() && dataset.training.found.texts.values.iter().all(is_whole);
+        let unmarked = keeps_numbers.then(|| training.with_target_unmarked());
+        if let Some(unmarked) = &unmarked {
+            (dataset, noted) = read(unmarked)?;
+        }
+        warnings.append(&mut noted);
         let search = Search {
             time: if training.may_split() { training.time() } else { TimeChoice::None },
             group: options.group.as_deref().filter(|_| training.may_split()),
             counters: options.features.is_empty() && earlier.is_none() && !training.splits_by_number,
         };
         dataset.order = Order::find(&dataset.training, &dataset.encoding.recipe, search, worker)?;
-        leave_out_counters(training, &mut dataset, warnings)?;
+        leave_out_counters(unmarked.as_ref().unwrap_or(training), &mut dataset, warnings)?;
         let loss;
         (loss, dataset.encoding.labels) = target::choose(training, &dataset, earlier, worker)?;
         if let Some(validation) = &dataset.validation {
@@ -83,7 +98,7 @@ impl<'a> Problem<'a> {
             if training.learner() == Learner::Boost { hessian_unit(&dataset, loss, worker)? } else { 1.0 };
         let (groups, binned, split) = (dataset.group_count(worker)?, OnceLock::new(), OnceLock::new());
         let monotone = constraints::monotone(options, dataset.encoding.recipe.features(), earlier)?;
-        Ok(Self { dataset, loss, earlier, monotone, hessian_unit, minority, groups, binned, split })
+        Ok(Self { dataset, loss, earlier, monotone, depth: None, hessian_unit, minority, groups, binned, split })
     }
 
     /// The split that measures the model. A training has one, which the first call makes.
@@ -149,12 +164,11 @@ fn leave_out_counters(training: &Training, dataset: &mut Dataset, warnings: &mut
 fn recipe(training: &Training, table: &Table, earlier: Option<&Model>, left_out: &[String]) -> Result<Recipe> {
     let options = training.options.clone();
     let classifies = options.loss.map(|loss| matches!(loss, LossName::Logistic | LossName::Softmax));
-    let classifies = classifies.or(training.marks_target().then_some(true));
     let plain = RecipeOptions { target: training.target.clone(), classifies, ..RecipeOptions::default() };
     let asked = RecipeOptions {
         features: Some(options.features).filter(|features| !features.is_empty()),
         drop: options.drop,
-        categorical: options.categorical.into_iter().filter(|name| !training.is_marked_target(name)).collect(),
+        categorical: options.categorical,
         derive: options.derive,
         weight: options.weight,
         offset: options.offset,

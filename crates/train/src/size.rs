@@ -80,7 +80,7 @@ impl Size {
             sparse_width,
             learner: training.learner(),
             rows,
-            features: dataset.features(),
+            features: dataset.encoding.columns(),
             categories: levels.clone().flatten().count(),
             loss: problem.loss,
             rounds,

@@ -5,7 +5,7 @@ use paceline_job::{Error, Message, Rank, Result, message, option, some_of};
 use paceline_model::{Learner, Model};
 use paceline_table::{Source, check_predicate};
 
-use crate::{Hooks, Options};
+use crate::{Effort, Hooks, Options};
 
 /// What to train on, and how.
 #[derive(Debug, Clone)]
@@ -68,13 +68,19 @@ impl Training {
     }
 
     /// Whether a name among the categories is the target's. That makes its values classes, and numbers stay numbers.
-    pub(crate) fn is_marked_target(&self, name: &str) -> bool {
+    fn is_marked_target(&self, name: &str) -> bool {
         !self.splits_by_number && name.trim().to_lowercase() == self.target.trim().to_lowercase()
     }
 
     /// Whether the target is marked so.
     pub(crate) fn marks_target(&self) -> bool {
         self.options.categorical.iter().any(|name| self.is_marked_target(name))
+    }
+
+    pub(crate) fn with_target_unmarked(&self) -> Self {
+        let mut unmarked = self.clone();
+        unmarked.options.categorical.retain(|name| !self.is_marked_target(name));
+        unmarked
     }
 
     /// The same training on the files that do not validate, and a warning if some do. A file may be named only once.
@@ -96,6 +102,12 @@ impl Training {
             message!(option("valid"), " names {files} among the training files, so those rows only validate")
         });
         Ok((Self { data, ..self.clone() }, warning))
+    }
+
+    /// How hard to work, if boosting is left to shape itself.
+    pub(crate) fn effort(&self) -> Option<Effort> {
+        let is_free = self.learner() == Learner::Boost && self.options.trees.is_none() && !self.splits_by_number;
+        is_free.then(|| self.options.effort.unwrap_or(Effort::Normal))
     }
 
     /// Whether cross-validation was asked for.
@@ -178,6 +190,10 @@ impl Training {
                     option("tune-journal"),
                     " to resume a search"
                 ),
+            ),
+            (
+                options.effort.is_some() && options.trees.is_some(),
+                message!(option("effort"), " finds the number of rounds, so it does not go with ", option("trees")),
             ),
             (
                 options.resume && options.checkpoint.is_none(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use paceline_data::{Draw, Role, Rows, Split, pick};
+use paceline_data::{Draw, Role, Split, pick};
 use paceline_job::{Error, Result};
 use paceline_learn::binning::Binned;
 use paceline_learn::metric::Tally;
@@ -10,7 +10,6 @@ use paceline_learn::rows::RowSource;
 use paceline_learn::trees::rounds::Predicted;
 use paceline_model::{Model, NamedValues, metrics_for};
 use paceline_runtime::{Cost, Worker};
-use paceline_table::Purpose;
 use rayon::prelude::*;
 
 use crate::{Fit, MeasuredOn, Scored, Summary};
@@ -67,7 +66,8 @@ impl Unseen {
     /// Reads the rows that validate in a fold, and predicts them with its model.
     pub(crate) fn of_fold(model: &Model, (split, fold): (&Split, usize), fit: Fit<'_>) -> Result<Self> {
         let (Fit { problem, worker, .. }, scorer) = (fit, model.scorer(fit.device)?);
-        let rows = Rows::new(&problem.dataset.training, &model.encoding, Purpose::Fit, worker)?;
+        let mut rows = problem.dataset.rows(&problem.dataset.training, worker)?.keeping_sparse();
+        rows.class_weights = None;
         let trees = if let paceline_model::Body::Trees(ensemble) = &model.body { ensemble.trees.len() } else { 1 };
         let operations = split.size(fold)[1] / worker.ranks() as u64 * trees as u64;
         worker.superstep("evaluate", Cost { operations, ..Cost::of(rows.rows(), 0, 8 * rows.kinds().len()) }, || {

@@ -3,10 +3,10 @@
 use paceline_data::Scheme;
 use paceline_model::Learner;
 
-use crate::{Problem, Training};
+use crate::{Effort, Problem, Training};
 
 /// Up to this many rows, a tenth of them is too few to choose the rounds on.
-pub const SMALL_TABLE: u64 = 50_000;
+const SMALL_TABLE: u64 = 20_000;
 
 /// With fewer rows than this, nothing is validated unless that is asked for.
 pub const TINY_TABLE: u64 = 20;
@@ -19,7 +19,7 @@ const LARGE_HOLDOUT: f64 = 0.1;
 pub const SMALL_HOLDOUT: f64 = 0.2;
 
 /// A holdout with fewer rows outside the commonest class, or fewer groups, gives a score that is mostly chance.
-const FEWEST_MINORITY_ROWS: f64 = 500.0;
+const FEWEST_MINORITY_ROWS: f64 = 250.0;
 const FEWEST_GROUPS: f64 = 50.0;
 
 /// Which rows validate.
@@ -42,9 +42,16 @@ impl Validation {
     pub(crate) fn choose(training: &Training, problem: &Problem<'_>, rows: u64) -> Self {
         let (options, has_time) = (&training.options, problem.dataset.order.times.is_some());
         let folds = Scheme::Folds(folds(training, problem));
-        let is_thin =
-            problem.minority.is_some_and(|share| share * LARGE_HOLDOUT * (rows as f64) < FEWEST_MINORITY_ROWS)
-                || problem.groups.is_some_and(|groups| LARGE_HOLDOUT * (groups as f64) < FEWEST_GROUPS);
+        let is_thin = |held: f64| {
+            problem.minority.is_some_and(|share| share * held * (rows as f64) < FEWEST_MINORITY_ROWS)
+                || problem.groups.is_some_and(|groups| held * (groups as f64) < FEWEST_GROUPS)
+        };
+        // Folds cost five fits, and pay where a holdout would be too small to judge by.
+        let most_folded = match training.effort() {
+            Some(Effort::Quick) => 1000,
+            Some(Effort::Best) => 50_000,
+            _ => 5000,
+        };
         match options.holdout {
             Some(share) if share > 0.0 && training.splits_by_number => Self::SetAside(Scheme::HoldoutByNumber(share)),
             // The latest rows are the ones that a model can least do without.
@@ -63,8 +70,8 @@ impl Validation {
             _ if rows < TINY_TABLE && !training.names_order() || training.splits_by_number => Self::None,
             _ if training.learner() == Learner::Forest => Self::OutOfBag,
             _ if !training.stops_early() && !training.names_order() => Self::None,
-            _ if has_time && (rows <= SMALL_TABLE || is_thin) => Self::BeforeRefit(Scheme::Holdout(SMALL_HOLDOUT)),
-            _ if rows <= SMALL_TABLE || is_thin => Self::BeforeRefit(folds),
+            _ if !has_time && (rows <= most_folded || is_thin(SMALL_HOLDOUT)) => Self::BeforeRefit(folds),
+            _ if rows <= SMALL_TABLE || is_thin(LARGE_HOLDOUT) => Self::BeforeRefit(Scheme::Holdout(SMALL_HOLDOUT)),
             _ => Self::BeforeRefit(Scheme::Holdout(LARGE_HOLDOUT)),
         }
     }

@@ -28,12 +28,16 @@ pub struct Stopping {
     pub patience: Option<usize>,
     /// What is measured after each round.
     pub metric: Metric,
+    /// A round that gains less than this share of the metric is kept if it is the best, but does not renew the patience.
+    pub least_progress: f64,
 }
 
-/// A round that gains less than this share of the metric is kept if it is the best, but does not renew the patience.
-const LEAST_RELATIVE_PROGRESS: f64 = 1e-4;
-
 impl Stopping {
+    /// With a least progress of 0.01%.
+    pub fn new(rounds: usize, patience: Option<usize>, metric: Metric) -> Self {
+        Self { rounds, patience, metric, least_progress: 1e-4 }
+    }
+
     /// Whether a run with this curve is over.
     pub fn is_reached(&self, curve: &[f64]) -> bool {
         self.end(curve) <= curve.len()
@@ -57,7 +61,7 @@ impl Stopping {
                 break;
             } else if self.metric.is_negligible(value, curve[0]) {
                 return self.rounds.min(round + 1);
-            } else if self.metric.improves(value, mark) && (value - mark).abs() > LEAST_RELATIVE_PROGRESS * mark.abs() {
+            } else if self.metric.improves(value, mark) && (value - mark).abs() > self.least_progress * mark.abs() {
                 renewed = round;
             }
         }
@@ -206,7 +210,7 @@ mod tests {
 
     #[test]
     fn patience_ends_the_run_and_keeps_the_best_round() {
-        let stopping = Stopping { rounds: 100, patience: Some(2), metric: Metric::Rmse };
+        let stopping = Stopping::new(100, Some(2), Metric::Rmse);
         let curve = [5.0, 4.0, 4.5, 3.0, 3.0, 3.5, 1.0];
         assert_eq!((1..=7).find(|&rounds| stopping.is_reached(&curve[..rounds])), Some(6));
         assert_eq!(stopping.kept(&curve), 4, "a longer checkpoint gives the model of a run that stopped in time");

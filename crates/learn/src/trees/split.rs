@@ -13,6 +13,11 @@ const LEAST_RELATIVE_GAIN: f64 = 1e-12;
 /// A level's mean is drawn towards its node's as if it had this many more rows there.
 const LEVEL_SMOOTHING: f64 = 10.0;
 
+/// A rare level keeps its own mean if it has this many rows, and its squared distance from the node's mean, in standard errors,
+/// is this many times the median level's. Among levels that differ by chance alone, that is five standard errors.
+const FEWEST_TELLING_ROWS: i64 = 5;
+const TELLING: f64 = 55.0;
+
 /// The split search for one tree.
 pub struct Search<'a> {
     /// The limits and penalties.
@@ -136,17 +141,30 @@ impl Search<'_> {
     }
 
     /// Sorted by their means, the best set of levels is a prefix (Fisher, 1958). Levels too rare to have a mean of their
-    /// own stay with the missing values.
+    /// own stay with the missing values, unless they stand out far more than chance would have them.
     fn improve_by_set(&self, best: &mut Option<Split>, at: (&NodeStats, u32), scan: &mut Scan) {
         let (stats, feature) = at;
         let (mut levels, mut order) = (std::mem::take(&mut scan.levels), std::mem::take(&mut scan.order));
         let node = self.real(stats.sums);
         let (mean, prior) = (node.gradient / node.hessian, LEVEL_SMOOTHING * node.hessian / node.rows);
         let fewest = self.params.min_level_rows.get(feature as usize).map_or(1, |&rows| rows as i64);
+        let evidence = |sums: GradientSums| {
+            let real = self.real(sums);
+            (real.gradient - mean * real.hessian).powi(2) / (real.hessian + prior)
+        };
+        // The bits of a number that is not negative sort as it does.
+        order.clear();
+        if levels.iter().any(|(_, sums)| (FEWEST_TELLING_ROWS..fewest).contains(&sums.rows)) {
+            order.extend(levels.iter().filter(|(_, sums)| sums.rows > 0).map(|&(_, sums)| evidence(sums).to_bits()));
+        }
+        let middle = order.len().checked_sub(1).map(|last| f64::from_bits(*order.select_nth_unstable(last / 2).1));
+        let is_telling = |sums: GradientSums| {
+            sums.rows >= FEWEST_TELLING_ROWS && middle.is_some_and(|middle| evidence(sums) > TELLING * middle)
+        };
         order.clear();
         for index in (0..levels.len()).rev() {
             let sums = levels[index].1;
-            if index > 0 && sums.rows < fewest {
+            if index > 0 && sums.rows < fewest && !is_telling(sums) {
                 levels[0].1 += sums;
             } else if sums.rows > 0 {
                 let real = self.real(sums);

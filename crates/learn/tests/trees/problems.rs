@@ -172,7 +172,7 @@ impl Case {
                 (Box::new(forester), if settings.classes.is_some() { Metric::Accuracy } else { Metric::Rmse })
             }
         };
-        let stopping = Stopping { rounds: self.rounds, patience: None, metric };
+        let stopping = Stopping::new(self.rounds, None, metric);
         rounds::run(&mut *learner, (&binned, 0.0), stopping, &mut state, &mut |_| Ok(()), worker)?;
         let error = measure(&[learner.trained()?], &binned, &[metric], 0.0, worker)?[0].1;
         Ok(Outcome { ensemble: state.ensemble, curve: state.curve.iter().map(|x| x.to_bits()).collect(), error })

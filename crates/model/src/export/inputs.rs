@@ -23,6 +23,10 @@ pub fn instructions(model: &Model) -> Vec<String> {
     for (column, zone) in model.encoding.recipe.zones() {
         steps.push(format!("Take the parts of `{column}` as a clock in {zone} shows them."));
     }
+    if !model.encoding.constructed.is_empty() {
+        let constructed = some_of(&model.column_names()[names.len()..]);
+        steps.push(format!("Compute {constructed}, which training constructed, as each `expression` says too."));
+    }
     if !categories.is_empty() {
         steps.push(format!(
             "Replace each value of {categories} with its position in `categories`, from 0, or with NaN if it is not there."
@@ -34,15 +38,18 @@ pub fn instructions(model: &Model) -> Vec<String> {
 pub fn describe(model: &Model, instructions: &[String], warnings: &[String]) -> Value {
     let encoding = &model.encoding;
     let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
-    let features = encoding.names().into_iter().zip(model.encoding.recipe.origins()).zip(0..);
-    let features = features.map(|((name, origin), at)| {
-        let expression = match origin {
-            Origin::Numbers | Origin::Column => quoted(&name),
-            Origin::Derived(expression) => expression,
-            Origin::Calendar { part, of } => format!("{part}({})", quoted(&of)),
-            Origin::Seconds { from, to } => format!("epoch({}) - epoch({})", quoted(&to), quoted(&from)),
-        };
-        let categories = encoding.levels(at).map(|levels| levels.to_vec());
+    let expression = |(name, origin): (String, Origin)| match origin {
+        Origin::Numbers | Origin::Column => quoted(&name),
+        Origin::Derived(expression) => expression,
+        Origin::Calendar { part, of } => format!("{part}({})", quoted(&of)),
+        Origin::Seconds { from, to } => format!("epoch({}) - epoch({})", quoted(&to), quoted(&from)),
+    };
+    let mut expressions: Vec<String> =
+        encoding.names().into_iter().zip(encoding.recipe.origins()).map(expression).collect();
+    expressions.extend(crate::constructed::expressions(encoding, &expressions));
+    let features = model.column_names().into_iter().zip(expressions).enumerate().map(|(at, (name, expression))| {
+        let categories =
+            (at < encoding.dictionaries.len()).then(|| encoding.levels(at)).flatten().map(|levels| levels.to_vec());
         json!({ "name": name, "expression": expression, "categories": categories })
     });
     let classes = encoding.labels.as_ref().map(|labels| match labels {

@@ -18,7 +18,7 @@ const COLUMNS: (&str, Attribute<'_>) = ("axis", Attribute::Integer(1));
 
 pub fn translate(model: &Model) -> Result<Translation> {
     let (mut graph, outputs) = (Graph::default(), model.base().len());
-    let features = graph.input("features", model.encoding.dictionaries.len());
+    let features = graph.input("features", model.encoding.columns());
     let mut instructions = vec!["Give the columns as the float64 matrix `features`.".to_owned()];
     let (sums, base) = match &model.body {
         Body::Trees(ensemble) => (trees(&mut graph, &features, ensemble), ensemble.base.clone()),

@@ -20,7 +20,7 @@ pub fn translate(model: &Model) -> Result<Translation> {
             option("format").with("onnx")
         )));
     };
-    let (names, outputs) = (model.encoding.names(), ensemble.base.len());
+    let (names, outputs) = (model.column_names(), ensemble.base.len());
     let trees = ensemble.trees.iter().enumerate().map(|(id, tree)| {
         // A list of base scores breaks SHAP and Treelite, so each output's first tree carries its base.
         let base = ensemble.base.get(id).copied().unwrap_or(0.0);
@@ -31,7 +31,11 @@ pub fn translate(model: &Model) -> Result<Translation> {
 
     let (objective, neutral_base) = objective(model);
     let (classes, targets) = if model.link() == Link::Softmax { (outputs, 1) } else { (0, outputs) };
-    let kinds = model.encoding.dictionaries.iter().map(|levels| if levels.is_some() { "c" } else { "float" });
+    let kinds = model
+        .encoding
+        .kinds()
+        .into_iter()
+        .map(|kind| if kind == paceline_learn::rows::FeatureKind::Number { "float" } else { "c" });
     // XGBoost demands a model's names of every input, but refuses these characters in them, and an array has none.
     let is_named = !names.iter().any(|name| name.contains(['[', ']', '<']) || name.contains(char::is_control))
         && names.iter().enumerate().any(|(at, name)| *name != format!("x{at}"));

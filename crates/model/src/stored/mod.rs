@@ -1,5 +1,6 @@
 //! The model file. Numbers are written with the fewest digits that read back to the same bits.
 
+mod constructed;
 mod tree;
 
 use std::fmt::Display;
@@ -16,6 +17,7 @@ use paceline_learn::trees::Direction;
 use paceline_table::{Recipe, StoredRecipe};
 use serde::{Deserialize, Serialize};
 
+use self::constructed::StoredConstructed;
 use self::tree::StoredTree;
 use crate::{Body, Learner, Model};
 
@@ -36,6 +38,9 @@ pub struct StoredModel {
     categories: Vec<Option<Vec<String>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     classes: Option<StoredClasses>,
+    /// What is computed from the features, as columns after them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    constructed: Vec<StoredConstructed>,
     /// For each feature: 1 if the prediction may only rise with it, -1 if only fall, and else 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     monotone: Vec<i8>,
@@ -162,6 +167,7 @@ impl StoredModel {
                 Labels::Numbers(numbers) => StoredClasses::Numbers(numbers.clone()),
                 Labels::Text(texts) => StoredClasses::Text(texts.values().to_vec()),
             }),
+            constructed: encoding.constructed.iter().map(StoredConstructed::of).collect(),
             monotone: Vec::new(),
             base: Vec::new(),
             terms: Vec::new(),
@@ -203,6 +209,9 @@ impl StoredModel {
             StoredLearner::Descent => Learner::Descent,
         };
         ensure(self.base.len() == loss.outputs(), "it lacks a base for each score")?;
+        let constructed = self.constructed.into_iter().map(|stored| stored.restore(&encoding.dictionaries));
+        let encoding = Encoding { constructed: constructed.collect::<std::result::Result<_, _>>()?, ..encoding };
+        ensure(encoding.constructed.is_empty() || self.terms.is_empty(), "a linear model has no constructed columns")?;
         let kinds = encoding.kinds();
         let body = if matches!(learner, Learner::Boost | Learner::Forest) {
             const UNEVEN: Flaw = "it lacks a tree for each score in each round";

@@ -84,7 +84,7 @@ pub fn time(job: BenchJob, rows: u64, rounds: usize, context: &Context<'_>) -> R
         rounds::run(
             &mut *learner,
             (&binned, 0.0),
-            Stopping { rounds, patience: None, metric },
+            Stopping::new(rounds, None, metric),
             &mut state,
             &mut |_| Ok(()),
             worker,

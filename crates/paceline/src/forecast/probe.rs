@@ -11,7 +11,7 @@ use paceline_job::{Context, Rank, Trace};
 use paceline_learn::binning::sample_rows;
 use paceline_model::{Body, Model};
 use paceline_table::Source;
-use paceline_train::{Fit, Hooks, Options, Plan, Problem, Size, Training};
+use paceline_train::{Fit, Hooks, Options, Plan, Problem, Size, Training, construct};
 
 use crate::{ErrorKind, Learner, Result};
 
@@ -101,7 +101,8 @@ impl Sampled {
             }
         }
         let (model, summary, run) = context.run(|rank| {
-            let (problem, rows) = self.read(share, rank)?;
+            let (mut problem, rows) = self.read(share, rank)?;
+            construct(&training, &mut problem, rows, &rank.worker)?;
             let (mut plan, features) = (Plan::choose(&training, &problem, rows)?, problem.dataset.features());
             plan.stopping.rounds = plan.stopping.rounds.min(rounds as usize);
             // Choosing the bins then takes the same share of the time as in the real run.

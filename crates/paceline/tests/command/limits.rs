@@ -30,11 +30,10 @@ fn input_past_a_limit_is_refused() {
     desk.write("prose.csv", csv("text,y", 70, |row| format!("{}{row},{row}", "word ".repeat(200_000))));
     let nested = format!(r#"data.csv --target y --where "{}y{} > 0""#, "(".repeat(30_000), ")".repeat(30_000));
     let chained = format!(r#"data.csv --target y --where "y{} > 0""#, " + y".repeat(300));
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 8] = [
         ("wide.csv --target y", &["columns", "limit of 100000"]),
         ("long.csv --target y", &["line 3", "16 MiB"]),
         ("prose.csv --target y", &["64 MiB", "--drop text"]),
-        ("data.csv --target y", &["65535", "identifier", "--drop id"]),
         ("data.csv --target code --features y", &["1000 distinct", "--derive"]),
         ("data.csv --target amount --features y --loss softmax", &["amounts", "--loss squared"]),
         ("data.csv --target amount --features y --categorical amount", &["amounts", "out of --categorical"]),

@@ -3,6 +3,7 @@
 mod bad_input;
 mod comparing;
 mod completing;
+mod constructing;
 mod damage;
 mod damaged_expressions;
 mod desk;

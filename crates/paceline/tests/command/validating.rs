@@ -198,14 +198,14 @@ fn a_rare_class_is_spread_evenly_and_all_its_rows_judge() {
 fn a_large_table_is_learned_whole_after_its_holdout() {
     let x = draws("x", 60_000);
     let rows = vec![("y", of(60_000, |row| x[row].abs() + Stream::new(0, 0, "noise").bell(row as u64))), ("x", x)];
-    let options = |train: Train| train.leaves(4).learning_rate(0.5);
+    let options = |train: Train| train.leaves(4).learning_rate(0.5).row_sample(1.0).min_leaf_rows(20).l2(1.0);
     let trained = train(&rows, |train| options(train).patience(3));
     assert_eq!(
         (trained.rows, trained.summary.metrics_on, trained.summary.metrics_rows),
         (60_000, Some(MeasuredOn::Holdout), 6000)
     );
     let twin = train(&rows, |train| options(train).trees(trained.summary.rounds.unwrap() as u32));
-    assert_eq!(trained.model.to_bytes(), twin.model.to_bytes());
+    assert!(trained.model.to_bytes() == twin.model.to_bytes());
 }
 
 #[test]

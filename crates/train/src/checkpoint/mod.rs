@@ -156,6 +156,14 @@ impl Open<'_> {
                 return Err(refuse(message!("with other options: ", option(flag), " was {then:.80} and is now {now}")));
             }
         }
+        if model.encoding.constructed != encoding.constructed {
+            return Err(refuse(message!(
+                "with other constructed features, as under another ",
+                option("effort"),
+                " or ",
+                option("no-combine")
+            )));
+        }
         let (stored, refits) =
             (checkpoint.cross_validation.as_ref(), matches!(plan.validation, Validation::BeforeRefit(_)));
         let whole = model.loss == problem.loss

@@ -90,7 +90,7 @@ impl Screen {
             let binned = Binned::read(&source, None, choose_bins(&source, BinParams::new(64), worker)?, None, worker)?;
             let roles = Roles::all_training(&binned, rows.len() as u64);
             let mut forester = Forester::new(&Cpu, (&binned, &roles), &settings, &mut state, worker)?;
-            let stopping = Stopping { rounds: TREES, patience: None, metric: Metric::Accuracy };
+            let stopping = Stopping::new(TREES, None, Metric::Accuracy);
             rounds::run(&mut forester, (&binned, 0.0), stopping, &mut state, &mut |_| Ok(()), worker)?;
             forest::average(&mut state.ensemble);
             Ok::<_, paceline_learn::Error>(state.ensemble)

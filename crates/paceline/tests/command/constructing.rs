@@ -1,0 +1,186 @@
+//! The call with no options: statistics of categories, constructed features, and effort.
+
+use std::ops::ControlFlow;
+
+use paceline::{Column, Data, Effort, Model, Runner, Train, Trained};
+use paceline_runtime::random::Stream;
+
+use crate::desk::{Desk, assert_close};
+
+#[derive(Clone, Default)]
+struct Table {
+    numbers: Vec<(&'static str, Vec<f64>)>,
+    texts: Vec<(&'static str, Vec<String>)>,
+}
+
+impl Table {
+    fn data(&self) -> Data {
+        let texts: Vec<Vec<Option<&str>>> =
+            self.texts.iter().map(|(_, all)| all.iter().map(|text| Some(text.as_str())).collect()).collect();
+        let numbers = self.numbers.iter().map(|(name, values)| (*name, Column::Numbers(values)));
+        Data::columns(
+            numbers.chain(self.texts.iter().zip(&texts).map(|((name, _), texts)| (*name, Column::Text(texts)))),
+        )
+        .unwrap()
+    }
+
+    fn job(&self) -> Train {
+        Train::new(&self.data(), "y")
+    }
+
+    fn error(&self, model: &Model) -> f64 {
+        Runner::new().eval(model, &self.data(), None).unwrap().metrics["rmse"]
+    }
+}
+
+fn train(job: &Train) -> Trained {
+    Runner::new().threads(2).train(job).unwrap()
+}
+
+fn bells(seed: u64, name: &str, rows: u64) -> Vec<f64> {
+    (0..rows).map(|row| Stream::new(seed, 0, name).bell(row)).collect()
+}
+
+fn codes(seed: u64, name: &str, rows: u64, levels: u64) -> Vec<u64> {
+    (0..rows).map(|row| Stream::new(seed, 0, name).below(row, levels)).collect()
+}
+
+fn texts(codes: &[u64]) -> Vec<String> {
+    codes.iter().map(|code| format!("k{code}")).collect()
+}
+
+/// The target is a narrow difference of two wide numbers, and an effect of each pair of a shop and a product.
+fn sales(seed: u64, rows: u64) -> Table {
+    let (level, gap, noise) = (bells(seed, "level", rows), bells(seed, "gap", rows), bells(seed, "noise", rows));
+    let (shop, product) = (codes(seed, "shop", rows, 40), codes(seed, "product", rows, 12));
+    let effect = |row: usize| Stream::new(0, 0, "effects").bell(12 * shop[row] + product[row]);
+    let y = (0..rows as usize).map(|row| gap[row] + effect(row) + 0.3 * noise[row]).collect();
+    let (bid, ask) = (
+        level.iter().map(|level| 8.0 * level).collect(),
+        level.iter().zip(&gap).map(|(level, gap)| 8.0 * level + gap).collect(),
+    );
+    Table {
+        numbers: vec![("bid", bid), ("ask", ask), ("y", y)],
+        texts: vec![("shop", texts(&shop)), ("product", texts(&product))],
+    }
+}
+
+#[test]
+fn constructed_features_find_what_trees_miss_and_stay_out_of_sight() {
+    let (rows, new) = (sales(0, 6000), sales(1, 2000));
+    let (trained, plain) = (train(&rows.job()), train(&rows.job().no_combine(true)));
+    let error = new.error(&trained.model);
+    assert!(error < 0.5 && error < 0.8 * new.error(&plain.model), "{error} and {}", new.error(&plain.model));
+    assert!((trained.metrics["rmse"] / error - 1.0).abs() < 0.2, "{:?} and {error}", trained.metrics);
+
+    let model = Model::from_bytes(&trained.model.to_bytes()).unwrap();
+    assert_eq!(model.to_bytes(), trained.model.to_bytes());
+    assert_eq!(model.features(), ["bid", "ask", "shop", "product"]);
+    let shares: Vec<f64> = model.importance().unwrap().into_iter().map(|(_, share)| share).collect();
+    assert!(shares.len() == 4 && shares.iter().all(|&share| share > 0.1), "{shares:?}");
+    let few = sales(2, 40).data();
+    let explained = Runner::new().explain(&model, &few).unwrap().columns;
+    let sums: Vec<f64> = (0..40).map(|row| explained.iter().map(|column| column[row]).sum()).collect();
+    assert_eq!(explained.len(), 5);
+    assert_close(&sums, &Runner::new().predict(&trained.model, &few).unwrap().columns[0], 1e-5);
+}
+
+#[test]
+fn every_effort_has_the_same_bytes_on_any_ranks_and_after_a_resume() {
+    let rows = sales(0, 1500);
+    for (effort, holdout) in [(Effort::Quick, None), (Effort::Normal, Some(0.2)), (Effort::Best, None)] {
+        let job = holdout.into_iter().fold(rows.job().effort(effort).learning_rate(0.4), Train::holdout);
+        let (whole, desk) = (Runner::new().threads(1).train(&job).unwrap(), Desk::new());
+        assert_eq!(Runner::new().ranks(3).train(&job).unwrap().model.to_bytes(), whole.model.to_bytes(), "{effort}");
+
+        let (job, stop) = (job.checkpoint(desk.path("saved.json")), paceline::Stop::default());
+        let (runner, stop) = (Runner::new().stop_on(&stop), stop.clone());
+        let stopping = job.clone().callback(move |round| {
+            (round.number == 3).then(|| stop.stop());
+            ControlFlow::Continue(())
+        });
+        assert!(runner.train(&stopping).is_err());
+        assert_eq!(train(&job.resume(true)).model.to_bytes(), whole.model.to_bytes(), "{effort}");
+    }
+}
+
+#[test]
+fn a_model_with_constructed_features_is_continued_on_new_levels() {
+    let (desk, mut more, new) = (Desk::new(), sales(3, 3000), sales(1, 2000));
+    let first = train(&sales(0, 3000).job()).model;
+    first.save(desk.path("first.json")).unwrap();
+    more.texts[0].1[..50].fill("a new shop".into());
+    let barely = train(&more.job().continue_from(desk.path("first.json")).trees(1).learning_rate(1e-12)).model;
+    assert!((new.error(&barely) - new.error(&first)).abs() < 1e-9);
+    assert!(new.error(&train(&more.job().continue_from(desk.path("first.json"))).model) < 1.01 * new.error(&first));
+}
+
+#[test]
+fn a_meaningless_code_does_no_harm_and_any_number_of_levels_is_taken() {
+    let table = |seed: u64, rows: u64, levels: u64, noise: f64| {
+        let x = bells(seed, "x", rows);
+        let y = x.iter().zip(bells(seed, "noise", rows)).map(|(x, error)| (2.0 * x).sin() + noise * error).collect();
+        Table { numbers: vec![("x", x), ("y", y)], texts: vec![("code", texts(&codes(seed, "code", rows, levels)))] }
+    };
+    let new = table(1, 5000, 4000, 0.0);
+    let error = new.error(&train(&table(0, 20_000, 4000, 1.0).job()).model);
+    assert!(error < 0.15, "{error}");
+    let vast = table(0, 90_000, 1 << 30, 0.1).job();
+    assert!(
+        [vast.clone().trees(30).learning_rate(0.3), vast.effort(Effort::Quick)]
+            .iter()
+            .all(|job| new.error(&train(job).model) < 0.1)
+    );
+}
+
+#[test]
+fn rare_levels_keep_a_strong_effect_and_an_unseen_one_is_typical() {
+    for levels in [3, 200] {
+        let (mut kinds, noise) = (texts(&codes(0, "kind", 20_000, levels)), bells(0, "noise", 20_000));
+        kinds[..80].iter_mut().enumerate().for_each(|(row, kind)| *kind = ["up", "down"][row % 2].into());
+        let effect = |kind: &str| {
+            [("up", 100.0), ("down", -100.0), ("k0", 1.0)]
+                .iter()
+                .find(|(name, _)| *name == kind)
+                .map_or(0.0, |pair| pair.1)
+        };
+        let y = kinds.iter().zip(noise).map(|(kind, noise)| effect(kind) + 0.1 * noise).collect();
+        let job = Table { numbers: vec![("y", y)], texts: vec![("kind", kinds)] }.job();
+        let asked =
+            Table { numbers: Vec::new(), texts: vec![("kind", ["up", "down", "never"].map(String::from).to_vec())] };
+        for job in [job.clone().trees(100), job] {
+            let found = Runner::new().predict(&train(&job).model, &asked.data()).unwrap().columns.remove(0);
+            assert!(
+                found.iter().zip([100.0, -100.0, 0.0]).all(|(found, right)| (found - right).abs() < 3.0),
+                "{levels}: {found:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_product_on_a_symmetric_grid_is_learned() {
+    let axis = |at: usize| at as f64 / 19.5 - 1.0;
+    let (a, b): (Vec<f64>, Vec<f64>) = (0..1600).map(|row| (axis(row / 40), axis(row % 40))).unzip();
+    let grid = Table {
+        numbers: vec![("y", a.iter().zip(&b).map(|(a, b)| a * b).collect()), ("a", a), ("b", b)],
+        texts: Vec::new(),
+    };
+    for job in [grid.job(), grid.job().no_combine(true), grid.job().effort(Effort::Quick)] {
+        assert!(grid.error(&train(&job).model) < 0.1);
+    }
+}
+
+#[test]
+fn a_constraint_holds_through_constructed_features() {
+    let model = train(&sales(0, 3000).job().monotone(["bid:+"])).model;
+    let mut rows = sales(1, 50);
+    let before = Runner::new().predict(&model, &rows.data()).unwrap().columns.remove(0);
+    rows.numbers[0].1.iter_mut().for_each(|bid| *bid += 1.0);
+    assert!(
+        Runner::new().predict(&model, &rows.data()).unwrap().columns[0]
+            .iter()
+            .zip(before)
+            .all(|(after, before)| *after >= before)
+    );
+}
