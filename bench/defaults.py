@@ -116,7 +116,9 @@ def picture(points: dict[str, Result]) -> str:
     low, high, first, last = min(errors) - 0.02, max(errors) + 0.02, math.log(min(times) / 2), math.log(max(times) * 4)
     parts = ['<rect width="640" height="340" fill="white"/><path d="M60 20V290H620" fill="none" stroke="#444"/>']
     parts += ['<text x="340" y="325" text-anchor="middle">CPU time over LightGBM\'s default (logarithmic)</text>']
-    parts += ['<text transform="translate(35 155) rotate(-90)" text-anchor="middle">Error over LightGBM\'s default</text>']
+    parts += [
+        '<text transform="translate(35 155) rotate(-90)" text-anchor="middle">Error over LightGBM\'s default</text>'
+    ]
     for name, (ratio, seconds) in points.items():
         x, y = 60 + 560 * (math.log(seconds) - first) / (last - first), 290 - 270 * (ratio - low) / (high - low)
         colour = "#0b6bcb" if name in EFFORTS else "#777"

@@ -149,7 +149,7 @@ def test_the_described_expressions_give_the_features_of_raw_trips(rounds, tmp_pa
     features = json.loads(inputs.read_text())["features"]
     assert (len(features) > len(model.features)) == ("trees" not in rounds)
     selected = [
-        f"CAST({own['expression'].replace('weekday(', 'isodow(')} AS {'TEXT' if own['categories'] else 'DOUBLE'})"
+        f"CAST({own['expression']} AS {'TEXT' if own['categories'] else 'DOUBLE'})"
         for own in features
     ]
     table = duckdb.sql(f"SELECT {', '.join(selected)} FROM '{data}'").fetchall()

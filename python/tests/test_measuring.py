@@ -78,7 +78,9 @@ def test_the_summary_is_the_commands(rows, tmp_path):
         summary = paceline.train(rows, "y", **options).summary
         assert summary.measured_on == found["metrics_on"]
         for key in ("metrics", "training_metrics"):
-            defined = {name: None if np.isnan(value) else value for name, value in (getattr(summary, key) or {}).items()}
+            defined = {
+                name: None if np.isnan(value) else value for name, value in (getattr(summary, key) or {}).items()
+            }
             assert defined == found.get(key, {})
 
 

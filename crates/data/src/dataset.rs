@@ -102,7 +102,7 @@ impl Dataset {
         }
         let unsplit = known.map(|known| inherit_constructed(known, &mut encoding)).unwrap_or_default();
         Ok(Self {
-            notebook: Notebook::new(training.parts.len(), training.found.rows, encoding.dictionaries.len()),
+            notebook: Notebook::new(training.parts.len(), training.found.rows, &encoding.dictionaries),
             training,
             validation,
             encoding,
@@ -122,8 +122,8 @@ impl Dataset {
         let features = self.encoding.recipe.features().iter().zip(std::mem::take(&mut self.encoding.dictionaries));
         let mut kept = recipe.features().iter().peekable();
         let dictionaries = features.filter(|(old, _)| kept.next_if(|new| new.name == old.name).is_some());
-        let dictionaries = dictionaries.map(|(_, dictionary)| dictionary).collect();
-        self.notebook = Notebook::new(self.training.parts.len(), self.training.found.rows, recipe.features().len());
+        let dictionaries: Vec<_> = dictionaries.map(|(_, dictionary)| dictionary).collect();
+        self.notebook = Notebook::new(self.training.parts.len(), self.training.found.rows, &dictionaries);
         self.encoding = Encoding::new(recipe, dictionaries, None);
         know_classes(&mut self.encoding, &self.training);
     }
@@ -243,7 +243,9 @@ impl Dataset {
             self.notebook.want_hashes();
             let hashes = self.notebook.take_hashes(self.complete_notes(worker)?);
             let (sample, cost) = (self.sample(worker)?, Cost::of(hashes.len() as u64, 1, 8));
-            worker.superstep("split", cost, || Repeats::find(hashes, sample, self.training.found.rows, worker))
+            worker.superstep("split", cost, || {
+                Repeats::find(hashes, (sample, &self.notebook.compared), self.training.found.rows, worker)
+            })
         })
     }
 

@@ -48,11 +48,20 @@ pub struct Repeats {
 }
 
 impl Repeats {
-    /// `hashes` are this rank's, and `rows` all ranks'.
-    pub(crate) fn find(mut hashes: Vec<u64>, sample: &Sample, rows: u64, worker: &Worker) -> Result<Self> {
-        let of_set =
-            |set: usize| match_chance(sample.features.iter().skip(set).step_by(MOST_SETS), sample.targets.len());
-        let mut chances: Vec<f64> = (0..MOST_SETS.min(sample.features.len())).map(of_set).collect();
+    /// `hashes` are this rank's, and `rows` all ranks'. They are of the `compared` features.
+    pub(crate) fn find(
+        mut hashes: Vec<u64>,
+        (sample, compared): (&Sample, &[usize]),
+        rows: u64,
+        worker: &Worker,
+    ) -> Result<Self> {
+        let of_set = |set: usize| {
+            match_chance(
+                compared.iter().skip(set).step_by(MOST_SETS).map(|&at| &sample.features[at]),
+                sample.targets.len(),
+            )
+        };
+        let mut chances: Vec<f64> = (0..MOST_SETS.min(compared.len())).map(of_set).collect();
         for (sameness, mask) in [(Sameness::Features, !TARGET_BITS), (Sameness::FeaturesAndTarget, u64::MAX)] {
             if sameness == Sameness::FeaturesAndTarget {
                 chances.push(match_chance([&sample.targets].into_iter(), sample.targets.len()));

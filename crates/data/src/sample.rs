@@ -10,6 +10,7 @@ use paceline_learn::rows::{Batch, cell_hash};
 use paceline_runtime::Worker;
 use paceline_runtime::random::mix;
 
+use crate::Dictionary;
 use crate::local::{Draw, canonical_bits};
 
 /// The most rows in the sample, and the most values.
@@ -42,16 +43,22 @@ pub(crate) struct Notebook {
     parts: Vec<Mutex<Option<Notes>>>,
     draw: Draw,
     features: usize,
+    /// The features that show whether rows are copies. One that has a new value in nearly every row would hide them.
+    pub compared: Vec<usize>,
     wants_hashes: AtomicBool,
 }
 
 impl Notebook {
-    pub fn new(parts: usize, rows: u64, features: usize) -> Self {
+    pub fn new(parts: usize, rows: u64, dictionaries: &[Option<Dictionary>]) -> Self {
+        let is_identifier = |levels: &Dictionary| levels.values().len() as u64 > rows * 9 / 10;
+        let features = dictionaries.len();
+        let compared = (0..features).filter(|&at| !dictionaries[at].as_ref().is_some_and(is_identifier)).collect();
         let draw = Draw::new(SAMPLE_ROWS.min(SAMPLE_VALUES / features.max(1)), rows);
         Self {
             parts: (0..parts).map(|_| Mutex::default()).collect(),
             draw,
             features,
+            compared,
             wants_hashes: AtomicBool::new(false),
         }
     }
@@ -86,7 +93,7 @@ impl Notebook {
         let Some(all) = &mut notes.hashes else { return };
         let start = all.len();
         all.resize(start + batch.rows(), 0);
-        for (feature, column) in batch.features[..self.features].iter().enumerate() {
+        for (feature, column) in self.compared.iter().map(|&at| (at, &batch.features[at])) {
             all[start..]
                 .iter_mut()
                 .zip(column)

@@ -109,7 +109,8 @@ pub fn explain_to_file(
 
 /// Each feature's mean absolute SHAP value over the rows, summed over the scores.
 pub fn mean_magnitudes(model: &Model, batch: &Batch) -> Result<Vec<f64>> {
-    let (columns, features) = (Attribution::new(model, &Context::default())?.of(batch)?, batch.features.len());
+    let (columns, features) =
+        (Attribution::new(model, &Context::default())?.of(batch)?, model.encoding.dictionaries.len());
     let total = |feature: usize| -> f64 {
         columns.chunks(1 + features).flat_map(|output| &output[1 + feature]).map(|value| value.abs()).sum()
     };

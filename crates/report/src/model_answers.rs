@@ -56,7 +56,7 @@ impl Answer {
         if let Some((name, spread)) = summary.metrics_spread.as_ref().and_then(|spreads| {
             let watched =
                 summary.curve.as_ref().and_then(|curve| spreads.iter().find(|(name, _)| *name == curve.metric));
-            watched.or(spreads.iter().last())
+            watched.or(spreads.iter().find(|(name, _)| matches!(*name, "rmse" | "logloss")))
         }) {
             let each: Vec<String> = summary.folds.iter().filter_map(|fold| fold.get(name)).map(figure).collect();
             answer.line("folds", format_args!("{name} {}   (standard deviation {})", each.join(", "), figure(spread)));

@@ -103,7 +103,7 @@ impl Sample {
                 })?;
                 Ok(pieces)
             });
-            let rows = joined(pieces.collect::<Result<Vec<_>>>()?.concat(), recipe.features().len());
+            let rows = joined(pieces.collect::<Result<Vec<_>>>()?.concat(), model.encoding.columns());
 
             let explained = matches!(selection, Selection::Explained) || matches!(model.body, Body::Linear(_));
             let description = describe(chosen.len(), population, on);

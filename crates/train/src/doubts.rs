@@ -31,7 +31,7 @@ pub fn doubts(fit: Fit<'_>, summary: &Summary) -> Result<Vec<Message>> {
             " names rows that it has not seen"
         )
     });
-    Ok([leak(fit, summary, sample), outlier(fit, sample)?, no_gain(fit, summary)?, seen]
+    Ok([leak(fit, summary, sample), memory(fit, summary), outlier(fit, sample)?, no_gain(fit, summary)?, seen]
         .into_iter()
         .flatten()
         .collect())
@@ -55,6 +55,26 @@ fn leak(fit: Fit<'_>, summary: &Summary, sample: &Sample) -> Option<Message> {
         option("drop").with(name),
         " leaves it out"
     ))
+}
+
+/// A model that leans on a category of many small levels has learned who is who. Only the user knows whether new rows will be of
+/// the same ones.
+fn memory(fit: Fit<'_>, summary: &Summary) -> Option<Message> {
+    let (dataset, importance) = (&fit.problem.dataset, summary.importance.as_ref()?);
+    if dataset.order.groups.is_some() || matches!(summary.metrics_on, None | Some(MeasuredOn::Validation)) {
+        return None;
+    }
+    importance.iter().take_while(|(_, share)| *share > 0.3).find_map(|(name, _)| {
+        let feature = summary.features.iter().position(|feature| feature == name)?;
+        let levels = dataset.encoding.dictionaries[feature].as_ref()?.values().len() as u64;
+        (levels >= 100 && (2..=50).contains(&(fit.problem.rows() / levels))).then(|| {
+            message!(
+                "the model leans on the {levels} values of `{name}`, so its score holds only for new rows of those; ",
+                option("group").with(name),
+                " gives the score for new values"
+            )
+        })
+    })
 }
 
 /// The sampled rows less their copies, which would predict each other by any feature. They come in a random order.

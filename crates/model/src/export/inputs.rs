@@ -41,6 +41,8 @@ pub fn describe(model: &Model, instructions: &[String], warnings: &[String]) -> 
     let expression = |(name, origin): (String, Origin)| match origin {
         Origin::Numbers | Origin::Column => quoted(&name),
         Origin::Derived(expression) => expression,
+        // In SQL, `weekday` gives Sunday as 0.
+        Origin::Calendar { part, of } if part == "weekday" => format!("isodow({})", quoted(&of)),
         Origin::Calendar { part, of } => format!("{part}({})", quoted(&of)),
         Origin::Seconds { from, to } => format!("epoch({}) - epoch({})", quoted(&to), quoted(&from)),
     };

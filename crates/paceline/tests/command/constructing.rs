@@ -172,6 +172,32 @@ fn a_product_on_a_symmetric_grid_is_learned() {
 }
 
 #[test]
+fn reports_take_a_model_with_constructed_features() {
+    let (desk, rows, runner) = (Desk::new(), sales(0, 1500), Runner::new());
+    let (job, data, page) = (rows.job().learning_rate(0.5), rows.data(), desk.path("page.html"));
+    let trained = train(&job);
+    runner.report_training(&job, &trained, &page).unwrap();
+    assert!(std::fs::read_to_string(&page).unwrap().contains("all 1,500 cross-validation rows"));
+    runner.report_predictions(&trained.model, &data, &trained.run, &page).unwrap();
+    runner.report_explanations(&trained.model, &data, &trained.run, &page).unwrap();
+}
+
+#[test]
+fn an_identifier_hides_no_copies_and_a_remembered_one_is_pointed_out() {
+    let twice = |name| [bells(0, name, 300), bells(0, name, 300)].concat();
+    let numbers = vec![("a", twice("a")), ("b", twice("b")), ("y", twice("y"))];
+    let copies = Table { numbers, texts: vec![("ticket", texts(&Vec::from_iter(0..600)))] };
+    assert!(train(&copies.job()).metrics["r2"] < 0.03);
+
+    let (patients, levels) = (codes(0, "patient", 1500, 150), bells(0, "levels", 150));
+    let y = patients.iter().map(|&patient| levels[patient as usize]).collect();
+    let visits =
+        Table { numbers: vec![("a", bells(0, "a", 1500)), ("y", y)], texts: vec![("patient", texts(&patients))] };
+    let trained = train(&visits.job().effort(Effort::Quick));
+    assert!(trained.run.warnings().iter().any(|warning| warning.contains(r#"group("patient")"#)));
+}
+
+#[test]
 fn a_constraint_holds_through_constructed_features() {
     let model = train(&sales(0, 3000).job().monotone(["bid:+"])).model;
     let mut rows = sales(1, 50);
