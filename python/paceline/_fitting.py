@@ -253,7 +253,9 @@ def _storable(classes: NDArray[Any]) -> NDArray[Any]:
         and classes.dtype.kind not in "mM"
     ):
         return np.array(labels, dtype=np.float64)
-    return np.array([str(label) for label in classes], dtype=object)
+    # A model's text has no spaces at its ends, so quotes keep those that a label has.
+    texts = [str(label) for label in classes]
+    return np.array([text if text == text.strip() else repr(text) for text in texts], dtype=object)
 
 
 def _is_table_with_text(array: NDArray[Any]) -> bool:

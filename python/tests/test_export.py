@@ -148,10 +148,7 @@ def test_the_described_expressions_give_the_features_of_raw_trips(rounds, tmp_pa
     inputs = model.export(path, "onnx")
     features = json.loads(inputs.read_text())["features"]
     assert (len(features) > len(model.features)) == ("trees" not in rounds)
-    selected = [
-        f"CAST({own['expression']} AS {'TEXT' if own['categories'] else 'DOUBLE'})"
-        for own in features
-    ]
+    selected = [f"CAST({own['expression']} AS {'TEXT' if own['categories'] else 'DOUBLE'})" for own in features]
     table = duckdb.sql(f"SELECT {', '.join(selected)} FROM '{data}'").fetchall()
     rows = {own["name"]: list(column) for own, column in zip(features, zip(*table, strict=True), strict=True)}
     np.testing.assert_allclose(run_onnx(path, features=prepared(rows, inputs))[:, 0], model.predict(data), atol=1e-9)

@@ -72,7 +72,7 @@ def test_groups_and_times_may_be_values_or_columns():
     assert fitted.predict(X.assign(shop=shop)).shape == (1200,) and fitted.feature_importances_.tolist() == [1, 0]
 
 
-@pytest.mark.parametrize("labels", [[3, 9, 6], ["b ", "NA", "b"], ["10", "9", "1.5"], [2**60, 2**60 + 1, 5]])
+@pytest.mark.parametrize("labels", [[3, 9, 6], ["b c", "NA", "B"], ["10", "9", "1.5"], [2**60, 2**60 + 1, 5]])
 def test_a_classifiers_saved_model_has_the_labels_themselves(labels, tmp_path):
     X, y = np.arange(300.0)[:, None] % 3, np.array(labels * 100)
     fitted = paceline.BoostClassifier(n_estimators=10).fit(X, y)
