@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use paceline_job::{Error, Message, Result, message, option};
 use paceline_learn::binning::{BinParams, Binned, Bins, Starts, choose_bins};
-use paceline_learn::rows::{FeatureKind, RowSource};
+use paceline_learn::rows::RowSource;
 use paceline_runtime::random::{Stream, mix};
 use paceline_runtime::{Cost, Progress, Worker};
 use paceline_table::{Purpose, Recipe, Table};
@@ -146,7 +146,7 @@ impl Dataset {
         if std::ptr::eq(kept, &self.training) {
             (rows.notebook, rows.ordered) = (Some(&self.notebook), self.ordered.as_ref());
         }
-        self.unsplit.iter().for_each(|&column| rows.kinds[column] = FeatureKind::Number);
+        self.unsplit.iter().for_each(|&column| rows.leave_unsplit(column));
         Ok(rows)
     }
 

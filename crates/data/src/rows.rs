@@ -39,7 +39,9 @@ pub struct Rows<'a> {
     pub(crate) notebook: Option<&'a Notebook>,
     pub(crate) ordered: Option<&'a Ordered>,
     kept: &'a KeptRows,
-    pub(crate) kinds: Vec<FeatureKind>,
+    kinds: Vec<FeatureKind>,
+    /// Each column that new trees do not split on, and what stands for a missing value in it.
+    unsplit: Vec<(usize, f64)>,
     worker: &'a Worker<'a>,
 }
 
@@ -59,6 +61,7 @@ impl<'a> Rows<'a> {
             folds: None,
             notebook: None,
             ordered: None,
+            unsplit: Vec::new(),
             kept,
             kinds: encoding.kinds(),
             worker,
@@ -74,6 +77,14 @@ impl<'a> Rows<'a> {
     /// What the user should know about the files, and about categories that no dictionary has in the rows read so far.
     pub fn warnings(&self) -> Result<Vec<Message>> {
         Ok([self.scan.warnings(), &self.encoder.warnings(self.worker)?].concat())
+    }
+
+    /// Makes a column a number that is never missing, so that one bin holds all its rows. A category's missing value becomes a
+    /// code past its last, which the trees of a continued model take alike.
+    pub(crate) fn leave_unsplit(&mut self, column: usize) {
+        if let FeatureKind::Category { levels } = std::mem::replace(&mut self.kinds[column], FeatureKind::Number) {
+            self.unsplit.push((column, levels as f64));
+        }
     }
 
     /// What a model looks up includes a training row's own target, so such a row gets its ordered statistics instead.
@@ -134,6 +145,9 @@ impl RowSource for Rows<'_> {
                 return Err(changed());
             }
             self.order_statistics(&mut batch);
+            for &(column, unknown) in &self.unsplit {
+                batch.features[column].iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = unknown);
+            }
             self.reweigh(&mut batch);
             Ok(sink(&batch)?)
         })?;

@@ -15,8 +15,11 @@ struct Table {
 
 impl Table {
     fn data(&self) -> Data {
-        let texts: Vec<Vec<Option<&str>>> =
-            self.texts.iter().map(|(_, all)| all.iter().map(|text| Some(text.as_str())).collect()).collect();
+        let texts: Vec<Vec<Option<&str>>> = self
+            .texts
+            .iter()
+            .map(|(_, all)| all.iter().map(|text| Some(text.as_str()).filter(|text| !text.is_empty())).collect())
+            .collect();
         let numbers = self.numbers.iter().map(|(name, values)| (*name, Column::Numbers(values)));
         Data::columns(
             numbers.chain(self.texts.iter().zip(&texts).map(|((name, _), texts)| (*name, Column::Text(texts)))),
@@ -195,6 +198,16 @@ fn an_identifier_hides_no_copies_and_a_remembered_one_is_pointed_out() {
         Table { numbers: vec![("a", bells(0, "a", 1500)), ("y", y)], texts: vec![("patient", texts(&patients))] };
     let trained = train(&visits.job().effort(Effort::Quick));
     assert!(trained.run.warnings().iter().any(|warning| warning.contains(r#"group("patient")"#)));
+}
+
+#[test]
+fn a_large_category_may_be_missing_where_that_tells() {
+    let (mut kinds, noise) = (texts(&codes(0, "kind", 3000, 300)), bells(0, "noise", 3000));
+    kinds.iter_mut().step_by(5).for_each(String::clear);
+    let y = kinds.iter().zip(noise).map(|(kind, noise)| noise + f64::from(kind.is_empty())).collect();
+    let rows = Table { numbers: vec![("a", bells(0, "a", 3000)), ("y", y)], texts: vec![("kind", kinds)] };
+    let model = Model::from_bytes(&train(&rows.job()).model.to_bytes()).unwrap();
+    assert!(rows.error(&model) < 1.03);
 }
 
 #[test]
