@@ -66,6 +66,8 @@ def peer(fit: Callable[[pd.DataFrame, pd.Series], Any], train: pd.DataFrame, tes
     features.columns = [f"x{index}" for index in range(features.shape[1])]
     for name in features.select_dtypes(exclude=["number", "bool"]):
         features[name] = features[name].astype("string").fillna("missing").astype("category")
+    # The first fit also loads the library.
+    lightgbm(features[:50], train["y"][:50], n_estimators=1)
     started = time.process_time()
     model = fit(features[: len(train)], train["y"])
     seconds = time.process_time() - started
