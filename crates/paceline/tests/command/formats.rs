@@ -112,3 +112,10 @@ fn an_export_describes_its_inputs_as_it_always_did() {
         assert_eq!(now.get(key), Some(value), "{key}");
     }
 }
+
+#[test]
+fn a_model_of_version_2_with_constructed_columns_predicts_as_it_did() {
+    let desk = Desk::with(text("constructed-rows.csv"));
+    desk.write("model.json", text("constructed-2.json"));
+    assert_eq!(desk.run("predict model.json data.csv"), text("constructed-2.csv"));
+}
