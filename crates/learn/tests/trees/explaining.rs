@@ -34,6 +34,11 @@ fn shap_values_are_shapleys_and_sum_to_the_score() {
     let (ensemble, features) = (case.train().ensemble, &case.rows.features);
     let explainer = Explainer::new(&ensemble, 8);
     let (values, scores) = (explainer.explain(features, 0..25), predict(&ensemble, features));
+    // Long blocks and short ones give a row the same bits.
+    let (more, few) = (explainer.explain(features, 0..38), explainer.explain(features, 19..25));
+    for ((all, more), few) in values.iter().flatten().zip(more.iter().flatten()).zip(few.iter().flatten()) {
+        assert!(all[..] == more[..25] && all[19..] == few[..]);
+    }
     let factorial = |n: u32| f64::from((1..=n).product::<u32>());
     for (output, row) in (0..3).flat_map(|output| (0..25).map(move |row| (output, row))) {
         let cells: Vec<f64> = features.iter().map(|column| column[row]).collect();
