@@ -38,7 +38,9 @@ class Options(TypedDict, total=False):
     out_of_fold: str | os.PathLike[str] | None
     metric: str | Callable[..., float] | None
     loss: str | None
-    quantile: float | None
+    quantile: float | Sequence[float] | None
+    interval: float | None
+    ndcg_at: int | None
     huber_delta: float | None
     tweedie_power: float | None
     trees: int | None
@@ -52,10 +54,15 @@ class Options(TypedDict, total=False):
     l1: float | None
     l2: float | None
     min_leaf_rows: int | None
+    min_leaf_weight: float | None
+    min_gain: float | None
     row_sample: float | None
+    row_sample_rounds: int | None
+    tree_column_sample: float | None
     column_sample: float | None
     patience: int | None
     monotone: Names | Mapping[str, str | int] | None
+    interactions: str | Sequence[Names] | None
     alpha: float | None
     l1_ratio: float | None
     no_standardize: bool | None
@@ -100,6 +107,10 @@ def _texts(keyword: str, shape: str, value: object) -> list[str]:
         return [str(value).lower()]
     if isinstance(value, str):
         return value.split(",") if shape == "list" else [value]
+    if keyword == "quantile" and isinstance(value, Iterable):
+        return [",".join(map(str, value))]
+    if keyword == "interactions" and isinstance(value, Iterable):
+        return [names if isinstance(names, str) else ",".join(map(str, names)) for names in value]
     if shape == "one" or isinstance(value, os.PathLike) or (isinstance(value, Real) and keyword in _NUMBERS):
         return [_text(value)]
     if isinstance(value, Mapping) and keyword in ("select", "untuned"):

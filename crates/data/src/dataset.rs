@@ -15,7 +15,8 @@ use crate::extend::Ordered;
 use crate::local::canonical_bits;
 use crate::sample::Notebook;
 use crate::{
-    Constructed, Dictionary, Encoding, KeptRows, MOST_LEVELS, Order, Repeats, Rows, Sample, Scheme, Split, Targets,
+    Constructed, Dictionary, Encoding, Groups, KeptRows, MOST_LEVELS, Order, Repeats, Rows, Sample, Scheme, Split,
+    Targets,
 };
 
 /// The open tables of a training.
@@ -52,6 +53,9 @@ pub struct Dataset {
     pub class_weights: Option<Vec<f64>>,
     /// The columns that new trees do not split on: large categories, and statistics that have seen the rows' own targets.
     pub unsplit: Vec<usize>,
+    /// Whether the groups are queries to rank within, and then those of the validation rows.
+    is_ranked: bool,
+    validation_queries: Option<Groups>,
     pub(crate) ordered: Option<Ordered>,
     /// Whether the validation rows come from the training table.
     shares_table: bool,
@@ -72,7 +76,7 @@ impl Dataset {
         warnings: &mut Vec<Message>,
         worker: &Worker,
     ) -> Result<Self> {
-        let target = &recipe.target().name.clone();
+        let target = &recipe.target_names().join("` or `");
         let weighs = recipe.weight().filter(|_| selection.drops_weightless);
         let weighs = weighs.map(|name| format!("((\"{}\" <> 0) IS NOT FALSE)", name.replace('"', "\"\"")));
         let filter = selection.side("NOT TRUE").into_iter().chain(weighs).reduce(|a, b| format!("({a}\n) AND {b}"));
@@ -109,6 +113,8 @@ impl Dataset {
             order: Order::default(),
             class_weights: None,
             unsplit,
+            is_ranked: false,
+            validation_queries: None,
             ordered: None,
             shares_table,
             targets: OnceLock::new(),
@@ -126,6 +132,20 @@ impl Dataset {
         self.notebook = Notebook::new(self.training.parts.len(), self.training.found.rows, &dictionaries);
         self.encoding = Encoding::new(recipe, dictionaries, None);
         know_classes(&mut self.encoding, &self.training);
+    }
+
+    /// Makes the values of this column the rows' groups, and the queries within which they are ranked.
+    pub fn rank_within(&mut self, column: &str, worker: &Worker) -> Result<()> {
+        let read = |kept| Groups::queries(kept, &self.encoding.recipe, column, worker);
+        (self.order.groups, self.validation_queries) =
+            (Some(read(&self.training)?), self.validation.as_ref().map(read).transpose()?);
+        self.is_ranked = true;
+        Ok(())
+    }
+
+    /// The training rows' queries, if they are ranked.
+    pub fn queries(&self) -> Option<&Groups> {
+        self.order.groups.as_ref().filter(|_| self.is_ranked)
     }
 
     /// The number of features.
@@ -166,13 +186,15 @@ impl Dataset {
         self.unsplit.iter().for_each(|&column| bins[column] = Bins::Number(Vec::new()));
         worker.report(Progress { stage: "reading", done: 2, total: 3, metric: None });
         let validation = validation.as_ref().map(|rows| rows as &dyn RowSource);
-        Ok(Binned::read(&rows, validation, bins, starts, worker)?)
+        let queries = self.queries().into_iter().chain(&self.validation_queries).flat_map(|queries| &queries.keys);
+        Ok(Binned { queries: queries.copied().collect(), ..Binned::read(&rows, validation, bins, starts, worker)? })
     }
 
     /// A hash of every kept row's number and values. It is a sum over the rows, so files, threads and ranks do not show.
     pub fn fingerprint(&self, worker: &Worker) -> Result<String> {
         let total = AtomicU64::new(0);
-        for (kept, role) in [&self.training].into_iter().chain(&self.validation).zip(["training", "validation"]) {
+        let roles = [("training", self.queries()), ("validation", self.validation_queries.as_ref())];
+        for (kept, (role, queries)) in [&self.training].into_iter().chain(&self.validation).zip(roles) {
             let (rows, stream) =
                 (Rows::new(kept, &self.encoding, Purpose::Fit, worker)?.keeping_sparse(), Stream::new(0, 0, role));
             let features = rows.kinds().len();
@@ -184,12 +206,15 @@ impl Dataset {
                         for column in batch.features[..self.features()]
                             .iter()
                             .chain([&batch.targets])
+                            .chain(&batch.other_targets)
                             .chain(&batch.weights)
                             .chain(&batch.offsets)
                         {
                             let bits = column.iter().copied().map(canonical_bits);
                             hashes.iter_mut().zip(bits).for_each(|(hash, bits)| *hash = mix(*hash ^ bits));
                         }
+                        let keys = queries.map_or(&[][..], |queries| queries.keys(batch.first_row, batch.rows()));
+                        hashes.iter_mut().zip(keys).for_each(|(hash, key)| *hash = mix(*hash ^ key));
                         if let Some(sparse) = &batch.sparse {
                             hashes.iter_mut().enumerate().for_each(|(row, hash)| *hash = mix(*hash ^ sparse.hash(row)));
                         }
@@ -251,7 +276,7 @@ impl Dataset {
 
     /// The number of groups, if the rows have any. Past a few thousand it is an estimate.
     pub fn group_count(&self, worker: &Worker) -> Result<Option<u64>> {
-        let count = |groups: &crate::Groups| crate::repeats::distinct(groups.keys.iter().copied(), worker);
+        let count = |groups: &Groups| crate::repeats::distinct(groups.keys.iter().copied(), worker);
         Ok(self.order.groups.as_ref().map(count).transpose()?.map(|count| count as u64))
     }
 

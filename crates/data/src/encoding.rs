@@ -145,6 +145,7 @@ impl<'a> Encoder<'a> {
             features,
             sparse,
             targets,
+            other_targets: batch.other_targets,
             weights: batch.weights,
             offsets: batch.offsets,
         }))

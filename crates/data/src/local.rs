@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use paceline_job::Result;
+use paceline_learn::rows::{Batch, SparseRows};
 use paceline_runtime::Worker;
 use paceline_runtime::random::{Stream, threshold};
 
@@ -74,6 +75,50 @@ pub fn gather_in_order(numbered: impl Iterator<Item = (u64, f64)>, worker: &Work
     let mut all = worker.all_gather(&local)?.concat();
     all.sort_unstable();
     Ok(all.into_iter().map(|[number, bits]| (number, f64::from_bits(bits))).collect())
+}
+
+/// Every rank's batches in the order of their rows, with their features and their first target.
+pub fn gather_batches(local: Vec<Batch>, worker: &Worker) -> Result<Vec<Batch>> {
+    let mut all = local;
+    if worker.ranks() > 1 {
+        let words = worker.all_gather(&Vec::from_iter(all.iter().flat_map(pack)))?.concat();
+        let mut words = words.into_iter().peekable();
+        all = std::iter::from_fn(|| words.peek().is_some().then(|| unpack(&mut words))).collect();
+    }
+    all.sort_by_key(|batch| batch.first_row);
+    Ok(all)
+}
+
+/// A batch as lists of words, each after its length.
+fn pack(batch: &Batch) -> Vec<u64> {
+    let bits = |values: &Vec<f64>| values.iter().map(|value| value.to_bits()).collect();
+    let sparse = batch.sparse.clone().unwrap_or_default();
+    let lists: [Vec<u64>; 5] = [
+        vec![batch.first_row, batch.features.len() as u64],
+        bits(&batch.targets),
+        sparse.starts.iter().map(|&start| start as u64).collect(),
+        sparse.features.iter().map(|&feature| feature.into()).collect(),
+        bits(&sparse.values),
+    ];
+    let lists = lists.into_iter().chain(batch.features.iter().map(bits));
+    lists.flat_map(|list| [list.len() as u64].into_iter().chain(list)).collect()
+}
+
+fn unpack(words: &mut impl Iterator<Item = u64>) -> Batch {
+    let mut list = || -> Vec<u64> {
+        let length = words.next().unwrap_or(0);
+        words.take(length as usize).collect()
+    };
+    let floats = |list: Vec<u64>| list.into_iter().map(f64::from_bits).collect();
+    let (head, targets) = (list(), floats(list()));
+    let sparse = SparseRows {
+        starts: list().into_iter().map(|start| start as usize).collect(),
+        features: list().into_iter().map(|feature| feature as u32).collect(),
+        values: floats(list()),
+    };
+    let (features, sparse) =
+        ((0..head[1]).map(|_| floats(list())).collect(), (!sparse.starts.is_empty()).then_some(sparse));
+    Batch { first_row: head[0], features, sparse, targets, ..Batch::default() }
 }
 
 /// A value's bits, alike for equal values and for all missing ones.

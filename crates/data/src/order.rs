@@ -2,7 +2,7 @@
 //!
 //! One pass reads only the columns that could be any of these. The verdicts come from a sample of rows and their successors.
 
-use paceline_job::{Error, Result, message, option};
+use paceline_job::{Error, Result, counted, message, option};
 use paceline_runtime::random::mix;
 use paceline_runtime::{Cost, Worker};
 use paceline_table::{Column, Origin, Recipe, Scan};
@@ -69,6 +69,41 @@ pub struct Groups {
     pub name: String,
     /// A hash of its value. A row that has none is a group of its own.
     pub(crate) keys: Vec<u64>,
+    places: Places,
+    /// This rank's rows that have no value.
+    blank: usize,
+}
+
+impl Groups {
+    fn of(name: &str, column: Values, places: Places) -> Self {
+        let hashes: Vec<u64> = match column {
+            Values::Numbers(numbers) => numbers.into_iter().map(canonical_bits).collect(),
+            Values::Hashes(hashes) => hashes,
+        };
+        let blank = hashes.iter().filter(|&&hash| hash == u64::MAX).count();
+        let key = |(hash, number): (u64, u64)| if hash == u64::MAX { mix(!number) } else { mix(hash) };
+        Self { name: name.to_owned(), keys: hashes.into_iter().zip(places.numbers()).map(key).collect(), places, blank }
+    }
+
+    /// Reads the column that names the kept rows' queries, which every row must have.
+    pub fn queries(kept: &KeptRows, recipe: &Recipe, name: &str, worker: &Worker) -> Result<Self> {
+        let queries = Self::of(name, read(kept, recipe, &[name], worker)?.remove(0), Places::of(kept));
+        match worker.all_gather(&[queries.blank as u64])?.concat().into_iter().sum() {
+            0 => Ok(queries),
+            blank => Err(Error::data(message!(
+                format!(
+                    "`{name}` is missing in {}, but each ranked row needs its query; correct it, or pass ",
+                    counted(blank, "row")
+                ),
+                option("where").with(format!("\"{}\" IS NOT NULL", name.replace('"', "\"\"")))
+            ))),
+        }
+    }
+
+    /// The keys of `count` rows of one of this rank's parts, from the one with the number `first`.
+    pub fn keys(&self, first: u64, count: usize) -> &[u64] {
+        if count == 0 { &[] } else { &self.keys[self.places.of_number(first)..][..count] }
+    }
 }
 
 /// What was found.
@@ -126,14 +161,7 @@ impl Order {
                 order.counters.push(name.clone());
             }
         }
-        order.groups = search.group.zip(columns.next()).map(|(name, column)| {
-            let hashes = match column {
-                Values::Numbers(numbers) => numbers.into_iter().map(canonical_bits).collect(),
-                Values::Hashes(hashes) => hashes,
-            };
-            let key = |(hash, number): (u64, u64)| if hash == u64::MAX { mix(!number) } else { mix(hash) };
-            Groups { name: name.to_owned(), keys: hashes.into_iter().zip(places.numbers()).map(key).collect() }
-        });
+        order.groups = search.group.zip(columns.next()).map(|(name, column)| Groups::of(name, column, places));
         Ok(order)
     }
 }

@@ -89,7 +89,7 @@ impl<'a> Rows<'a> {
 
     /// What a model looks up includes a training row's own target, so such a row gets its ordered statistics instead.
     fn order_statistics(&self, batch: &mut Batch) {
-        let Some(Ordered { places, columns }) = self.ordered.filter(|_| batch.rows() > 0) else { return };
+        let Some(Ordered { places, columns, .. }) = self.ordered.filter(|_| batch.rows() > 0) else { return };
         let first = places.of_number(batch.first_row);
         for (column, values) in columns {
             batch.features[*column]
@@ -118,6 +118,10 @@ impl RowSource for Rows<'_> {
 
     fn sparse_features(&self) -> Vec<usize> {
         self.scan.sparse_features().to_vec()
+    }
+
+    fn other_targets(&self) -> usize {
+        self.encoder.encoding.recipe.target_names().len() - 1
     }
 
     fn is_weighted(&self) -> bool {
@@ -176,6 +180,7 @@ pub fn pick(batch: &Batch, rows: &[usize]) -> Batch {
         features: batch.features.iter().map(pick).collect(),
         sparse: batch.sparse.as_ref().map(|sparse| sparse.pick(rows.iter().copied())),
         targets: pick(&batch.targets),
+        other_targets: batch.other_targets.iter().map(pick).collect(),
         weights: batch.weights.as_ref().map(pick),
         offsets: batch.offsets.as_ref().map(pick),
     }

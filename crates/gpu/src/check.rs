@@ -2,7 +2,7 @@
 
 use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::predict::{Flat, Predictor};
-use paceline_learn::loss::Loss;
+use paceline_learn::loss::{Levels, Loss};
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
 use paceline_learn::trees::LeafValues;
 use paceline_learn::trees::TreeParams;
@@ -44,6 +44,11 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
         ("Tweedie loss", plain(Loss::Tweedie(1.3))),
         ("logistic loss", plain(Loss::Logistic)),
         ("softmax loss", plain(Loss::Softmax(3))),
+        (
+            "several quantiles",
+            Case { weighted: false, ..plain(Levels::new(&[0.2, 0.7]).map_or(Loss::Absolute, Loss::Quantiles)) },
+        ),
+        ("ranking", plain(Loss::Rank(None))),
         ("given gradients", Case { custom: true, ..squared }),
         ("wide gradients", Case { sentinel: true, weighted: false, ..squared }),
         ("best-first params", Case { leaves: Some(20), depth: u32::MAX, ..squared }),
@@ -122,14 +127,13 @@ impl Case {
                     .sum::<f64>();
             match self.loss {
                 Some(Loss::Logistic) => f64::from(amount > 2.5),
-                Some(Loss::Softmax(_)) => (2.0 * amount).floor() % 3.0,
+                Some(Loss::Softmax(_) | Loss::Rank(_)) => (2.0 * amount).floor() % 3.0,
                 _ if self.sentinel && row < 2 => [1e9, -1e9][row],
                 _ => amount,
             }
         });
         let weights = self.weighted.then(|| (0..ROWS).map(|row| (row % 7) as f64 / 3.0).collect());
-        let all =
-            Batch { sparse: None, first_row: 1 << 33, targets: targets.collect(), features, weights, offsets: None };
+        let all = Batch { first_row: 1 << 33, targets: targets.collect(), features, weights, ..Batch::default() };
         // The numbers have a gap, as they do where a rank holds partitions that are not neighbours.
         let later = Batch { first_row: 1 << 34, ..all.slice(ROWS as usize / 3..all.rows()) };
         InMemory { kinds, batches: vec![all.slice(0..ROWS as usize / 3), later] }
@@ -137,7 +141,10 @@ impl Case {
 
     fn agrees(&self, gpu: &Gpu) -> Result<bool> {
         let (table, worker) = (self.table(), Worker::alone());
-        let binned = Binned::read(&table, None, choose_bins(&table, BinParams::new(256), &worker)?, None, &worker)?;
+        let mut binned = Binned::read(&table, None, choose_bins(&table, BinParams::new(256), &worker)?, None, &worker)?;
+        if matches!(self.loss, Some(Loss::Rank(_))) {
+            binned.queries = (0..ROWS).map(|row| row / 20).collect();
+        }
         let (on_card, expected) = (self.train(gpu, &binned, &worker)?, self.train(&Cpu, &binned, &worker)?);
         let flat = Flat::new(&expected.0.ensemble);
         let predict = |predictor: &dyn Predictor| {

@@ -31,14 +31,8 @@ impl Chooser {
         let feature = |name: &str| TRAITS.iter().position(|known| *known == name).map(|index| vec![traits[index]]);
         let features = encoding.names().iter().map(|name| feature(name)).collect::<Option<_>>();
         let features = features.filter(|_| encoding.dictionaries.iter().all(Option::is_none)).ok_or_else(foreign)?;
-        let shares = self.0.scorer(&Device::Cpu)?.predictions(&Batch {
-            sparse: None,
-            first_row: 0,
-            features,
-            targets: vec![0.0],
-            weights: None,
-            offsets: None,
-        })?;
+        let shares =
+            self.0.scorer(&Device::Cpu)?.predictions(&Batch { features, targets: vec![0.0], ..Batch::default() })?;
         let classes = encoding.labels.as_ref().ok_or_else(foreign)?.names();
         let share = |&schedule: &Schedule| {
             classes.iter().position(|class| class == schedule.name()).map(|class| (schedule, shares[class][0]))

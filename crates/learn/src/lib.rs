@@ -12,6 +12,7 @@ pub mod estimate;
 pub mod linear;
 pub mod loss;
 pub mod metric;
+pub mod ranking;
 pub mod rows;
 pub mod trees;
 

@@ -29,6 +29,40 @@ pub enum Loss {
     Logistic,
     /// This many classes, with a score each.
     Softmax(usize),
+    /// Several quantiles, with a score each.
+    Quantiles(Levels),
+    /// The means of this many targets, with a score each.
+    Targets(usize),
+    /// LambdaMART: the order of each query's rows. Its metric counts this many of a query's first rows, or all.
+    Rank(Option<u32>),
+}
+
+/// The levels of several quantiles, ascending. They lie in place, so that a loss stays a plain value.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Levels {
+    count: usize,
+    levels: [f64; Self::MOST],
+}
+
+impl Levels {
+    /// The most quantiles in one model.
+    pub const MOST: usize = 23;
+
+    /// `None` unless there are from two to [`Self::MOST`], and they rise from above 0 to below 1.
+    pub fn new(given: &[f64]) -> Option<Self> {
+        let mut levels = [0.0; Self::MOST];
+        levels.get_mut(..given.len())?.copy_from_slice(given);
+        let are_valid = given.is_sorted_by(|a, b| a < b) && given.iter().all(|&level| 0.0 < level && level < 1.0);
+        (given.len() > 1 && are_valid).then_some(Self { count: given.len(), levels })
+    }
+}
+
+impl std::ops::Deref for Levels {
+    type Target = [f64];
+
+    fn deref(&self) -> &[f64] {
+        &self.levels[..self.count]
+    }
 }
 
 /// How scores become predictions.
@@ -44,12 +78,37 @@ pub enum Link {
     Softmax,
     /// The scores are a forest's vote shares: one for the second of two classes, or one for each of more.
     Shares,
+    /// The scores are quantiles, and each row's are sorted so that they never cross.
+    Sorted,
 }
 
 impl Loss {
     /// The number of scores for each row.
     pub fn outputs(self) -> usize {
-        if let Self::Softmax(classes) = self { classes } else { 1 }
+        match self {
+            Self::Softmax(count) | Self::Targets(count) => count,
+            Self::Quantiles(levels) => levels.len(),
+            _ => 1,
+        }
+    }
+
+    /// Whether a device derives its gradients. The host derives those of the other losses, and hands them over.
+    pub fn is_on_device(self) -> bool {
+        !matches!(self, Self::Quantiles(_) | Self::Targets(_) | Self::Rank(_))
+    }
+
+    /// Whether one tree can serve all its outputs.
+    pub fn can_share_trees(self) -> bool {
+        matches!(self, Self::Softmax(_) | Self::Targets(_))
+    }
+
+    /// The loss that one output minimises.
+    pub fn of_output(self, output: usize) -> Self {
+        match self {
+            Self::Quantiles(levels) => Self::Quantile(levels[output]),
+            Self::Targets(_) => Self::Squared,
+            _ => self,
+        }
     }
 
     /// How its scores become predictions.
@@ -59,13 +118,17 @@ impl Loss {
             Self::Poisson | Self::Gamma | Self::Tweedie(_) => Link::Exp,
             Self::Logistic => Link::Sigmoid,
             Self::Softmax(_) => Link::Softmax,
+            Self::Targets(_) | Self::Rank(_) => Link::Identity,
+            Self::Quantiles(_) => Link::Sorted,
         }
     }
 
     /// The metric that this loss minimises.
     pub fn metric(self) -> Metric {
         match self {
-            Self::Squared => Metric::Rmse,
+            Self::Squared | Self::Targets(_) => Metric::Rmse,
+            Self::Quantiles(levels) => Metric::Pinballs(levels),
+            Self::Rank(cutoff) => Metric::Ndcg(cutoff),
             Self::Absolute => Metric::Mae,
             Self::Huber(delta) => Metric::Huber(delta),
             Self::Quantile(level) => Metric::Pinball(level),
@@ -78,7 +141,7 @@ impl Loss {
 
     /// Whether every hessian is 1.
     pub fn has_unit_hessian(self) -> bool {
-        matches!(self, Self::Squared | Self::Absolute | Self::Quantile(_))
+        matches!(self.of_output(0), Self::Squared | Self::Absolute | Self::Quantile(_))
     }
 
     /// The quantile of its residuals to which each leaf is set, for the losses whose gradient has only a sign.
@@ -91,6 +154,9 @@ impl Loss {
     }
 
     /// The gradient and hessian at `score`. For softmax, pass the class's probability and whether it is the row's.
+    ///
+    /// # Panics
+    /// For a loss that is not [on the device](Self::is_on_device).
     #[inline(always)]
     pub fn derivatives(self, score: f64, target: f64) -> (f64, f64) {
         let at_least = |hessian: f64| if hessian > LEAST_HESSIAN { hessian } else { LEAST_HESSIAN };
@@ -129,12 +195,15 @@ impl Loss {
                 let factor = classes as f64 / (classes as f64 - 1.0);
                 (score - target, at_least(factor * (score * (1.0 - score))))
             }
+            Self::Quantiles(_) | Self::Targets(_) | Self::Rank(_) => {
+                unreachable!("one score and target do not decide it")
+            }
         }
     }
 }
 
 impl Link {
-    /// Turns columns of scores into one column of values, or a column of probabilities for each class.
+    /// Turns columns of scores into columns of values, or a column of probabilities for each class.
     pub fn apply(self, mut scores: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
         #[inline(always)]
         fn each(scores: &[f64], function: impl Fn(f64) -> f64) -> Vec<f64> {
@@ -147,6 +216,10 @@ impl Link {
         }
         match (self, scores.as_mut_slice()) {
             (Self::Identity, _) => scores,
+            (Self::Sorted, columns) => {
+                sort_rows(columns);
+                scores
+            }
             (Self::Exp, columns) => vec![each(&columns[0], exp)],
             (Self::Sigmoid, columns) => vec![each(&columns[0], |x| sigmoid(-x)), each(&columns[0], sigmoid)],
             (Self::Softmax, columns) => {
@@ -165,6 +238,17 @@ impl Link {
                 scores
             }
         }
+    }
+}
+
+/// Sorting a row's quantiles never raises their total pinball loss (Chernozhukov, Fernández-Val and Galichon, 2010).
+fn sort_rows(columns: &mut [Vec<f64>]) {
+    let mut values = Vec::new();
+    for row in 0..columns[0].len() {
+        values.clear();
+        values.extend(columns.iter().map(|column| column[row]));
+        values.sort_unstable_by(f64::total_cmp);
+        columns.iter_mut().zip(&values).for_each(|(column, &value)| column[row] = value);
     }
 }
 

@@ -5,6 +5,8 @@ use paceline_runtime::math::{exp, ln};
 use paceline_runtime::{ExactSum, Worker};
 
 use crate::Result;
+use crate::loss::Levels;
+use crate::ranking::ndcg::{self, Listed};
 
 /// A measure of predictions against targets. Each is a weighted mean over the rows, or follows from such means.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -21,6 +23,12 @@ pub enum Metric {
     Huber(f64),
     /// The quantile loss at this level.
     Pinball(f64),
+    /// Its mean over these levels, which have a column of predictions each.
+    Pinballs(Levels),
+    /// The mean over queries of the normalised discounted cumulative gain, of this many first rows or of all.
+    Ndcg(Option<u32>),
+    /// The share of the targets that lie from the second column of predictions to the third.
+    Coverage,
     /// The Tweedie deviance of this power: 1 is Poisson's and 2 the gamma's.
     Deviance(f64),
     /// Minus the logarithm of the true class's probability.
@@ -53,7 +61,9 @@ impl Metric {
             Self::Mae => "mae",
             Self::R2 => "r2",
             Self::Huber(_) => "huber",
-            Self::Pinball(_) => "pinball",
+            Self::Pinball(_) | Self::Pinballs(_) => "pinball",
+            Self::Ndcg(_) => "ndcg",
+            Self::Coverage => "coverage",
             Self::Deviance(_) => "deviance",
             Self::LogLoss => "logloss",
             Self::Accuracy => "accuracy",
@@ -70,7 +80,7 @@ impl Metric {
     pub fn improves(self, value: f64, other: f64) -> bool {
         match self {
             Self::R2 | Self::Accuracy | Self::Auc | Self::AveragePrecision | Self::F1 => value > other,
-            Self::Custom { maximize: true } => value > other,
+            Self::Ndcg(_) | Self::Custom { maximize: true } => value > other,
             _ => value < other,
         }
     }
@@ -79,7 +89,9 @@ impl Metric {
     pub fn is_negligible(self, value: f64, first: f64) -> bool {
         match self {
             Self::LogLoss => value < 2e-3 * first,
-            Self::Rmse | Self::Mae | Self::Pinball(_) | Self::Mape | Self::Rmsle => value < 1e-5 * first,
+            Self::Rmse | Self::Mae | Self::Pinball(_) | Self::Pinballs(_) | Self::Mape | Self::Rmsle => {
+                value < 1e-5 * first
+            }
             Self::Mse | Self::Huber(_) | Self::Deviance(_) => value < 1e-10 * first,
             _ => false,
         }
@@ -91,21 +103,32 @@ impl Metric {
 
     /// One row's term in the mean.
     #[inline]
-    fn term(self, predictions: &[Vec<f64>], row: usize, target: f64) -> f64 {
+    fn term(&self, predictions: &[Vec<f64>], row: usize, target: f64) -> f64 {
         let prediction = predictions[0][row];
         let error = prediction - target;
-        match self {
+        match *self {
             Self::Mse | Self::Rmse | Self::R2 => error * error,
             Self::Mae => error.abs(),
             Self::Huber(delta) if error.abs() <= delta => error * error / 2.0,
             Self::Huber(delta) => delta * (error.abs() - delta / 2.0),
-            Self::Pinball(level) => f64::max(-level * error, (1.0 - level) * error),
+            Self::Pinball(level) => pinball(level, error),
+            Self::Pinballs(ref levels) => {
+                let each = levels.iter().zip(predictions).map(|(&level, column)| pinball(level, column[row] - target));
+                each.sum::<f64>() / levels.len() as f64
+            }
+            Self::Coverage => f64::from((predictions[1][row]..=predictions[2][row]).contains(&target)),
             Self::Deviance(power) => deviance(power, prediction, target),
             Self::LogLoss => -ln(predictions[target as usize][row].max(1e-15)),
             Self::Accuracy => f64::from(likeliest(predictions, row) == target as usize),
             Self::Mape if target != 0.0 => (error / target).abs(),
             Self::Rmsle if target >= 0.0 => ln((1.0 + prediction.max(0.0)) / (1.0 + target)).powi(2),
-            Self::Mape | Self::Rmsle | Self::Auc | Self::AveragePrecision | Self::F1 | Self::Custom { .. } => f64::NAN,
+            Self::Mape
+            | Self::Rmsle
+            | Self::Auc
+            | Self::AveragePrecision
+            | Self::F1
+            | Self::Ndcg(_)
+            | Self::Custom { .. } => f64::NAN,
         }
     }
 }
@@ -113,6 +136,10 @@ impl Metric {
 /// The class with the highest probability in this row; the first of equals.
 pub fn likeliest(probabilities: &[Vec<f64>], row: usize) -> usize {
     (1..probabilities.len()).fold(0, |best, c| if probabilities[c][row] > probabilities[best][row] { c } else { best })
+}
+
+fn pinball(level: f64, error: f64) -> f64 {
+    f64::max(-level * error, (1.0 - level) * error)
 }
 
 fn deviance(power: f64, mean: f64, target: f64) -> f64 {
@@ -135,6 +162,19 @@ pub const MOST_AUC_CLASSES: usize = 20;
 /// The sums that precede the metrics' own: weights, and the targets' first two moments about the centre.
 const MOMENTS: usize = 3;
 
+/// What some rows' predictions are measured against.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Truth<'a> {
+    /// Each row's target.
+    pub targets: &'a [f64],
+    /// A column for each target after the first.
+    pub other_targets: &'a [Vec<f64>],
+    /// Each row's weight, if the rows have any.
+    pub weights: Option<&'a [f64]>,
+    /// Each row's query, if the rows are ranked.
+    pub queries: &'a [u64],
+}
+
 /// Metrics in the making: add rows in any order and grouping, merge, and finish.
 #[derive(Debug, Clone)]
 pub struct Tally {
@@ -145,13 +185,40 @@ pub struct Tally {
     ranked: Vec<Vec<[f64; 2]>>,
     /// For F1: for each class, the weight of the rows rightly given it, and that of the rows wrongly given or denied it.
     confusion: Vec<ExactSum>,
+    /// For NDCG: every row.
+    listed: Vec<Listed>,
+    /// A tally for each target after the first.
+    others: Vec<Tally>,
 }
 
 impl Tally {
     /// An empty tally. `centre` is any value among the targets, from which R² measures them to keep its digits.
     pub fn new(metrics: &[Metric], centre: f64) -> Self {
         let sums = vec![ExactSum::default(); MOMENTS + metrics.len()];
-        Self { metrics: metrics.to_vec(), centre, sums, ranked: Vec::new(), confusion: Vec::new() }
+        let (ranked, confusion, listed, others) = Default::default();
+        Self { metrics: metrics.to_vec(), centre, sums, ranked, confusion, listed, others }
+    }
+
+    /// The same for this many more targets. Each metric is then the mean of the targets' own.
+    #[must_use]
+    pub fn with_other_targets(self, count: usize) -> Self {
+        Self { others: (0..count).map(|_| Self::new(&self.metrics, 0.0)).collect(), ..self }
+    }
+
+    /// Adds rows that may have several targets, or queries.
+    pub fn add_against(&mut self, predictions: &[Vec<f64>], truth: Truth<'_>) {
+        self.add(predictions, truth.targets, truth.weights);
+        for ((tally, targets), column) in
+            self.others.iter_mut().zip(truth.other_targets).zip(predictions[1..].chunks(1))
+        {
+            tally.add(column, targets, truth.weights);
+        }
+        self.listed.extend(truth.queries.iter().enumerate().map(|(row, &query)| Listed {
+            query,
+            score: predictions[0][row],
+            relevance: truth.targets[row],
+            weight: truth.weights.map_or(1.0, |weights| weights[row]),
+        }));
     }
 
     /// Adds rows. `predictions` is what [`crate::loss::Link::apply`] returns.
@@ -182,7 +249,7 @@ impl Tally {
             }
         }
         for (index, metric) in self.metrics.iter().enumerate() {
-            if metric.ranks_rows() || *metric == Metric::F1 {
+            if metric.ranks_rows() || matches!(metric, Metric::F1 | Metric::Ndcg(_)) {
                 continue;
             }
             for (row, target, weight) in rows().filter(|(.., weight)| *weight != 0.0) {
@@ -202,11 +269,22 @@ impl Tally {
         self.ranked.iter_mut().zip(other.ranked).for_each(|(ranked, theirs)| ranked.extend(theirs));
         self.confusion.resize(self.confusion.len().max(other.confusion.len()), ExactSum::default());
         self.confusion.iter_mut().zip(&other.confusion).for_each(|(sum, theirs)| sum.merge(theirs));
+        self.listed.extend(other.listed);
+        self.others = self.others.into_iter().zip(other.others).map(|(ours, theirs)| ours.merge(theirs)).collect();
         self
     }
 
     /// Each metric over every rank's rows; NaN where it is undefined, as AUC is for one class.
     pub fn finish(mut self, worker: &Worker) -> Result<Vec<(Metric, f64)>> {
+        let others = std::mem::take(&mut self.others);
+        let (targets, mut found) = (1 + others.len(), self.finish_one_target(worker)?);
+        for other in others {
+            found.iter_mut().zip(other.finish_one_target(worker)?).for_each(|((_, sum), (_, value))| *sum += value);
+        }
+        Ok(found.into_iter().map(|(metric, sum)| (metric, sum / targets as f64)).collect())
+    }
+
+    fn finish_one_target(mut self, worker: &Worker) -> Result<Vec<(Metric, f64)>> {
         worker.all_reduce_exact(&mut self.sums)?;
         let f1 = if self.metrics.contains(&Metric::F1) { f1(self.confusion, worker)? } else { f64::NAN };
         let [auc, average_precision] = match self.metrics.iter().any(|metric| metric.ranks_rows()) {
@@ -224,7 +302,11 @@ impl Tally {
             Metric::F1 => f1,
             _ => mean,
         };
-        Ok(self.metrics.iter().zip(&means[MOMENTS..]).map(|(&metric, &mean)| (metric, value(metric, mean))).collect())
+        let measure = |(&metric, &mean): (&Metric, &f64)| match metric {
+            Metric::Ndcg(cutoff) => Ok((metric, ndcg::mean(&mut self.listed, cutoff, worker)?)),
+            _ => Ok((metric, value(metric, mean))),
+        };
+        self.metrics.iter().zip(&means[MOMENTS..]).map(measure).collect()
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use paceline_runtime::random::mix;
 
 use crate::Result;
+use crate::metric::Truth;
 
 /// What a feature's values mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub struct Batch {
     pub sparse: Option<SparseRows>,
     /// Finite values, or class numbers from 0.
     pub targets: Vec<f64>,
+    /// A column for each target after the first.
+    pub other_targets: Vec<Vec<f64>>,
     /// Finite and not negative; all ones if absent.
     pub weights: Option<Vec<f64>>,
     /// Added to each row's score before the link; all zeros if absent.
@@ -114,6 +117,16 @@ impl Batch {
         self.targets.len()
     }
 
+    /// What its predictions are measured against, but for the queries.
+    pub fn truth(&self) -> Truth<'_> {
+        Truth {
+            targets: &self.targets,
+            other_targets: &self.other_targets,
+            weights: self.weights.as_deref(),
+            queries: &[],
+        }
+    }
+
     /// A copy of some of the rows.
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let cut = |column: &Vec<f64>| if column.is_empty() { Vec::new() } else { column[rows.clone()].to_vec() };
@@ -122,6 +135,7 @@ impl Batch {
             features: self.features.iter().map(cut).collect(),
             sparse: self.sparse.as_ref().map(|sparse| sparse.pick(rows.clone())),
             targets: cut(&self.targets),
+            other_targets: self.other_targets.iter().map(cut).collect(),
             weights: self.weights.as_ref().map(cut),
             offsets: self.offsets.as_ref().map(cut),
         }
@@ -207,6 +221,11 @@ pub trait RowSource: Sync {
     /// The features that its batches hold in [`Batch::sparse`], ascending.
     fn sparse_features(&self) -> Vec<usize> {
         Vec::new()
+    }
+
+    /// The number of targets after the first.
+    fn other_targets(&self) -> usize {
+        0
     }
 
     /// Whether its batches have weights.

@@ -16,7 +16,8 @@ use crate::{Body, Model};
 /// A model that keeps its trees laid out between calls. Its predictions have the bits of [`predict`](crate::predict).
 pub struct Compiled {
     model: Model,
-    flat: OnceLock<Flat>,
+    /// The trees, and those of the interval.
+    flat: OnceLock<(Flat, Option<Flat>)>,
     takes_numbers: bool,
 }
 
@@ -83,10 +84,16 @@ impl Compiled {
         };
         // Not `get_or_init`: a child forked while another thread held that lock would wait for ever.
         if self.flat.get().is_none() {
-            drop(self.flat.set(Flat::new(ensemble)));
+            drop(
+                self.flat.set((
+                    Flat::new(ensemble),
+                    self.model.interval.as_ref().map(|interval| Flat::new(&interval.spread)),
+                )),
+            );
         }
-        let scores = crate::model::tree_scores(ensemble, self.flat.wait(), batch)?;
-        Ok(self.model.link().apply(scores))
+        let (flat, spread) = self.flat.wait();
+        let scores = crate::model::tree_scores(ensemble, flat, batch)?;
+        self.model.predictions(scores, batch, spread.as_ref().map(|spread| spread as _))
     }
 }
 

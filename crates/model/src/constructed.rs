@@ -24,7 +24,8 @@ impl Model {
     pub fn pruned(mut self) -> Self {
         let (features, mut is_used) = (self.encoding.dictionaries.len(), vec![false; self.encoding.columns()]);
         let Body::Trees(ensemble) = &mut self.body else { return self };
-        let mut asked: Vec<&mut u32> = (ensemble.trees.iter_mut().flat_map(|tree| &mut tree.nodes))
+        let spread = self.interval.iter_mut().flat_map(|interval| &mut interval.spread.trees);
+        let mut asked: Vec<&mut u32> = (ensemble.trees.iter_mut().chain(spread).flat_map(|tree| &mut tree.nodes))
             .filter_map(|node| if let Kind::Split { feature, .. } = &mut node.kind { Some(feature) } else { None })
             .collect();
         is_used[..features].fill(true);

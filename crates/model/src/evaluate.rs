@@ -1,9 +1,10 @@
 //! Measuring a model on rows that have a target.
 
-use paceline_data::{KeptRows, Rows};
+use paceline_data::{Groups, KeptRows, Rows};
 use paceline_job::devices::Device;
 use paceline_job::{Context, Error, Message, Result, Run};
-use paceline_learn::metric::Tally;
+use paceline_learn::loss::Loss;
+use paceline_learn::metric::{Metric, Tally, Truth};
 use paceline_learn::rows::RowSource;
 use paceline_runtime::{Cost, Reduce, Worker};
 use paceline_table::{Purpose, Source, check_predicate};
@@ -38,6 +39,19 @@ pub fn evaluate(model: &Model, data: &Source, filter: Option<&str>, context: &Co
     })
 }
 
+impl Model {
+    /// The queries of the kept rows, if it ranks them.
+    pub fn queries(&self, kept: &KeptRows, worker: &Worker) -> Result<Option<Groups>> {
+        match (self.loss, &self.group) {
+            (Loss::Rank(_), Some(name)) => Groups::queries(kept, &self.encoding.recipe, name, worker).map(Some),
+            (Loss::Rank(_), None) => {
+                Err(Error::data("this model ranks, but does not say which column names the queries"))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
 /// The number of the kept rows, and the model's metrics on them.
 pub fn measure(
     model: &Model,
@@ -48,10 +62,11 @@ pub fn measure(
 ) -> Result<(u64, NamedValues)> {
     let (rows, scorer) =
         (Rows::new(kept, &model.encoding, Purpose::Fit, worker)?.keeping_sparse(), model.scorer(device)?);
-    let empty = Tally::new(
-        &metrics_for(model.loss),
-        model.link().apply(model.base().into_iter().map(|x| vec![x]).collect())[0][0],
-    );
+    let queries = model.queries(kept, worker)?;
+    let metrics: Vec<Metric> =
+        metrics_for(model.loss).into_iter().chain(model.interval.as_ref().map(|_| Metric::Coverage)).collect();
+    let centre = model.link().apply(model.base().into_iter().map(|x| vec![x]).collect())[0][0];
+    let empty = Tally::new(&metrics, centre).with_other_targets(rows.other_targets());
     let features = rows.kinds().len();
     let trees = if let Body::Trees(ensemble) = &model.body { ensemble.trees.len() } else { 1 };
     let cost = Cost { operations: rows.rows() * trees as u64, ..Cost::of(rows.rows(), 0, 8 * features) };
@@ -60,7 +75,8 @@ pub fn measure(
             let (mut count, mut tally) = (0, empty.clone());
             rows.read(part, &mut |batch| {
                 count += batch.rows() as i64;
-                tally.add(&scorer.predictions(batch)?, &batch.targets, batch.weights.as_deref());
+                let queries = queries.as_ref().map_or(&[][..], |queries| queries.keys(batch.first_row, batch.rows()));
+                tally.add_against(&scorer.predictions(batch)?, Truth { queries, ..batch.truth() });
                 Ok(())
             })?;
             Ok::<_, Error>((count, tally))

@@ -62,12 +62,12 @@ impl Model {
         Some(Coefficients { intercept: model.intercept, terms })
     }
 
-    /// The columns of [`explain`]: for each score, `base` and then a `shap_` column for each feature. Where each class
-    /// has a score, its label and a colon come first.
+    /// The columns of [`explain`]: for each score, `base` and then a `shap_` column for each feature. Where there are
+    /// several scores, the name of each and a colon come first.
     pub fn explanation_columns(&self) -> Vec<String> {
-        let prefixes = match &self.encoding.labels {
-            Some(labels) if self.base().len() > 1 => labels.names().iter().map(|label| format!("{label}:")).collect(),
-            _ => vec![String::new()],
+        let prefixes = match self.score_names() {
+            Some(names) => names.iter().map(|name| format!("{name}:")).collect(),
+            None => vec![String::new()],
         };
         let names: Vec<String> = ["base".to_owned()]
             .into_iter()
@@ -84,6 +84,16 @@ pub fn explain(model: &Model, data: &Source, context: &Context<'_>) -> Result<Pr
         let mut pass = Pass::new(model, data, &[], "explain", rank)?;
         let columns = pass.collect(model.explanation_columns().len(), |batch| attribution.of(batch))?;
         Ok(Predictions { columns, run: rank.finish("explain", &Device::Cpu, pass.shape(), pass.warnings)? })
+    })
+}
+
+/// Every row's features, for plots of their SHAP values. A category is its position among the levels.
+pub fn feature_values(model: &Model, data: &Source, context: &Context<'_>) -> Result<Predictions> {
+    let features = model.encoding.dictionaries.len();
+    context.alone().run(|rank| {
+        let mut pass = Pass::new(model, data, &[], "explain", rank)?;
+        let columns = pass.collect(features, |batch| Ok(batch.features[..features].to_vec()))?;
+        Ok(Predictions { columns, run: rank.finish("explain", &Device::Cpu, pass.shape(), Vec::new())? })
     })
 }
 

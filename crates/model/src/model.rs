@@ -10,7 +10,7 @@ use paceline_learn::loss::{Link, Loss};
 use paceline_learn::rows::Batch;
 use paceline_runtime::Worker;
 
-use crate::LossName;
+use crate::{Interval, LossName};
 
 choices! {
     /// A kind of model.
@@ -39,6 +39,10 @@ pub struct Model {
     pub monotone: Vec<Option<paceline_learn::trees::Direction>>,
     /// What it learned.
     pub body: Body,
+    /// For ranking, the column that names each row's query. Only measuring the model needs it.
+    pub group: Option<String>,
+    /// How far from its prediction a row's target may lie.
+    pub interval: Option<Interval>,
 }
 
 /// What a model learned.
@@ -103,7 +107,8 @@ impl Model {
             Body::Trees(ensemble) => Engine::Trees(ensemble, device.predictor(ensemble)?),
             Body::Linear(model) => Engine::Linear(model, device.linear()?),
         };
-        Ok(Scorer { model: self, engine })
+        let spread = self.interval.as_ref().map(|interval| device.predictor(&interval.spread)).transpose()?;
+        Ok(Scorer { model: self, engine, spread })
     }
 }
 
@@ -111,6 +116,7 @@ impl Model {
 pub struct Scorer<'a> {
     model: &'a Model,
     engine: Engine<'a>,
+    spread: Option<Box<dyn Predictor>>,
 }
 
 enum Engine<'a> {
@@ -138,16 +144,47 @@ impl Scorer<'_> {
         }
     }
 
-    /// One column of values, or one of probabilities for each class.
+    /// The columns that [`Model::prediction_columns`] names.
     pub fn predictions(&self, batch: &Batch) -> Result<Vec<Vec<f64>>> {
-        Ok(self.model.link().apply(self.scores(batch)?))
+        self.model.predictions(self.scores(batch)?, batch, self.spread.as_deref())
+    }
+}
+
+impl Model {
+    /// From a batch's scores to its predictions. `spread` holds the trees of the interval, if there is one.
+    pub(crate) fn predictions(
+        &self,
+        scores: Vec<Vec<f64>>,
+        batch: &Batch,
+        spread: Option<&dyn Predictor>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let mut columns = self.link().apply(scores);
+        if let Some((interval, spread)) = self.interval.as_ref().zip(spread) {
+            let ends = interval.ends(spread, batch, (&columns[0], self.link()))?;
+            columns.extend(ends);
+        }
+        Ok(columns)
     }
 }
 
 /// Each output's scores from trees that `predictor` holds.
 pub(crate) fn tree_scores(ensemble: &Ensemble, predictor: &dyn Predictor, batch: &Batch) -> Result<Vec<Vec<f64>>> {
+    add_trees(ensemble, predictor, batch, |batch| starting_scores(&ensemble.base, batch))
+}
+
+/// The same without the rows' offsets.
+pub fn tree_sums(ensemble: &Ensemble, predictor: &dyn Predictor, batch: &Batch) -> Result<Vec<Vec<f64>>> {
+    add_trees(ensemble, predictor, batch, |batch| ensemble.base.iter().map(|&base| vec![base; batch.rows()]).collect())
+}
+
+fn add_trees(
+    ensemble: &Ensemble,
+    predictor: &dyn Predictor,
+    batch: &Batch,
+    start: impl Fn(&Batch) -> Vec<Vec<f64>>,
+) -> Result<Vec<Vec<f64>>> {
     let of_dense = |batch: &Batch| {
-        let mut scores = starting_scores(&ensemble.base, batch);
+        let mut scores = start(batch);
         predictor.add_scores(&batch.features, &mut scores)?;
         Ok(scores)
     };

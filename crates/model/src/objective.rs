@@ -4,6 +4,7 @@ use paceline_data::Statistics;
 use paceline_job::{Error, Result, choices, message, option};
 use paceline_learn::loss::Loss;
 use paceline_learn::metric::{MOST_AUC_CLASSES, Metric};
+use paceline_learn::ranking::MOST_RELEVANCE;
 
 /// Gradients are stored in 32 bits, which end at 3e38.
 const LARGEST_TARGET: f64 = 1e30;
@@ -29,6 +30,8 @@ choices! {
         Logistic "logistic",
         /// For any number of classes.
         Softmax "softmax",
+        /// For the order of each group's rows, by LambdaMART.
+        Rank "rank",
     }
 }
 
@@ -47,6 +50,7 @@ impl LossName {
             Self::Tweedie => Loss::Tweedie(parameter.unwrap_or(1.5)),
             Self::Logistic => Loss::Logistic,
             Self::Softmax => Loss::Softmax(classes),
+            Self::Rank => Loss::Rank(None),
         }
     }
 }
@@ -55,15 +59,16 @@ impl LossName {
 impl From<Loss> for LossName {
     fn from(loss: Loss) -> Self {
         match loss {
-            Loss::Squared => Self::Squared,
+            Loss::Squared | Loss::Targets(_) => Self::Squared,
             Loss::Absolute => Self::Absolute,
             Loss::Huber(_) => Self::Huber,
-            Loss::Quantile(_) => Self::Quantile,
+            Loss::Quantile(_) | Loss::Quantiles(_) => Self::Quantile,
             Loss::Poisson => Self::Poisson,
             Loss::Gamma => Self::Gamma,
             Loss::Tweedie(_) => Self::Tweedie,
             Loss::Logistic => Self::Logistic,
             Loss::Softmax(_) => Self::Softmax,
+            Loss::Rank(_) => Self::Rank,
         }
     }
 }
@@ -74,7 +79,8 @@ pub fn metrics_for(loss: Loss) -> Vec<Metric> {
     match loss {
         Loss::Softmax(classes) if classes > MOST_AUC_CLASSES => vec![LogLoss, Accuracy, F1],
         Loss::Logistic | Loss::Softmax(_) => vec![LogLoss, Accuracy, Auc, AveragePrecision, F1],
-        Loss::Squared | Loss::Absolute => vec![Mse, Rmse, Mae, R2, Mape, Rmsle],
+        Loss::Squared | Loss::Absolute | Loss::Targets(_) => vec![Mse, Rmse, Mae, R2, Mape, Rmsle],
+        Loss::Quantiles(_) | Loss::Rank(_) => vec![loss.metric()],
         _ => vec![Mse, Rmse, Mae, R2, loss.metric(), Mape, Rmsle],
     }
 }
@@ -85,6 +91,10 @@ pub fn check_range(loss: Loss, target: &str, found: &Statistics) -> Result<()> {
     let (value, rule) = match loss {
         Loss::Poisson | Loss::Tweedie(_) if least < 0.0 => (least.to_string(), "at least 0"),
         Loss::Gamma if least <= 0.0 => (least.to_string(), "above 0"),
+        Loss::Rank(_) if least < 0.0 => (least.to_string(), "to be a relevance, which is not negative"),
+        Loss::Rank(_) if greatest > MOST_RELEVANCE => {
+            (greatest.to_string(), "to be a grade of relevance, from 0 to 31")
+        }
         _ if greatest.max(-least) > LARGEST_TARGET => {
             (format!("{:e}", if greatest > -least { greatest } else { least }), "within ±1e30")
         }

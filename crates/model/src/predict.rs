@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use paceline_data::{Encoder, Labels, read_part};
 use paceline_job::{Context, Error, Message, Rank, Result, Run};
+use paceline_learn::loss::Loss;
 use paceline_learn::metric::likeliest;
 use paceline_learn::rows::Batch;
 use paceline_runtime::{Cost, Progress};
@@ -17,7 +18,7 @@ use crate::ordered::Ordered;
 /// Results for every row, in memory.
 #[derive(Debug, Clone)]
 pub struct Predictions {
-    /// For [`predict`], one column of values, or one of probabilities for each class.
+    /// For [`predict`], those of [`Model::prediction_columns`].
     pub columns: Vec<Vec<f64>>,
     /// The job's record.
     pub run: Run,
@@ -53,9 +54,20 @@ impl Model {
 
     /// The columns of [`predict`].
     pub fn prediction_columns(&self) -> Vec<String> {
-        match &self.encoding.labels {
-            Some(labels) => labels.names().iter().map(|label| format!("probability_{label}")).collect(),
-            None => vec!["prediction".to_owned()],
+        match (&self.encoding.labels, self.score_names()) {
+            (Some(labels), _) => labels.names().iter().map(|label| format!("probability_{label}")).collect(),
+            (None, Some(names)) => names.iter().map(|name| format!("prediction_{name}")).collect(),
+            _ if self.interval.is_some() => ["prediction", "low", "high"].map(str::to_owned).into(),
+            _ => vec!["prediction".to_owned()],
+        }
+    }
+
+    /// What tells its scores apart, if it has several: their classes, quantiles or targets.
+    pub fn score_names(&self) -> Option<Vec<String>> {
+        match self.loss {
+            Loss::Quantiles(levels) => Some(levels.iter().map(f64::to_string).collect()),
+            Loss::Targets(_) => Some(self.encoding.recipe.target_names().into_iter().map(str::to_owned).collect()),
+            _ => self.encoding.labels.as_ref().filter(|_| self.loss.outputs() > 1).map(Labels::names),
         }
     }
 }

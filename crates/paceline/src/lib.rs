@@ -54,7 +54,7 @@ pub use paceline_job::{Error, ErrorKind, Message, Result, Spelling};
 pub use paceline_model::{Coefficients, ExportFormat, Exported, Learner, LossName as Loss, NamedValues};
 pub use paceline_report::Answer;
 pub use paceline_train::{
-    Curve, Derivatives, Effort, LeafValues, MeasuredOn, Metric, PathPoint, Round, Scored, Summary,
+    Curve, Derivatives, Effort, LeafValues, MeasuredOn, Metric, PathPoint, Quantiles, Round, Scored, Summary,
 };
 pub use paceline_tune::{Parameters, Strategy, Tuned};
 

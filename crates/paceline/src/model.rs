@@ -78,6 +78,22 @@ impl Model {
         self.fitted().encoding.labels.as_ref().map(Labels::names)
     }
 
+    /// The names of the columns that it predicts: `prediction`, with `low` and `high` if it has an interval; or `probability_<label>`
+    /// for each class; or `prediction_<name>` for each of several quantiles or targets.
+    pub fn prediction_columns(&self) -> Vec<String> {
+        self.fitted().prediction_columns()
+    }
+
+    /// What tells its scores apart, if it has several: their classes, quantiles or targets.
+    pub fn score_names(&self) -> Option<Vec<String>> {
+        self.fitted().score_names()
+    }
+
+    /// The share of new rows that its interval should cover, if it has one.
+    pub fn interval(&self) -> Option<f64> {
+        self.fitted().interval.as_ref().map(|interval| interval.level)
+    }
+
     /// For trees, each feature's share of the total gain.
     pub fn importance(&self) -> Option<Vec<(String, f64)>> {
         self.fitted().importance()
@@ -113,6 +129,12 @@ impl Model {
             _ => vec![name],
         };
         self.fitted().encoding.recipe.origins().into_iter().zip(self.features()).map(sources).collect()
+    }
+
+    /// Each feature's levels, if its values are their positions.
+    pub fn levels(&self) -> Vec<Option<Vec<String>>> {
+        let encoding = &self.fitted().encoding;
+        (0..encoding.dictionaries.len()).map(|feature| Some(encoding.levels(feature)?.to_vec())).collect()
     }
 
     /// Whether every feature is a column of numbers, so that [`Self::predict_numbers`] applies.

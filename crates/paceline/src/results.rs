@@ -55,7 +55,7 @@ impl Trained {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Predictions {
-    /// Each column's name: `prediction`, or `probability_<label>` for each class, or those of the SHAP values.
+    /// Each column's name: those of [`Model::prediction_columns`], or those of the SHAP values.
     pub names: Vec<String>,
     /// The columns.
     pub columns: Vec<Vec<f64>>,

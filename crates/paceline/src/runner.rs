@@ -94,7 +94,7 @@ impl Runner {
         self.within(|context| paceline_train::train(&train.0, context)).map(Trained::new)
     }
 
-    /// Every row's value, or its probability for each class.
+    /// Every row's predictions, as [`Model::prediction_columns`] names them.
     pub fn predict(&self, model: &Model, data: &Data) -> Result<Predictions> {
         self.predict_share(model, data, (0, 1))
     }
@@ -127,6 +127,13 @@ impl Runner {
         let model = model.fitted();
         let found = self.within(|context| paceline_model::explain(model, &data.0, context))?;
         Ok(Predictions { names: model.explanation_columns(), columns: found.columns, run: Run::new(found.run) })
+    }
+
+    /// Every row's features, with each category as its position among the levels.
+    #[doc(hidden)]
+    pub fn feature_values(&self, model: &Model, data: &Data) -> Result<Predictions> {
+        let found = self.within(|context| paceline_model::feature_values(model.fitted(), &data.0, context))?;
+        Ok(Predictions { names: model.features(), columns: found.columns, run: Run::new(found.run) })
     }
 
     /// Streams the `keep` columns and the SHAP values to a `.csv` or `.parquet` file, as `paceline explain` does.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use paceline_train::{CustomMetric, Options, Training};
 
 use crate::options::builder;
-use crate::{Data, Derivatives, Effort, Error, LeafValues, Learner, Loss, Metric, Round, Scored};
+use crate::{Data, Derivatives, Effort, Error, LeafValues, Learner, Loss, Metric, Quantiles, Round, Scored};
 
 /// What to train on, and how. Each method is the `paceline train` flag of its name; `filter` is `--where`.
 #[derive(Debug, Clone)]
@@ -15,7 +15,7 @@ use crate::{Data, Derivatives, Effort, Error, LeafValues, Learner, Loss, Metric,
 pub struct Train(pub(crate) Training);
 
 impl Train {
-    /// Learns the column `target` from the others.
+    /// Learns the column `target` from the others. Several targets are named between commas.
     pub fn new(data: &Data, target: impl Into<String>) -> Self {
         Self(Training::new(data.0.clone(), target))
     }
@@ -23,6 +23,20 @@ impl Train {
     /// Validate on these rows.
     pub fn valid(mut self, data: &Data) -> Self {
         self.0.valid = Some(data.0.clone());
+        self
+    }
+
+    /// Also measure each round of trees on these rows, which choose nothing. [`Summary::evaluation_curves`](crate::Summary) has
+    /// an entry for each call.
+    pub fn evaluation_set(mut self, data: &Data) -> Self {
+        self.0.evaluation_sets.push(data.0.clone());
+        self
+    }
+
+    /// Measure the evaluation sets by this metric too, before the one that is watched. NDCG counts the first `cutoff` rows of
+    /// a query, or all; the other metrics have no cutoff.
+    pub fn evaluation_metric(mut self, metric: Metric, cutoff: Option<u32>) -> Self {
+        self.0.evaluation_metrics.push((metric, cutoff));
         self
     }
 

@@ -73,6 +73,22 @@ impl Model {
         }
     }
 
+    fn prediction_columns(&self) -> Vec<String> {
+        self.0.prediction_columns()
+    }
+
+    fn score_names(&self) -> Option<Vec<String>> {
+        self.0.score_names()
+    }
+
+    fn interval(&self) -> Option<f64> {
+        self.0.interval()
+    }
+
+    fn levels(&self) -> Vec<Option<Vec<String>>> {
+        self.0.levels()
+    }
+
     fn importance(&self) -> Option<Vec<(String, f64)>> {
         self.0.importance()
     }
@@ -118,6 +134,11 @@ impl Model {
         found.columns.chunks_mut(width).for_each(|output| output.rotate_left(1));
         let outputs = found.columns.len() / width;
         Ok((deliver(py, found)?, outputs))
+    }
+
+    fn feature_values<'py>(&self, py: Python<'py>, data: Data<'py>, resources: Resources) -> PyResult<Doubles<'py>> {
+        let source = data.source(py)?;
+        deliver(py, job::run(py, &resources, |runner, _| runner.feature_values(&self.0, &source))?)
     }
 
     fn evaluate<'py>(

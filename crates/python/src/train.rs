@@ -30,6 +30,21 @@ pub struct Functions(Option<Py<PyAny>>, Option<Py<PyAny>>, Option<(Py<PyAny>, St
 #[derive(FromPyObject)]
 pub struct Surroundings(Option<PathBuf>, Option<Place>);
 
+/// The evaluation sets, and the name and cutoff of each of their further metrics.
+#[derive(FromPyObject)]
+pub struct Evaluation<'py>(Vec<Data<'py>>, Vec<(String, Option<u32>)>);
+
+impl Evaluation<'_> {
+    fn given_to(&self, mut train: Train, py: Python<'_>) -> PyResult<Train> {
+        for set in &self.0 {
+            train = train.evaluation_set(&set.source(py)?);
+        }
+        self.1
+            .iter()
+            .try_fold(train, |train, (name, cutoff)| Ok(train.evaluation_metric(name.parse().map_err(raise)?, *cutoff)))
+    }
+}
+
 impl Training<'_> {
     pub fn job(&self, py: Python<'_>) -> PyResult<Train> {
         let Self(data, valid, target, settings) = self;
@@ -81,16 +96,19 @@ impl Functions {
 
 /// Trains a model, and gives it with what `train --json` would print.
 #[pyfunction]
+#[pyo3(signature = (training, functions, resources, surroundings, evaluation=None))]
 pub fn train(
     py: Python<'_>,
     training: Training<'_>,
     functions: Functions,
     resources: Resources,
     surroundings: Surroundings,
+    evaluation: Option<Evaluation<'_>>,
 ) -> PyResult<(Model, String)> {
     let Surroundings(trace, place) = surroundings;
     trace.as_deref().map_or(Ok(()), check_writable).map_err(raise)?;
     let (train, cluster) = (training.job(py)?, place.map(|place| Arc::new(Cluster { place, raised: OnceLock::new() })));
+    let train = evaluation.iter().try_fold(train, |train, evaluation| evaluation.given_to(train, py))?;
     let trained = job::run(py, &resources, |runner, caller| {
         let runner = cluster.iter().fold(runner, |runner, cluster| runner.cluster(cluster.clone()));
         runner.train(&functions.given_to(train, &caller))

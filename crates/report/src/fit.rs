@@ -1,5 +1,6 @@
 //! What a model predicts for the sampled rows, and how that compares with their targets.
 
+use paceline_learn::loss::Loss;
 use paceline_learn::metric::likeliest;
 use paceline_model::Model;
 
@@ -10,7 +11,9 @@ use super::{counted, figure};
 
 pub fn against_targets(model: &Model, sample: &Sample) -> Vec<Section> {
     let Some(labels) = &model.encoding.labels else {
-        return vec![scatter(&model.encoding.recipe.target().name, sample)];
+        // A rank's score and an outer quantile are no estimates of the target. Of several targets, the first is shown.
+        let estimates = !matches!(model.loss, Loss::Rank(_) | Loss::Quantiles(_));
+        return Vec::from_iter(estimates.then(|| scatter(&model.encoding.recipe.target().name, sample)));
     };
     let (names, classes) =
         (labels.names(), commonest(sample.rows.targets.iter().map(|&class| class as usize), labels.count()));
@@ -146,7 +149,13 @@ pub fn spread(model: &Model, sample: &Sample) -> Option<Section> {
     let [least, median, greatest] = [0, rows / 2, rows - 1].map(|index| figure(values[index]));
     let axes = [
         Axis::new(
-            format!("predicted {}", model.encoding.recipe.target().name),
+            match model.loss {
+                Loss::Rank(_) => "score".to_owned(),
+                Loss::Quantiles(levels) => {
+                    format!("predicted {} quantile of {}", levels[0], model.encoding.recipe.target().name)
+                }
+                _ => format!("predicted {}", model.encoding.recipe.target().name),
+            },
             Scale::Linear,
             without_outliers(values),
         ),

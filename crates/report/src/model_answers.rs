@@ -34,7 +34,7 @@ pub fn left_out(summary: &Summary) -> String {
 }
 
 fn title(model: &Model) -> String {
-    format!("{} for {}, {} loss", model.learner, model.encoding.recipe.target().name, model.loss_name())
+    format!("{} for {}, {} loss", model.learner, model.encoding.recipe.target_names().join(", "), model.loss_name())
 }
 
 #[doc(hidden)]
@@ -94,11 +94,16 @@ impl Answer {
         answer.line("model", title(model));
         answer.field("learner", model.learner);
         answer.field("loss", model.loss_name());
-        answer.field("target", &model.encoding.recipe.target().name);
+        answer.field("target", model.encoding.recipe.target_names().join(","));
+        answer.field("predictions", model.prediction_columns());
         answer.field("features", model.encoding.names());
         if let Some(labels) = &model.encoding.labels {
             answer.line("classes", labels.names().join(", "));
             answer.field("classes", labels.names());
+        }
+        if let Some(interval) = &model.interval {
+            answer.line("interval", format_args!("covers {}% of new rows", figure(100.0 * interval.level)));
+            answer.field("interval", interval.level);
         }
         if let Body::Trees(ensemble) = &model.body {
             let leaves: usize = ensemble.shared().map(|copies| copies[0].nodes.len().div_ceil(2)).sum();

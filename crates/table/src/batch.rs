@@ -19,6 +19,8 @@ pub struct Batch {
     pub sparse: Option<SparseRows>,
     /// Finite and never missing; absent when predicting.
     pub target: Option<Column>,
+    /// The same for each target after the first. They are numbers.
+    pub other_targets: Vec<Vec<f64>>,
     /// Finite and not negative; absent when predicting.
     pub weights: Option<Vec<f64>>,
     /// Finite; absent when counting.

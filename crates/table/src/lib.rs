@@ -35,6 +35,7 @@ mod zone;
 pub use batch::{Batch, Column, Kept, MISSING_CODE};
 pub use error::{Error, Fault, Result};
 pub use expression::{Predicate, Scalar, Syntax, check_predicate, parse as parse_expression};
+pub use format::QUERY_COLUMN;
 pub use names::{advised, nearest};
 pub use opening::Opening;
 pub use output::{Chunk, Encoder, Output, OutputColumn, OutputKind, write_table};

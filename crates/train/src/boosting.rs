@@ -52,7 +52,9 @@ impl Defaults {
     }
 
     fn adapted(effort: Effort, options: &Options, problem: &Problem<'_>, rows: u64) -> Self {
-        let has_vector_leaves = options.leaf_values != Some(crate::LeafValues::Scalar) && problem.monotone.is_empty();
+        let has_vector_leaves = options.leaf_values != Some(crate::LeafValues::Scalar)
+            && problem.monotone.is_empty()
+            && problem.loss.can_share_trees();
         // More rows bear more steps before they fit noise.
         let grown = |depth: Depth| {
             depth.steps * (rows as f64 / depth.rows as f64).sqrt() * if depth.is_open { 2.0 } else { 1.0 }
@@ -68,7 +70,9 @@ impl Defaults {
         // One tree for many classes serves only some of them well, so it needs longer steps to get as far.
         let shared = if has_vector_leaves { (problem.loss.outputs() as f64 / 3.0).sqrt().clamp(1.0, 2.0) } else { 1.0 };
         let columns = (problem.dataset.encoding.columns() - problem.dataset.unsplit.len()) as f64;
-        let gradient_sample = (SAMPLED_ROWS / rows as f64).clamp(0.2, 1.0);
+        // A sample by gradient would take queries apart.
+        let gradient_sample =
+            if matches!(problem.loss, Loss::Rank(_)) { 1.0 } else { (SAMPLED_ROWS / rows as f64).clamp(0.2, 1.0) };
         Self {
             rate: (rate * shared).min(0.3),
             leaves: (root / 2.0 * (steps / DEEP_STEPS).clamp(0.2, 1.0)).clamp(6.0, 255.0) as usize,
@@ -83,31 +87,30 @@ impl Defaults {
     }
 
     fn under(self, options: &Options, problem: &Problem<'_>) -> boost::Settings<'static> {
-        let loss = problem.loss;
+        let (loss, given) = (problem.loss, tree_params(options, problem));
+        let can_saturate = matches!(loss, Loss::Logistic | Loss::Softmax(_) | Loss::Rank(_));
         let params = TreeParams {
             leaves: options.leaves.map(|leaves| leaves as usize).or(options.depth.is_none().then_some(self.leaves)),
             min_leaf_rows: options.min_leaf_rows.map_or(self.min_leaf_rows, u64::from),
             min_level_rows: min_level_rows(problem, 50),
-            min_leaf_hessian: if matches!(loss, Loss::Logistic | Loss::Softmax(_)) {
-                1e-3 * problem.hessian_unit
-            } else {
-                0.0
-            },
+            min_leaf_hessian: given.min_leaf_hessian.max(if can_saturate { 1e-3 * problem.hessian_unit } else { 0.0 }),
             // Through an exponential, a Newton step from far away overshoots without bound.
             max_step: if loss.link() == Link::Exp { 2.0 } else { f64::INFINITY },
             l1: options.l1.unwrap_or(0.0),
             l2: options.l2.unwrap_or(self.l2 * problem.hessian_unit),
             column_sample: options.column_sample.unwrap_or(self.column_sample),
-            ..tree_params(options, problem)
+            ..given
         };
         boost::Settings {
             loss,
             custom: None,
             learning_rate: options.learning_rate.unwrap_or(self.rate),
             row_sample: options.row_sample.unwrap_or(self.row_sample),
+            row_sample_rounds: options.row_sample_rounds.map_or(1, u64::from),
             seed: options.seed.unwrap_or(0),
             leaf_values: match options.leaf_values {
                 Some(crate::LeafValues::Vector) => LeafValues::Vector,
+                None if params.monotone.is_empty() && matches!(loss, Loss::Targets(_)) => LeafValues::Vector,
                 None if params.monotone.is_empty() => self.leaf_values,
                 _ => LeafValues::Scalar,
             },

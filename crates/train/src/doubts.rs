@@ -31,7 +31,15 @@ pub fn doubts(fit: Fit<'_>, summary: &Summary) -> Result<Vec<Message>> {
             " names rows that it has not seen"
         )
     });
-    Ok([leak(fit, summary, sample), memory(fit, summary), outlier(fit, sample)?, no_gain(fit, summary)?, seen]
+    let had_interval = fit.problem.earlier.is_some_and(|earlier| earlier.interval.is_some());
+    let lost = (had_interval && fit.training.options.interval.is_none()).then(|| {
+        message!(
+            "the first model's interval does not hold for more rounds, so it is dropped; ",
+            option("interval"),
+            " makes a new one"
+        )
+    });
+    Ok([leak(fit, summary, sample), memory(fit, summary), outlier(fit, sample)?, no_gain(fit, summary)?, seen, lost]
         .into_iter()
         .flatten()
         .collect())
@@ -163,7 +171,7 @@ fn no_gain(fit: Fit<'_>, summary: &Summary) -> Result<Option<Message>> {
                 .map(|loss| 1.0 - loss / entropy)
         }
         // These ignore the wild rows that decide R², so the first round, which is nearly a constant, is their measure.
-        Loss::Absolute | Loss::Huber(_) | Loss::Quantile(_) => summary
+        Loss::Absolute | Loss::Huber(_) | Loss::Quantile(_) | Loss::Quantiles(_) => summary
             .curve
             .as_ref()
             .filter(|curve| {

@@ -9,13 +9,16 @@ mod boosting;
 mod checkpoint;
 mod constraints;
 mod construct;
+mod curves;
 mod doubts;
 mod hooks;
+mod interval;
 mod linear;
 mod memory;
 mod options;
 mod plan;
 mod problem;
+mod quantiles;
 mod rounds;
 mod size;
 mod summary;
@@ -38,6 +41,7 @@ pub use self::hooks::{CustomMetric, Derivatives, Hooks, Round, Scored};
 pub use self::options::{Effort, LeafValues, Metric, Options};
 pub use self::plan::{Method, Plan};
 pub use self::problem::Problem;
+pub use self::quantiles::Quantiles;
 pub use self::size::Size;
 pub use self::summary::{Curve, MeasuredOn, PathPoint, Summary};
 pub use self::training::Training;
@@ -80,6 +84,7 @@ pub fn train(training: &Training, context: &Context<'_>) -> Result<Trained> {
         let stored = Checkpoint::to_resume(training, &mut warnings, worker)?;
         let training = &stored.as_ref().map_or_else(|| Ok(training.clone()), |stored| stored.complete(training))?;
         let mut problem = Problem::read(training, training.open(rank)?, earlier.as_ref(), &mut warnings, worker)?;
+        problem.evaluation_sets = curves::count_sets(training, &problem, rank)?;
         let rows = problem.rows();
         construct(training, &mut problem, rows, worker)?;
         let problem = &problem;
@@ -131,8 +136,9 @@ impl<'a> Fit<'a> {
             Method::Boost(_) | Method::Forest(_) => Body::Trees(trees::fit(self, stored, &mut summary, warnings)?),
             Method::ElasticNet(_) | Method::Descent(_) => Body::Linear(linear::fit(self, &mut summary, warnings)?),
         };
-        let model = self.problem.model(self.training.learner(), body);
+        let mut model = self.problem.model(self.training.learner(), body);
         self.measure(&model, &mut summary, warnings)?;
+        model.interval = interval::calibrate(self, &model, &summary)?;
         summary.describe(&model);
         Ok((model.pruned(), summary))
     }

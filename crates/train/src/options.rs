@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use paceline_job::{choices, declare_options};
 use paceline_model::{Learner, LossName as Loss};
 
+use crate::Quantiles;
+
 /// Calls `$then!` with the table of options, after any other tokens. An option's scope is its learners.
 #[macro_export]
 macro_rules! training_options {
@@ -40,7 +42,7 @@ macro_rules! training_options {
             holdout "holdout" "FRACTION": value(f64) [] {0.0..1.0, "at least 0 and below 1"};
             /// Cross-validate in this many folds, and then learn from all rows. Default for the elastic net: 5.
             folds "folds" "N": value(u32) [] {2..=100, "from 2 to 100"};
-            /// Rows that share a value of this column stay on one side of every split. It is no feature.
+            /// Rows that share a value of this column stay on one side of every split, and for ranking they are one query. It is no feature.
             group "group" "COLUMN": text(String) [] {};
             /// Validate on the latest rows by this column, or never with `none`. Default: a time feature that the rows follow.
             time "time" "COLUMN": text(String) [] {};
@@ -50,8 +52,12 @@ macro_rules! training_options {
             metric "metric" "NAME": value(Metric) ["boost" "forest"] {};
             /// What to minimise. Default: logistic for two distinct values, softmax for other text, squared for other numbers.
             loss "loss" "NAME": value(Loss) [] {};
-            /// The quantile that the quantile loss predicts. Default: 0.5.
-            quantile "quantile" "X": value(f64) ["boost"] {1e-9..1.0, "between 0 and 1"};
+            /// The quantile that the quantile loss predicts, or several, which never cross. Default: 0.5.
+            quantile "quantile" "X,Y": text(Quantiles) ["boost"] {};
+            /// Also predict a low and a high end, between which this share of new rows' targets lies.
+            interval "interval" "SHARE": value(f64) [] {1e-9..1.0, "between 0 and 1"};
+            /// NDCG counts this many of a query's first rows. Default: all.
+            ndcg_at "ndcg-at" "N": value(u32) ["boost"] {1.., "at least 1"};
             /// Where the Huber loss turns from squared to absolute. Default: the target's median absolute deviation.
             huber_delta "huber-delta" "X": value(f64) ["boost"] {1e-30..1e30, "above 0"};
             /// The Tweedie loss's variance power. Default: 1.5.
@@ -66,7 +72,7 @@ macro_rules! training_options {
             depth "depth" "N": value(u32) ["boost" "forest"] {1.., "at least 1"};
             /// The most leaves in a tree, which then grows best-first.
             leaves "leaves" "N": value(u32) ["boost" "forest"] {2.., "at least 2"};
-            /// With more than two classes: a tree for each in every round, or one tree for all. Default: scalar if the rounds are given.
+            /// For several classes or targets: a tree for each in every round, or one tree for all. Default: scalar for classes if the rounds are given.
             leaf_values "leaf-values" "KIND": value(LeafValues) ["boost" "forest"] {};
             /// What each tree is multiplied by; for descent, the step size, which by default it finds itself.
             learning_rate "learning-rate" "X": value(f64) ["boost" "descent"] {1e-30..1e30, "above 0"};
@@ -78,14 +84,24 @@ macro_rules! training_options {
             l2 "l2" "X": value(f64) ["boost" "descent"] {0.0..1e30, "at least 0"};
             /// The fewest rows in a leaf, whatever their weights.
             min_leaf_rows "min-leaf-rows" "N": value(u32) ["boost" "forest"] {1.., "at least 1"};
-            /// The share of the rows that each tree draws. A forest's default is a bootstrap.
+            /// The least sum of hessians in a leaf, which for the squared loss and for forests is the weight of its rows.
+            min_leaf_weight "min-leaf-weight" "X": value(f64) ["boost" "forest"] {0.0..1e30, "at least 0"};
+            /// The gain that a split must exceed, as XGBoost and LightGBM measure it. Default: 0.
+            min_gain "min-gain" "X": value(f64) ["boost" "forest"] {0.0..1e300, "at least 0"};
+            /// The share of the rows, or for ranking of the queries, that each tree draws. A forest's default is a bootstrap.
             row_sample "row-sample" "X": value(f64) ["boost" "forest"] {1e-9..=1.0, "above 0 and at most 1"};
-            /// The share of the features that each node draws.
+            /// Keep each sample of the rows for this many rounds. Default: 1.
+            row_sample_rounds "row-sample-rounds" "N": value(u32) ["boost"] {1.., "at least 1"};
+            /// The share of the features that each tree draws. Default: 1.
+            tree_column_sample "tree-column-sample" "X": value(f64) ["boost" "forest"] {1e-9..=1.0, "above 0 and at most 1"};
+            /// The share of its tree's features that each node draws.
             column_sample "column-sample" "X": value(f64) ["boost" "forest"] {1e-9..=1.0, "above 0 and at most 1"};
             /// Stop after this many rounds without a better validation metric, and keep the best round.
             patience "patience" "N": value(u32) ["boost"] {1.., "at least 1"};
             /// Features that the prediction may only rise (`+`) or only fall (`-`) with.
             monotone "monotone" "A:+,B:-": list(String) ["boost" "forest"] {};
+            /// A set of features that may share a path in a tree. Features that no set holds together never do.
+            interactions "interactions" "A,B": repeated(String) ["boost" "forest"] {};
             /// The penalty's strength, as in scikit-learn. Default: chosen by cross-validation.
             alpha "alpha" "X": value(f64) ["elastic-net"] {0.0..1e300, "at least 0"};
             /// The L1 penalty's share: 1 is the lasso and 0 is ridge regression. Default: 0.5.
@@ -161,15 +177,17 @@ choices! {
         Mape "mape",
         /// The root mean squared error of the logarithms of one more than the values.
         Rmsle "rmsle",
+        /// The mean over queries of the normalised discounted cumulative gain.
+        Ndcg "ndcg",
     }
 }
 
 choices! {
     /// What a tree's leaves hold where a row has several scores.
     LeafValues {
-        /// One value: each class has a tree of its own in every round.
+        /// One value: each class or target has a tree of its own in every round.
         Scalar "scalar",
-        /// A value for each class: a round has one tree.
+        /// A value for each class or target: a round has one tree.
         Vector "vector",
     }
 }

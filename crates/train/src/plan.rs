@@ -9,7 +9,7 @@ use paceline_learn::trees::rounds::Stopping;
 use paceline_learn::trees::{LeafValues, TreeParams, boost, forest};
 use paceline_model::{Learner, metrics_for};
 
-use crate::{Options, Problem, Training, Validation, boosting};
+use crate::{Options, Problem, Training, Validation, boosting, constraints};
 
 /// The rounds of a forest, and of boosting where nothing can be validated.
 const UNVALIDATED_ROUNDS: usize = 100;
@@ -32,6 +32,7 @@ pub struct Plan {
 /// A learner's settings.
 #[derive(Clone)]
 #[allow(missing_docs, reason = "the variants are the learners")]
+#[allow(clippy::large_enum_variant, reason = "a training has only one")]
 pub enum Method {
     Boost(boost::Settings<'static>),
     Forest(forest::Settings),
@@ -107,25 +108,24 @@ fn leaf_values(options: &Options) -> LeafValues {
 
 fn stopping(training: &Training, loss: Loss, validation: Validation, method: &Method) -> Result<Stopping> {
     let (options, validated) = (&training.options, validation != Validation::None);
-    let suitable = metrics_for(loss);
     let usual =
         training.hooks.metric.as_ref().map_or(loss.metric(), |custom| Metric::Custom { maximize: custom.maximize });
-    let metric = options.metric.map_or(Ok(usual), |asked| {
-        let names = some_of(suitable.iter().map(|metric| metric.name()));
-        let found = suitable.iter().find(|metric| metric.name() == asked.to_string()).copied();
-        found.ok_or_else(|| {
-            Error::usage(message!(
-                option("metric").with(asked),
-                " does not apply to this loss; its metrics are {names}"
-            ))
-        })
-    })?;
+    let metric = options.metric.map_or(Ok(usual), |asked| metric_of(loss, asked))?;
     let patience = options.patience.map(|rounds| rounds as usize).filter(|_| validated);
     Ok(match (options.trees, method) {
         (None, Method::Boost(settings)) if validated => {
             boosting::stopping(training, settings.learning_rate, patience, metric)
         }
         (trees, _) => Stopping::new(trees.map_or(UNVALIDATED_ROUNDS, |rounds| rounds as usize), patience, metric),
+    })
+}
+
+/// The metric of this name, with the loss's parameters.
+pub fn metric_of(loss: Loss, asked: crate::Metric) -> Result<Metric> {
+    let suitable = metrics_for(loss);
+    suitable.iter().find(|metric| metric.name() == asked.to_string()).copied().ok_or_else(|| {
+        let names = some_of(suitable.iter().map(|metric| metric.name()));
+        Error::usage(message!(option("metric").with(asked), " does not apply to this loss; its metrics are {names}"))
     })
 }
 
@@ -145,7 +145,16 @@ pub fn min_level_rows(problem: &Problem<'_>, most: u64) -> Vec<u64> {
 pub fn tree_params(options: &Options, problem: &Problem<'_>) -> TreeParams {
     let mut monotone = problem.monotone.clone();
     monotone.resize(if monotone.is_empty() { 0 } else { problem.dataset.encoding.columns() }, None);
-    TreeParams { depth: options.depth.unwrap_or(u32::MAX), monotone, ..TreeParams::default() }
+    TreeParams {
+        depth: options.depth.unwrap_or(u32::MAX),
+        // A leaf must exceed this, and one of just the given weight must pass although hessians are rounded to 32 bits.
+        min_leaf_hessian: options.min_leaf_weight.unwrap_or(0.0) * (1.0 - 1e-6),
+        min_gain: options.min_gain.unwrap_or(0.0),
+        tree_column_sample: options.tree_column_sample.unwrap_or(1.0),
+        interactions: constraints::of_columns(&problem.interactions, &problem.dataset.encoding),
+        monotone,
+        ..TreeParams::default()
+    }
 }
 
 fn linear_loss(loss: Loss) -> linear::Loss {

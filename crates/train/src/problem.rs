@@ -2,15 +2,17 @@
 
 use std::sync::OnceLock;
 
-use paceline_data::{Dataset, Order, Scheme, Search, Selection, Split, Tables, TimeChoice, is_named_like_identifier};
+use paceline_data::{
+    Dataset, KeptRows, Order, Scheme, Search, Selection, Split, Tables, TimeChoice, is_named_like_identifier,
+};
 use paceline_job::{Error, Message, Result, message, option};
 use paceline_learn::binning::Binned;
 use paceline_learn::loss::Loss;
-use paceline_learn::trees::Direction;
+use paceline_learn::trees::{Direction, Interaction};
 use paceline_model::{Body, Learner, LossName, Model, check_range};
 use paceline_runtime::Worker;
 use paceline_runtime::math::{exp, ln};
-use paceline_table::{Recipe, RecipeOptions, Table};
+use paceline_table::{QUERY_COLUMN, Recipe, RecipeOptions, Table};
 
 use crate::construct::Depth;
 use crate::{Training, constraints, target};
@@ -25,6 +27,10 @@ pub struct Problem<'a> {
     pub earlier: Option<&'a Model>,
     /// The direction in which the prediction may move with each feature; empty if none is constrained.
     pub(crate) monotone: Vec<Option<Direction>>,
+    /// Each feature's place in the interaction constraints; empty if there are none.
+    pub(crate) interactions: Vec<Interaction>,
+    /// The rows that have curves of their own.
+    pub(crate) evaluation_sets: Vec<KeptRows>,
     /// The hessian of a typical row, with its weight. Default penalties are measured in it, so that units do not matter.
     pub(crate) hessian_unit: f64,
     /// The share of the rows that are not of the commonest class, if rows may validate and have classes.
@@ -47,7 +53,10 @@ impl<'a> Problem<'a> {
         warnings: &mut Vec<Message>,
         worker: &Worker,
     ) -> Result<Self> {
-        let options = &training.options;
+        let query = query_column(training, &tables.training, earlier)?;
+        let mut training = training.clone();
+        training.options.group = query.clone().or(training.options.group);
+        let (training, options) = (&training, &training.options);
         earlier.map_or(Ok(()), |model| model.check_same_on_ranks(worker))?;
         let selection = Selection {
             filter: options.filter.as_deref(),
@@ -71,8 +80,13 @@ impl<'a> Problem<'a> {
         }
         warnings.append(&mut noted);
         let search = Search {
-            time: if training.may_split() { training.time() } else { TimeChoice::None },
-            group: options.group.as_deref().filter(|_| training.may_split()),
+            time: match training.time() {
+                // A time that nobody named must not cut a query in two.
+                TimeChoice::Detect if query.is_some() => TimeChoice::None,
+                time if training.may_split() => time,
+                _ => TimeChoice::None,
+            },
+            group: options.group.as_deref().filter(|_| training.may_split() && query.is_none()),
             counters: options.features.is_empty() && earlier.is_none() && !training.splits_by_number,
         };
         dataset.order = Order::find(&dataset.training, &dataset.encoding.recipe, search, worker)?;
@@ -82,6 +96,7 @@ impl<'a> Problem<'a> {
         if let Some(validation) = &dataset.validation {
             check_range(loss, &dataset.encoding.recipe.target().name, &validation.found)?;
         }
+        query.map_or(Ok(()), |column| dataset.rank_within(&column, worker))?;
         if options.balance_classes {
             dataset.balance_classes(worker)?;
         }
@@ -98,7 +113,21 @@ impl<'a> Problem<'a> {
             if training.learner() == Learner::Boost { hessian_unit(&dataset, loss, worker)? } else { 1.0 };
         let (groups, binned, split) = (dataset.group_count(worker)?, OnceLock::new(), OnceLock::new());
         let monotone = constraints::monotone(options, dataset.encoding.recipe.features(), earlier)?;
-        Ok(Self { dataset, loss, earlier, monotone, depth: None, hessian_unit, minority, groups, binned, split })
+        let interactions = constraints::interactions(options, &dataset.encoding)?;
+        Ok(Self {
+            dataset,
+            loss,
+            earlier,
+            monotone,
+            interactions,
+            evaluation_sets: Vec::new(),
+            depth: None,
+            hessian_unit,
+            minority,
+            groups,
+            binned,
+            split,
+        })
     }
 
     /// The split that measures the model. A training has one, which the first call makes.
@@ -127,8 +156,23 @@ impl<'a> Problem<'a> {
             loss: self.loss,
             monotone: self.monotone.clone(),
             body,
+            group: self.dataset.queries().map(|queries| queries.name.clone()),
+            interval: None,
         }
     }
+}
+
+/// The column that names each row's query, if the rows are to be ranked.
+fn query_column(training: &Training, table: &Table, earlier: Option<&Model>) -> Result<Option<String>> {
+    if training.options.loss.or(earlier.map(Model::loss_name)) != Some(LossName::Rank) {
+        return Ok(None);
+    }
+    let usual = || table.column_names().iter().find(|name| *name == QUERY_COLUMN).cloned();
+    let column = training.options.group.clone().or_else(|| earlier?.group.clone()).or_else(usual);
+    let lacking = || {
+        message!(option("loss").with("rank"), " needs ", option("group"), ", the column that names each row's query")
+    };
+    column.map(Some).ok_or_else(|| Error::usage(lacking()))
 }
 
 /// Without offsets, the first hessian of the Tweedie family is the mean target to the power of 2 less the family's.
@@ -201,14 +245,16 @@ fn recipe(training: &Training, table: &Table, earlier: Option<&Model>, left_out:
             .collect();
         (features, [recipe.weight(), recipe.offset()].map(|name| name.map(str::to_lowercase)))
     };
+    let targets = kept.target_names().join(",");
+    let folded = |names: &str| Vec::from_iter(names.split(',').map(|name| name.trim().to_lowercase()));
     if earlier.learner != Learner::Boost {
         Err(Error::usage(message!(
             option("continue-from"),
             " needs a boosted model, not one from ",
             option("learner").with(earlier.learner)
         )))
-    } else if kept.target().name.to_lowercase() != training.target.trim().to_lowercase() {
-        Err(Error::usage(format!("the model to continue predicts `{}`, not `{}`", kept.target().name, training.target)))
+    } else if folded(&targets) != folded(&training.target) {
+        Err(Error::usage(format!("the model to continue predicts `{targets}`, not `{}`", training.target)))
     } else if asked != plain && outline(&plan()?) != outline(kept) {
         Err(Error::usage(
             "these options give other features, weights or offsets than the model to continue has; leave them out to use its own",

@@ -69,6 +69,9 @@ pub struct Summary {
     /// The metric after each round or epoch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub curve: Option<Curve>,
+    /// For each evaluation set, each of its metrics after each round.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub evaluation_curves: Vec<Vec<Curve>>,
     /// The penalties that the elastic net tried, from the strongest down.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<PathPoint>,
@@ -166,6 +169,7 @@ impl Summary {
             alpha: None,
             converged: None,
             curve: None,
+            evaluation_curves: Vec::new(),
             path: Vec::new(),
             filter: dataset.validation.as_ref().unwrap_or(&dataset.training).filter.clone(),
             unseen: None,

@@ -1,14 +1,14 @@
 //! The loss and the classes, from the options and the target's values.
 
 use paceline_data::{Dataset, Draw, Labels, MOST_CLASSES, Rows};
-use paceline_job::{Error, Result, message, option, some_of};
+use paceline_job::{Error, Message, Result, message, option, some_of};
 use paceline_learn::loss::Loss;
 use paceline_learn::rows::RowSource;
 use paceline_model::{Learner, LossName, Model, check_range};
 use paceline_runtime::Worker;
 use paceline_table::Purpose;
 
-use crate::Training;
+use crate::{LeafValues, Quantiles, Training};
 
 /// Up to this many distinct fractions may be grades, such as half stars.
 const FEW_AMOUNTS: usize = 20;
@@ -28,18 +28,22 @@ pub fn choose(
         numbers.sort_by(f64::total_cmp);
         Labels::Numbers(numbers)
     };
+    let targets = recipe.target_names().len();
     let named = options.loss.or(earlier.map(|model| model.loss_name())).unwrap_or(match (&values, values.count()) {
+        _ if options.quantile.as_ref().is_some_and(Quantiles::are_several) => LossName::Quantile,
+        _ if targets > 1 => LossName::Squared,
         (_, 2) => LossName::Logistic,
         _ if training.marks_target() => LossName::Softmax,
         (Labels::Text(_), _) => LossName::Softmax,
         (Labels::Numbers(_), _) => LossName::Squared,
     });
     let parameters = [
-        ("quantile", options.quantile, LossName::Quantile),
-        ("huber-delta", options.huber_delta, LossName::Huber),
-        ("tweedie-power", options.tweedie_power, LossName::Tweedie),
+        ("quantile", options.quantile.is_some(), LossName::Quantile),
+        ("huber-delta", options.huber_delta.is_some(), LossName::Huber),
+        ("tweedie-power", options.tweedie_power.is_some(), LossName::Tweedie),
+        ("ndcg-at", options.ndcg_at.is_some(), LossName::Rank),
     ];
-    if let Some((flag, _, needed)) = parameters.iter().find(|(_, value, needed)| value.is_some() && named != *needed) {
+    if let Some((flag, _, needed)) = parameters.iter().find(|(_, is_given, needed)| *is_given && named != *needed) {
         return Err(Error::usage(message!(
             option(*flag),
             " applies only to ",
@@ -47,24 +51,34 @@ pub fn choose(
             ", and the loss is {named}"
         )));
     }
-    let parameter = parameters.iter().find_map(|(_, value, _)| *value);
     let loss = match named {
+        LossName::Squared if targets > 1 => Loss::Targets(targets),
+        _ if targets > 1 => {
+            return Err(Error::usage(message!(
+                "several targets need ",
+                option("loss").with("squared"),
+                ", not {named}"
+            )));
+        }
+        LossName::Quantile => options.quantile.as_ref().unwrap_or(&0.5.into()).loss()?,
+        LossName::Rank => Loss::Rank(options.ndcg_at),
         // A forest learns two classes with one tree a round, as it does under the logistic loss.
         LossName::Softmax if learner == Learner::Forest && values.count() == 2 => Loss::Logistic,
-        _ => named.loss(parameter, values.count()),
+        _ => named.loss(options.huber_delta.or(options.tweedie_power), values.count()),
     };
     if let Some(earlier) = earlier {
-        if named != earlier.loss_name()
-            || (parameters.iter().any(|(_, value, _)| value.is_some()) && loss != earlier.loss)
+        if named != earlier.loss_name() || (parameters.iter().any(|(_, is_given, _)| *is_given) && loss != earlier.loss)
         {
             return Err(Error::usage(format!(
                 "the model to continue has its own {} loss; leave the loss's options out",
                 earlier.loss_name()
             )));
         }
+        check_shape(training, earlier.loss)?;
         check_range(earlier.loss, target, found)?;
         return Ok((earlier.loss, earlier.encoding.labels.clone()));
     }
+    check_shape(training, loss)?;
     let is_marked = options.categorical.iter().any(|name| name.trim().to_lowercase() == target.to_lowercase());
     check_spelled_amounts(target, &values, is_marked)?;
     let labels = classes(named, target, values)?;
@@ -100,6 +114,31 @@ pub fn choose(
     match (named, options.huber_delta) {
         (LossName::Huber, None) => Ok((Loss::Huber(median_deviation(dataset, worker)?), None)),
         _ => Ok((loss, labels)),
+    }
+}
+
+/// Refuses the options that need one predicted amount a row, or a loss of one score and one target.
+fn check_shape(training: &Training, loss: Loss) -> Result<()> {
+    let (options, hooks, learner) = (&training.options, &training.hooks, training.learner());
+    let (kind, classifies) = match loss {
+        Loss::Logistic | Loss::Softmax(_) => ("classes", true),
+        Loss::Quantiles(_) => ("several quantiles", false),
+        Loss::Targets(_) => ("several targets", false),
+        Loss::Rank(_) => ("ranking", false),
+        _ => return Ok(()),
+    };
+    let wants_vectors = options.leaf_values == Some(LeafValues::Vector);
+    let conflicts: [(bool, Message); 6] = [
+        (options.interval.is_some(), option("interval").into()),
+        (!classifies && learner != Learner::Boost, option("learner").with(learner).into()),
+        (!classifies && hooks.objective.is_some(), "a custom loss".into()),
+        (!classifies && hooks.metric.is_some(), "a custom metric".into()),
+        (matches!(loss, Loss::Targets(_)) && options.offset.is_some(), option("offset").into()),
+        (matches!(loss, Loss::Quantiles(_)) && wants_vectors, option("leaf-values").with("vector").into()),
+    ];
+    match conflicts.into_iter().find(|(holds, _)| *holds) {
+        Some((_, what)) => Err(Error::usage(message!(what, " does not apply to {kind}"))),
+        None => Ok(()),
     }
 }
 

@@ -2,10 +2,10 @@
 
 use paceline_data::{Tables, TimeChoice};
 use paceline_job::{Error, Message, Rank, Result, message, option, some_of};
-use paceline_model::{Learner, Model};
+use paceline_model::{Learner, LossName, Model};
 use paceline_table::{Source, check_predicate};
 
-use crate::{Effort, Hooks, Options};
+use crate::{Effort, Hooks, Metric, Options, Quantiles};
 
 /// What to train on, and how.
 #[derive(Debug, Clone)]
@@ -14,7 +14,11 @@ pub struct Training {
     pub data: Source,
     /// Other rows to validate on.
     pub valid: Option<Source>,
-    /// The column to predict.
+    /// More rows on which each round of trees is measured, for its curves alone.
+    pub evaluation_sets: Vec<Source>,
+    /// The metrics of those curves, beside the one that is watched. An NDCG may have a cutoff of its own.
+    pub evaluation_metrics: Vec<(Metric, Option<u32>)>,
+    /// The column to predict, or several between commas.
     pub target: String,
     /// The options that every front end has.
     pub options: Options,
@@ -30,6 +34,8 @@ impl Training {
         Self {
             data,
             valid: None,
+            evaluation_sets: Vec::new(),
+            evaluation_metrics: Vec::new(),
             target: target.into(),
             options: Options::default(),
             hooks: Hooks::default(),
@@ -125,14 +131,17 @@ impl Training {
         let options = &self.options;
         let is_named = self.valid.is_some() || options.valid_where.is_some();
         let chooses = self.stops_early() || options.tune.is_some() || self.learner() == Learner::Forest;
-        let is_asked = self.validations() > 0 || self.wants_folds() || self.names_order();
+        let is_asked = self.validations() > 0 || self.wants_folds() || self.wants_score();
         self.finds_penalty()
             || !is_named && (is_asked || chooses && options.holdout.is_none() || options.tune.is_some())
     }
 
-    /// Whether a group or a time was named, which asks for a score that respects it.
-    pub(crate) fn names_order(&self) -> bool {
-        self.options.group.is_some() || matches!(self.time(), TimeChoice::Named(_))
+    /// Whether unseen rows must be predicted: for an interval, or since a named group or time asks for a score that respects it.
+    /// Ranking needs its group anyway, so there that asks for nothing.
+    pub(crate) fn wants_score(&self) -> bool {
+        let options = &self.options;
+        let names_group = options.group.is_some() && options.loss != Some(LossName::Rank);
+        options.interval.is_some() || names_group || matches!(self.time(), TimeChoice::Named(_))
     }
 
     pub(crate) fn time(&self) -> TimeChoice<'_> {
@@ -154,7 +163,25 @@ impl Training {
         let (options, learner) = (&self.options, self.learner());
         let named = || option("learner").with(learner);
         options.check_for(&learner.to_string(), named().into())?;
+        options.quantile.as_ref().map(Quantiles::loss).transpose()?;
+        let is_named = self.valid.is_some() || options.valid_where.is_some();
         let contradictions = [
+            (
+                options.interval.is_some() && options.holdout == Some(0.0) && !is_named && !self.wants_folds(),
+                message!(
+                    option("holdout").with_number(0),
+                    " leaves no rows on which to calibrate ",
+                    option("interval")
+                ),
+            ),
+            (
+                options.interval.is_some() && options.continue_from.is_some() && !is_named,
+                message!(
+                    option("interval"),
+                    " needs rows that the model to continue has not seen; name them with ",
+                    option("valid")
+                ),
+            ),
             (
                 self.validations() > 1,
                 message!(

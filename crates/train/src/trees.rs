@@ -14,7 +14,7 @@ use crate::checkpoint::{Checkpoint, Checkpoints};
 use crate::rounds::{Callback, Rounds};
 use crate::unseen::{Unseen, Validated, with_custom};
 use crate::validation::SMALL_HOLDOUT;
-use crate::{Curve, Fit, MeasuredOn, Method, Summary, Validation};
+use crate::{Curve, Fit, MeasuredOn, Method, Summary, Validation, curves};
 
 /// The most trees that measure a forest whose rows out of the bag cannot. More would hardly change the score.
 const MEASURING_TREES: usize = 50;
@@ -188,6 +188,7 @@ impl<'a> TreeFit<'a, '_> {
         let kept = stopping.kept(&state.curve);
         summary.rounds = Some(kept);
         summary.curve.get_or_insert_with(|| Curve::new(fit.metric_name(), on, &state.curve));
+        summary.evaluation_curves = curves::of_evaluation_sets(fit, &state)?;
         state.ensemble.truncate(self.start.ensemble.rounds() + kept);
         if is_forest {
             forest::average(&mut state.ensemble);

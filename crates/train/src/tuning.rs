@@ -11,8 +11,20 @@ use crate::validation::SMALL_HOLDOUT;
 use crate::{Fit, Options, Plan, Training, Validation, trees};
 
 /// The options that can change while the bins, the rows and the meaning of the metric stay.
-const TUNABLE: [&str; 9] =
-    ["trees", "depth", "leaves", "learning-rate", "l1", "l2", "min-leaf-rows", "row-sample", "column-sample"];
+const TUNABLE: [&str; 12] = [
+    "trees",
+    "depth",
+    "leaves",
+    "learning-rate",
+    "l1",
+    "l2",
+    "min-leaf-rows",
+    "row-sample",
+    "column-sample",
+    "tree-column-sample",
+    "min-gain",
+    "min-leaf-weight",
+];
 
 struct Trials<'a> {
     fit: Fit<'a>,
@@ -120,7 +132,7 @@ fn space(training: &Training, rows: u64) -> Result<Space> {
             "every option that ",
             option("tune"),
             " varies is given; leave out some of ",
-            some_of(TUNABLE[2..].iter())
+            some_of(TUNABLE[2..9].iter())
         )));
     }
     Ok(Spec::of(open).space()?)

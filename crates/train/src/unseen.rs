@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use paceline_data::{Draw, Role, Split, pick};
+use paceline_data::{Draw, KeptRows, Role, Split, pick};
 use paceline_job::{Error, Result};
 use paceline_learn::binning::Binned;
-use paceline_learn::metric::Tally;
-use paceline_learn::rows::RowSource;
+use paceline_learn::metric::{Tally, Truth};
+use paceline_learn::rows::{Batch, RowSource};
 use paceline_learn::trees::rounds::Predicted;
 use paceline_model::{Model, NamedValues, metrics_for};
 use paceline_runtime::{Cost, Worker};
@@ -20,9 +20,10 @@ const SAMPLE_ROWS: usize = 20_000;
 /// Some of a rank's rows, with their predictions.
 #[derive(Debug, Clone, Default)]
 pub struct Unseen {
-    numbers: Vec<u64>,
+    pub(crate) numbers: Vec<u64>,
     /// Their targets, or class numbers.
     pub targets: Vec<f64>,
+    other_targets: Vec<Vec<f64>>,
     /// The user's own weights, without those that balance the classes.
     pub weights: Option<Vec<f64>>,
     /// A column for each of the model's.
@@ -54,6 +55,7 @@ impl Unseen {
         Self {
             numbers: rows().map(|row| binned.numbers.at(row)).collect(),
             targets: rows().map(|row| binned.targets[row]).collect(),
+            other_targets: binned.other_targets.iter().map(|column| rows().map(|row| column[row]).collect()).collect(),
             weights: dataset
                 .encoding
                 .recipe
@@ -63,24 +65,57 @@ impl Unseen {
         }
     }
 
+    /// From a whole batch, whose weights may balance the classes.
+    pub(crate) fn of_batch(batch: &Batch, predictions: Vec<Vec<f64>>, fit: Fit<'_>) -> Self {
+        let dataset = &fit.problem.dataset;
+        let factor = |&target: &f64| dataset.class_weights.as_ref().map_or(1.0, |by_class| by_class[target as usize]);
+        let unbalanced = |weights: &Vec<f64>| {
+            weights.iter().zip(&batch.targets).map(|(weight, target)| weight / factor(target)).collect()
+        };
+        Self {
+            numbers: (batch.first_row..).take(batch.rows()).collect(),
+            targets: batch.targets.clone(),
+            other_targets: batch.other_targets.clone(),
+            weights: dataset.encoding.recipe.weight().and(batch.weights.as_ref()).map(unbalanced),
+            predictions,
+        }
+    }
+
     /// Reads the rows that validate in a fold, and predicts them with its model.
     pub(crate) fn of_fold(model: &Model, (split, fold): (&Split, usize), fit: Fit<'_>) -> Result<Self> {
+        let validates = |number| split.role(fold, number) == Role::Validates;
+        Self::of_rows(model, &fit.problem.dataset.training, (&validates, split.size(fold)[1]), fit)
+    }
+
+    /// A sample of all ranks' rows of those that the user named for validation.
+    pub(crate) fn of_named(model: &Model, kept: &KeptRows, fit: Fit<'_>) -> Result<Self> {
+        let (draw, count) = (Draw::new(SAMPLE_ROWS, kept.found.rows), kept.found.rows.min(SAMPLE_ROWS as u64));
+        Self::gathered(&[Self::of_rows(model, kept, (&|number| draw.takes(number), count), fit)?], |_| true, fit)
+    }
+
+    /// Reads and predicts the kept rows whose number is wanted, of which all ranks have about `count`.
+    fn of_rows(
+        model: &Model,
+        kept: &KeptRows,
+        (is_wanted, count): (&(dyn Fn(u64) -> bool + Sync), u64),
+        fit: Fit<'_>,
+    ) -> Result<Self> {
         let (Fit { problem, worker, .. }, scorer) = (fit, model.scorer(fit.device)?);
-        let mut rows = problem.dataset.rows(&problem.dataset.training, worker)?.keeping_sparse();
+        let mut rows = problem.dataset.rows(kept, worker)?.keeping_sparse();
         rows.class_weights = None;
         let trees = if let paceline_model::Body::Trees(ensemble) = &model.body { ensemble.trees.len() } else { 1 };
-        let operations = split.size(fold)[1] / worker.ranks() as u64 * trees as u64;
+        let operations = count / worker.ranks() as u64 * trees as u64;
         worker.superstep("evaluate", Cost { operations, ..Cost::of(rows.rows(), 0, 8 * rows.kinds().len()) }, || {
             let by_part = (0..rows.parts().len()).into_par_iter().map(|part| {
                 let mut pieces = Vec::new();
                 rows.read(part, &mut |batch| {
                     let number = |row: &usize| batch.first_row + *row as u64;
-                    let held: Vec<usize> =
-                        (0..batch.rows()).filter(|row| split.role(fold, number(row)) == Role::Validates).collect();
+                    let held: Vec<usize> = (0..batch.rows()).filter(|row| is_wanted(number(row))).collect();
                     if !held.is_empty() {
                         let (numbers, picked) = (held.iter().map(number).collect(), pick(batch, &held));
                         let predictions = scorer.predictions(&picked)?;
-                        pieces.push(Self { numbers, targets: picked.targets, weights: picked.weights, predictions });
+                        let Batch { targets, other_targets, weights, .. } = picked;
+                        pieces.push(Self { numbers, targets, other_targets, weights, predictions });
                     }
                     Ok(())
                 })?;
@@ -94,7 +129,13 @@ impl Unseen {
         let encoding = &fit.problem.dataset.encoding;
         let predictions =
             vec![Vec::new(); encoding.labels.as_ref().map_or(fit.problem.loss.outputs(), |labels| labels.count())];
-        let mut all = Self { weights: encoding.recipe.weight().map(|_| Vec::new()), predictions, ..Self::default() };
+        let other_targets = vec![Vec::new(); encoding.recipe.target_names().len() - 1];
+        let mut all = Self {
+            weights: encoding.recipe.weight().map(|_| Vec::new()),
+            predictions,
+            other_targets,
+            ..Self::default()
+        };
         for piece in pieces {
             all.numbers.extend(&piece.numbers);
             all.columns_mut().zip(piece.columns()).for_each(|(all, more)| all.extend(more));
@@ -103,11 +144,15 @@ impl Unseen {
     }
 
     fn columns(&self) -> impl Iterator<Item = &Vec<f64>> {
-        [&self.targets].into_iter().chain(&self.weights).chain(&self.predictions)
+        [&self.targets].into_iter().chain(&self.other_targets).chain(&self.weights).chain(&self.predictions)
     }
 
     fn columns_mut(&mut self) -> impl Iterator<Item = &mut Vec<f64>> {
-        [&mut self.targets].into_iter().chain(&mut self.weights).chain(&mut self.predictions)
+        [&mut self.targets]
+            .into_iter()
+            .chain(&mut self.other_targets)
+            .chain(&mut self.weights)
+            .chain(&mut self.predictions)
     }
 
     /// The rows of every rank's sets whose number is wanted, in the order of the numbers.
@@ -145,10 +190,18 @@ impl Unseen {
 
     /// Every metric of the sets together, over all ranks.
     pub(crate) fn metrics(sets: &[Self], fit: Fit<'_>) -> Result<NamedValues> {
-        let empty = Tally::new(&metrics_for(fit.problem.loss), fit.problem.centre());
+        let empty = Tally::new(&metrics_for(fit.problem.loss), fit.problem.centre())
+            .with_other_targets(fit.problem.dataset.encoding.recipe.target_names().len() - 1);
         let tallies = sets.par_iter().map(|set| {
             let mut tally = empty.clone();
-            tally.add(&set.predictions, &set.targets, set.weights.as_deref());
+            let queries = fit.problem.dataset.queries().into_iter();
+            let queries: Vec<u64> =
+                queries.flat_map(|all| set.numbers.iter().map(|&number| all.keys(number, 1)[0])).collect();
+            let Self { targets, other_targets, weights, .. } = set;
+            tally.add_against(
+                &set.predictions,
+                Truth { targets, other_targets, weights: weights.as_deref(), queries: &queries },
+            );
             tally
         });
         let found = tallies.reduce(|| empty.clone(), Tally::merge).finish(fit.worker)?;

@@ -8,6 +8,9 @@ use crate::{Effort, Problem, Training};
 /// Up to this many rows, a tenth of them is too few to choose the rounds on.
 const SMALL_TABLE: u64 = 20_000;
 
+/// Up to this many rows, a fifth of them would leave an interval's coverage uncertain by half a point or more.
+const CALIBRATING_TABLE: u64 = 20_000;
+
 /// With fewer rows than this, nothing is validated unless that is asked for.
 pub const TINY_TABLE: u64 = 20;
 
@@ -41,6 +44,7 @@ impl Validation {
     /// What was asked for, or else what suits a table of this many `rows`.
     pub(crate) fn choose(training: &Training, problem: &Problem<'_>, rows: u64) -> Self {
         let (options, has_time) = (&training.options, problem.dataset.order.times.is_some());
+        let has_interval = options.interval.is_some();
         let folds = Scheme::Folds(folds(training, problem));
         let is_thin = |held: f64| {
             problem.minority.is_some_and(|share| share * held * (rows as f64) < FEWEST_MINORITY_ROWS)
@@ -48,8 +52,9 @@ impl Validation {
         };
         // Folds cost five fits, and pay where a holdout would be too small to judge by.
         let most_folded = match training.effort() {
-            Some(Effort::Quick) => 1000,
             Some(Effort::Best) => 50_000,
+            _ if has_interval => CALIBRATING_TABLE,
+            Some(Effort::Quick) => 1000,
             _ => 5000,
         };
         match options.holdout {
@@ -61,16 +66,18 @@ impl Validation {
             // The elastic net's own search for its penalty gives each fold's score, unless the folds go forward in time.
             _ if training.finds_penalty()
                 && options.out_of_fold.is_none()
+                && !has_interval
                 && !(has_time && options.folds.is_some()) =>
             {
                 Self::None
             }
             _ if training.wants_folds() => Self::BeforeRefit(folds),
             Some(_) => Self::None,
-            _ if rows < TINY_TABLE && !training.names_order() || training.splits_by_number => Self::None,
-            _ if training.learner() == Learner::Forest => Self::OutOfBag,
-            _ if !training.stops_early() && !training.names_order() => Self::None,
+            _ if rows < TINY_TABLE && !training.wants_score() || training.splits_by_number => Self::None,
+            _ if training.learner() == Learner::Forest && !has_interval => Self::OutOfBag,
+            _ if !training.stops_early() && !training.wants_score() => Self::None,
             _ if !has_time && (rows <= most_folded || is_thin(SMALL_HOLDOUT)) => Self::BeforeRefit(folds),
+            _ if has_interval && rows <= 2 * CALIBRATING_TABLE => Self::BeforeRefit(Scheme::Holdout(SMALL_HOLDOUT)),
             _ if rows <= SMALL_TABLE || is_thin(LARGE_HOLDOUT) => Self::BeforeRefit(Scheme::Holdout(SMALL_HOLDOUT)),
             _ => Self::BeforeRefit(Scheme::Holdout(LARGE_HOLDOUT)),
         }

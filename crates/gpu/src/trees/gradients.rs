@@ -179,5 +179,6 @@ fn kind_of(loss: Loss) -> (u32, f64) {
         Loss::Tweedie(power) => (6, power),
         Loss::Logistic => (7, 0.0),
         Loss::Softmax(_) => (8, 0.0),
+        Loss::Quantiles(_) | Loss::Targets(_) | Loss::Rank(_) => unreachable!("the host gives these"),
     }
 }

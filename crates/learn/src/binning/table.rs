@@ -28,6 +28,10 @@ pub struct Binned {
     pub columns: Vec<Column>,
     /// Each row's target.
     pub targets: Vec<f64>,
+    /// A column for each target after the first.
+    pub other_targets: Vec<Vec<f64>>,
+    /// The key of each row's query; empty unless the rows are ranked.
+    pub queries: Vec<u64>,
     /// Each row's weight, if any has one.
     pub weights: Option<Vec<f64>>,
     /// Each output's starting scores; empty if they are all zero.
@@ -92,7 +96,7 @@ impl Binned {
         let zero_bins: Vec<u16> = bins.iter().map(|bins| bins.of(0.0)).collect();
         let weighted = training.is_weighted() || validation.is_some_and(RowSource::is_weighted);
         let weighted = worker.all_gather(&[u8::from(weighted)])?.concat().contains(&1);
-        let floats = 1 + usize::from(weighted) + starts.map_or(0, |starts| starts.outputs);
+        let floats = 1 + training.other_targets() + usize::from(weighted) + starts.map_or(0, |starts| starts.outputs);
         let mut floats: Vec<Vec<f64>> = (0..floats).map(|_| vec![0.0; rows]).collect();
 
         let has_help = parts.len() < rayon::current_num_threads();
@@ -142,14 +146,30 @@ impl Binned {
         }
 
         let targets = floats.remove(0);
+        let other_targets = floats.drain(..training.other_targets()).collect();
         let weights = weighted.then(|| floats.remove(0));
         let numbers = RowNumbers::of(&training.parts());
-        Ok(Self { bins, columns, targets, weights, starts: floats, numbers, training: training.rows() as usize })
+        Ok(Self {
+            bins,
+            columns,
+            targets,
+            other_targets,
+            queries: Vec::new(),
+            weights,
+            starts: floats,
+            numbers,
+            training: training.rows() as usize,
+        })
     }
 
     /// The number of rows, from both sources.
     pub fn rows(&self) -> usize {
         self.targets.len()
+    }
+
+    /// The targets that an output learns, which are the first unless it has its own.
+    pub fn targets_of(&self, output: usize) -> &[f64] {
+        output.checked_sub(1).and_then(|other| self.other_targets.get(other)).unwrap_or(&self.targets)
     }
 
     /// One row's weight.
@@ -206,7 +226,8 @@ impl Window<'_> {
             bins[*feature].assign(&batch.features[*feature], &mut out[rows.clone()], |bin| bin as u16);
         }
         let weights = weighted.then_some(batch.weights.as_ref());
-        let floats = [Some(&batch.targets)].into_iter().chain(weights).chain(starts.iter().map(Some));
+        let targets = [&batch.targets].into_iter().chain(&batch.other_targets).map(Some);
+        let floats = targets.chain(weights).chain(starts.iter().map(Some));
         for (out, values) in self.floats.iter_mut().zip(floats) {
             match values {
                 Some(values) => out[rows.clone()].copy_from_slice(values),

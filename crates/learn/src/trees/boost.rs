@@ -7,10 +7,11 @@ use paceline_runtime::{Cost, Worker};
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::{Hessians, Packing, Scale};
 use super::grow::Grower;
+use super::host_gradients::HostGradients;
 use super::quantile::{Quantiles, restore_monotony};
 use super::rounds::{Learner, Predicted, State};
 use super::sketch::{self, Source};
-use super::start::base_scores;
+use super::start::{base_scores, spreads};
 use super::tree::Tree;
 use super::{LeafValues, TreeParams};
 use crate::binning::Binned;
@@ -35,8 +36,10 @@ pub struct Settings<'a> {
     pub params: TreeParams,
     /// What each tree's values are multiplied by.
     pub learning_rate: f64,
-    /// The share of the rows that each tree draws.
+    /// The share of the rows that each tree draws; for ranking, of the queries.
     pub row_sample: f64,
+    /// The rounds for which each such sample is kept.
+    pub row_sample_rounds: u64,
     /// Where every random choice comes from.
     pub seed: u64,
     /// Whether several outputs share their trees. Vector leaves take no monotone constraint.
@@ -50,17 +53,31 @@ impl Settings<'_> {
     /// Scalar leaves and every row, at the rate 0.1.
     pub fn new(loss: Loss, params: TreeParams) -> Self {
         let (leaf_values, gradient_sample) = (LeafValues::Scalar, 1.0);
-        Self { loss, custom: None, params, learning_rate: 0.1, row_sample: 1.0, seed: 0, leaf_values, gradient_sample }
+        Self {
+            loss,
+            custom: None,
+            params,
+            learning_rate: 0.1,
+            row_sample: 1.0,
+            row_sample_rounds: 1,
+            seed: 0,
+            leaf_values,
+            gradient_sample,
+        }
     }
 
     /// Whether one tree serves several outputs.
     pub fn has_vector_leaves(&self) -> bool {
-        self.leaf_values == LeafValues::Vector && self.loss.outputs() > 1
+        self.leaf_values == LeafValues::Vector && self.loss.can_share_trees()
     }
 
     /// Whether rows are sampled by gradient.
     pub fn samples_by_gradient(&self) -> bool {
         self.gradient_sample < 1.0 && self.row_sample >= 1.0
+    }
+
+    fn sample_stream(&self, round: u64, purpose: &str) -> Stream {
+        Stream::new(self.seed, round / self.row_sample_rounds, purpose)
     }
 
     /// Whether the trees need a device that has a [`sketch::Sketcher`].
@@ -74,6 +91,9 @@ pub struct Booster<'a> {
     grower: Grower<'a>,
     settings: &'a Settings<'a>,
     quantiles: Quantiles,
+    host_gradients: Option<HostGradients<'a>>,
+    /// Each target's standard deviation, if there are several.
+    spreads: Option<Vec<f64>>,
 }
 
 impl<'a> Booster<'a> {
@@ -89,7 +109,10 @@ impl<'a> Booster<'a> {
         let hessians = if unit && !settings.is_sketched() { Hessians::Unit } else { Hessians::Varying };
         let problem = Problem { rows, roles, outputs: settings.loss.outputs(), hessians };
         let grower = Grower::new(backend, problem, &settings.params, worker)?;
-        let mut booster = Self { quantiles: Quantiles::new(&grower), grower, settings };
+        let host_gradients =
+            (!settings.loss.is_on_device()).then(|| HostGradients::new(settings.loss, problem, worker)).transpose()?;
+        let spreads = matches!(settings.loss, Loss::Targets(_)).then(|| spreads(problem, worker)).transpose()?;
+        let mut booster = Self { quantiles: Quantiles::new(&grower), grower, settings, host_gradients, spreads };
         if state.ensemble.base.is_empty() {
             state.ensemble.base = booster.start(worker)?;
         }
@@ -104,7 +127,9 @@ impl<'a> Booster<'a> {
         for (output, base) in base.iter_mut().enumerate() {
             let mut tree = Tree::constant(*base);
             self.grower.device.begin_tree(output, Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide })?;
-            if let Some(level) = loss.leaf_quantile().or(matches!(loss, Loss::Huber(_)).then_some(0.5)) {
+            if let Some(level) =
+                loss.of_output(output).leaf_quantile().or(matches!(loss, Loss::Huber(_)).then_some(0.5))
+            {
                 self.quantiles.refit(&mut self.grower, &mut tree, level, worker)?;
                 *base = tree.values[0];
             }
@@ -113,7 +138,15 @@ impl<'a> Booster<'a> {
         Ok(base)
     }
 
-    fn scales(&mut self, worker: &Worker) -> Result<Vec<Scale>> {
+    fn scales(&mut self, round: u64, worker: &Worker) -> Result<Vec<Scale>> {
+        if let Some(host) = &mut self.host_gradients {
+            let sampling = Sampling::fraction(self.settings.sample_stream(round, "queries"), self.settings.row_sample);
+            let (device, Problem { rows, outputs, hessians, .. }) = (&mut self.grower.device, self.grower.problem);
+            let cost = crate::cost::gradients((rows.rows() * outputs) as u64, hessians);
+            let given =
+                worker.superstep("gradients", cost, move || host.at(device.scores(Subset::All)?, sampling, worker))?;
+            return self.grower.gradients(given, worker);
+        }
         let Some(custom) = self.settings.custom else {
             return self.grower.gradients(Objective::Loss(self.settings.loss), worker);
         };
@@ -133,16 +166,19 @@ impl<'a> Booster<'a> {
         let (settings, rows, (output, mut scale)) = (self.settings, self.grower.problem.rows, outputs[0]);
         let stream = |purpose| Stream::new(settings.seed, round, purpose).branch(output as u64);
         let sample = |grower: &mut Grower<'_>, fraction: f64| {
-            let sampling = Sampling::fraction(stream("rows"), fraction);
+            let sampling = Sampling::fraction(settings.sample_stream(round, "rows").branch(output as u64), fraction);
             worker.superstep("sample", Cost::of(rows.rows() as u64, 1, 0), || grower.device.sample(sampling))
         };
         let mut source = Source::Output(output);
         if settings.has_vector_leaves() {
-            let direction =
-                sketch::direction(outputs.len(), matches!(settings.loss, Loss::Softmax(_)), stream("direction"));
+            let direction = match &self.spreads {
+                Some(spreads) => sketch::direction_among(spreads, stream("direction")),
+                None => sketch::direction(outputs.len(), stream("direction")),
+            };
             (source, scale) = (Source::Sketch, self.grower.project(&direction, worker)?);
         }
-        if settings.row_sample < 1.0 {
+        // Ranking has drawn whole queries already.
+        if settings.row_sample < 1.0 && !matches!(settings.loss, Loss::Rank(_)) {
             sample(&mut self.grower, settings.row_sample)?;
         } else if settings.samples_by_gradient() {
             scale =
@@ -153,7 +189,7 @@ impl<'a> Booster<'a> {
             sample(&mut self.grower, 1.0)?;
         }
 
-        let level = settings.loss.leaf_quantile().filter(|_| settings.custom.is_none());
+        let level = settings.loss.of_output(output).leaf_quantile().filter(|_| settings.custom.is_none());
         let is_fitted = settings.is_sketched() && level.is_none();
         if let Some(level) = level {
             self.quantiles.refit(&mut self.grower, &mut tree, level, worker)?;
@@ -205,7 +241,7 @@ impl Learner for Booster<'_> {
     }
 
     fn round(&mut self, round: u64, worker: &Worker) -> Result<Vec<ensemble::Tree>> {
-        let scales: Vec<(usize, Scale)> = self.scales(worker)?.into_iter().enumerate().collect();
+        let scales: Vec<(usize, Scale)> = self.scales(round, worker)?.into_iter().enumerate().collect();
         let together = if self.settings.has_vector_leaves() { scales.len() } else { 1 };
         let mut trees = Vec::new();
         for outputs in scales.chunks(together) {

@@ -238,9 +238,15 @@ mod tests {
                 ..TreeParams::default()
             };
             let bins = [Bins::Number((2..count).map(|cut| cut as f64).collect())];
-            let search = Search { params: &params, bins: &bins, scale };
+            let search = Search { params: &params, bins: &bins, scale, drawn: None };
             let bounds = (f64::NEG_INFINITY, f64::INFINITY);
-            let stats = NodeStats { sums: sums.iter().copied().sum(), bounds, stream, depth: 0 };
+            let stats = NodeStats {
+                sums: sums.iter().copied().sum(),
+                bounds,
+                stream,
+                depth: 0,
+                path: crate::trees::Interaction::ROOT,
+            };
             let mut best = None;
             search.improve(&mut best, (&stats, 0), sums[0], (1..).zip(sums[1..].iter().copied()), &mut Scan::default());
             let (Some(best), bound) = (best, Bound::new(&search, &stats)) else { continue };

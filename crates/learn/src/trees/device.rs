@@ -151,11 +151,11 @@ impl Roles {
         }
     }
 
-    /// Holds out no row, and evaluates a few thousand of all ranks' `total`.
+    /// Holds out no row, and evaluates a few thousand of all ranks' `total`, in whole queries if they are ranked.
     pub fn all_training(rows: &Binned, total: u64) -> Self {
         let sampling = Sampling::fraction(Stream::new(0, 0, "watch"), EVALUATION_SAMPLE / total as f64);
-        let evaluation =
-            (0..rows.training as u32).into_par_iter().filter(|&row| sampling.takes(rows.numbers.at(row as usize)));
+        let key = |row: usize| rows.queries.get(row).copied().unwrap_or_else(|| rows.numbers.at(row));
+        let evaluation = (0..rows.training as u32).into_par_iter().filter(|&row| sampling.takes(key(row as usize)));
         Self { evaluation: evaluation.collect(), ..Self::new(rows, |_| false) }
     }
 

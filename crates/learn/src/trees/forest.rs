@@ -145,7 +145,7 @@ impl Learner for Forester<'_> {
             let (output, mut scale) = outputs[0];
             let stream = |purpose| Stream::new(self.settings.seed, round, purpose).branch(output as u64);
             if is_shared {
-                scale = self.grower.project(&sketch::direction(outputs.len(), true, stream("direction")), worker)?;
+                scale = self.grower.project(&sketch::direction(outputs.len(), stream("direction")), worker)?;
             }
             let tree = self.grower.grow(output, scale, stream("nodes"), worker)?;
             let values =

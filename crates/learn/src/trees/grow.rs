@@ -10,9 +10,9 @@ use super::fixed::{GradientSums, Magnitudes, Scale};
 use super::frontier::Frontier;
 use super::histograms::Histograms;
 use super::shards::{self, Shard};
-use super::split::Search;
+use super::split::{Search, shuffle};
 use super::tree::{NodeId, NodeStats, Tree};
-use super::{TreeParams, finish};
+use super::{Interaction, TreeParams, finish, share_of};
 use crate::{Error, Result, cost};
 
 /// Grows trees on one device, in step with the other ranks.
@@ -82,11 +82,12 @@ impl<'a> Grower<'a> {
 
     /// Grows a tree on one output's gradients. Its leaves are not yet multiplied by a learning rate.
     pub fn grow(&mut self, output: usize, scale: Scale, stream: Stream, worker: &Worker) -> Result<Tree> {
-        let search = Search { params: self.params, bins: &self.problem.rows.bins, scale };
+        let drawn = self.draw_features(stream);
+        let search = Search { params: self.params, bins: &self.problem.rows.bins, scale, drawn: drawn.as_deref() };
         let bounds = (-self.params.max_step, self.params.max_step);
         // Until its histogram says how many were sampled, the root has all the rows.
         let sums = GradientSums { rows: self.rows as i64, ..GradientSums::default() };
-        let mut tree = Tree::new(NodeStats { sums, bounds, stream, depth: 0 });
+        let mut tree = Tree::new(NodeStats { sums, bounds, stream, depth: 0, path: Interaction::ROOT });
         let mut frontier = Frontier::new(self.params.leaves, self.histograms.batch(), self.together);
         let mut small = Vec::new();
 
@@ -124,6 +125,16 @@ impl<'a> Grower<'a> {
         tree.settle(|node| frontier.keeps(node), |stats| search.value(stats));
         self.histograms.clear();
         Ok(tree)
+    }
+
+    /// The features of the tree whose root has this stream, unless it has all.
+    fn draw_features(&self, root: Stream) -> Option<Vec<u32>> {
+        let all = self.problem.rows.bins.len();
+        let count = Some(share_of(all, self.params.tree_column_sample)).filter(|&count| count < all)?;
+        let mut features: Vec<u32> = (0..all as u32).collect();
+        shuffle(&mut features, Stream::new(root.key(), 0, "tree columns"));
+        features.truncate(count);
+        Some(features)
     }
 
     /// Whether going through a node's rows at every level costs less than going through all its bins. Either way finds

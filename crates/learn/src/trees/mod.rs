@@ -11,6 +11,7 @@ pub mod forest;
 mod frontier;
 mod grow;
 pub mod histograms;
+mod host_gradients;
 pub mod layout;
 mod quantile;
 pub mod rounds;
@@ -37,13 +38,19 @@ pub struct TreeParams {
     pub min_level_rows: Vec<u64>,
     /// A leaf's hessians must sum to more than this.
     pub min_leaf_hessian: f64,
+    /// A split must gain more than this, which is measured as [`tree::Split::gain`] is.
+    pub min_gain: f64,
     /// The largest value of a leaf, before the learning rate.
     pub max_step: f64,
     /// The penalty on a leaf's absolute value.
     pub l1: f64,
     /// The penalty on half its square.
     pub l2: f64,
-    /// The share of the features that each node draws.
+    /// The share of the features that each tree draws.
+    pub tree_column_sample: f64,
+    /// For each feature, what it may share a path with. Empty if all may meet.
+    pub interactions: Vec<Interaction>,
+    /// The share of its tree's features that each node draws.
     pub column_sample: f64,
     /// For each feature, the way in which the prediction must follow it. Empty if there are no constraints.
     pub monotone: Vec<Option<Direction>>,
@@ -58,6 +65,9 @@ impl Default for TreeParams {
             min_leaf_rows: 1,
             min_level_rows: Vec::new(),
             min_leaf_hessian: 0.0,
+            min_gain: 0.0,
+            tree_column_sample: 1.0,
+            interactions: Vec::new(),
             max_step: f64::INFINITY,
             l1: 0.0,
             l2: 0.0,
@@ -73,7 +83,37 @@ impl TreeParams {
     }
 
     fn features_per_node(&self, features: usize) -> usize {
-        ((features as f64 * self.column_sample + 0.5) as usize).max(1).min(features)
+        share_of(features, self.column_sample)
+    }
+}
+
+/// How many of some features make up this share: at least one, if there are any.
+fn share_of(features: usize, share: f64) -> usize {
+    ((features as f64 * share + 0.5) as usize).max(1).min(features)
+}
+
+/// A feature's place in the interaction constraints, or that of all the features on a path.
+///
+/// A path may ask about several features only if one set holds them all. With the sets {a, b} and {b, c}, a path that has asked
+/// about `b` is still in both. Once it has asked about `a` too, only the first is left, and `c` is barred.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Interaction {
+    /// A bit for each set that it is in.
+    pub sets: u64,
+    /// The user's feature that it stands for, or that a path asked about last. That one may always be asked about again.
+    pub feature: u32,
+}
+
+impl Interaction {
+    /// That of the root, which has asked about nothing.
+    pub const ROOT: Self = Self { sets: u64::MAX, feature: u32::MAX };
+
+    fn allows(self, next: Self) -> bool {
+        self == Self::ROOT || self.sets & next.sets != 0 || self.feature == next.feature
+    }
+
+    fn followed_by(self, next: Self) -> Self {
+        Self { sets: self.sets & next.sets, ..next }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::binning::Binned;
 use crate::ensemble::{Ensemble, Tree};
 use crate::loss::Link;
-use crate::metric::{Metric, Tally};
+use crate::metric::{Metric, Tally, Truth};
 
 /// A model in the making. With the rows and the settings, it is all that is needed to go on to the same end.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -85,6 +85,16 @@ pub struct Predicted {
     pub link: Link,
 }
 
+impl Predicted {
+    /// The values of a stretch of its rows, from those of all the rank's.
+    fn pick<T: Copy>(&self, all: &[T], stretch: std::ops::Range<usize>) -> Vec<T> {
+        match &self.rows {
+            Some(rows) => rows[stretch].iter().map(|&row| all[row as usize]).collect(),
+            None => all[stretch].to_vec(),
+        }
+    }
+}
+
 /// Measures the sets of predictions as one, over all ranks. `centre` is as for [`Tally::new`].
 pub fn measure(
     sets: &[Predicted],
@@ -94,20 +104,25 @@ pub fn measure(
     worker: &Worker,
 ) -> Result<Vec<(Metric, f64)>> {
     const CHUNK: usize = 16_384;
+    let empty = || Tally::new(metrics, centre).with_other_targets(binned.other_targets.len());
     let chunks = sets.iter().flat_map(|set| (0..set.scores[0].len()).step_by(CHUNK).map(move |start| (set, start)));
     let tally = |&(set, start): &(&Predicted, usize)| {
         let chunk = start..set.scores[0].len().min(start + CHUNK);
-        let pick = |all: &Vec<f64>| match &set.rows {
-            Some(rows) => rows[chunk.clone()].iter().map(|&row| all[row as usize]).collect(),
-            None => all[chunk.clone()].to_vec(),
-        };
+        let pick = |all: &Vec<f64>| set.pick(all, chunk.clone());
         let predictions = set.link.apply(set.scores.iter().map(|column| column[chunk.clone()].to_vec()).collect());
-        let mut tally = Tally::new(metrics, centre);
-        tally.add(&predictions, &pick(&binned.targets), binned.weights.as_ref().map(pick).as_deref());
+        let (mut tally, weights) = (empty(), binned.weights.as_ref().map(pick));
+        let queries = if binned.queries.is_empty() { Vec::new() } else { set.pick(&binned.queries, chunk.clone()) };
+        let truth = Truth {
+            targets: &pick(&binned.targets),
+            other_targets: &Vec::from_iter(binned.other_targets.iter().map(pick)),
+            weights: weights.as_deref(),
+            queries: &queries,
+        };
+        tally.add_against(&predictions, truth);
         tally
     };
     // A wave at a time, so that the rows kept for AUC are not held twice while halves merge.
-    let (chunks, empty) = (chunks.collect::<Vec<_>>(), || Tally::new(metrics, centre));
+    let chunks: Vec<_> = chunks.collect();
     let waves = chunks.chunks(4 * rayon::current_num_threads());
     waves.map(|wave| wave.par_iter().map(tally).reduce(empty, Tally::merge)).fold(empty(), Tally::merge).finish(worker)
 }

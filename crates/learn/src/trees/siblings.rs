@@ -33,7 +33,7 @@ pub struct Searched {
     pub kept: Option<Kept>,
     stats: NodeStats,
     /// Each feature's turn: 0 if it was drawn, and otherwise its place among those that are tried only while there is no
-    /// split. Empty if all were drawn.
+    /// split. One that may not be tried has `u32::MAX`, which never comes. Empty if all were drawn.
     turns: Vec<u32>,
     pub found: Mutex<Found>,
 }
@@ -107,10 +107,11 @@ impl Siblings {
 impl Searched {
     pub fn new(search: &Search, node: NodeId, stats: NodeStats, kept: Option<Kept>) -> Self {
         let (mut turns, features) = (Vec::new(), search.bins.len());
-        if search.params.features_per_node(features) < features && search.may_split(&stats) {
+        if !search.tries_all_features() && search.may_split(&stats) {
             let mut order = Vec::new();
             let drawn = search.features(&stats, &mut order);
-            turns.resize(features, 0);
+            turns.resize(features, u32::MAX);
+            order[..drawn].iter().for_each(|&feature| turns[feature as usize] = 0);
             order[drawn..].iter().zip(1..).for_each(|(&feature, turn)| turns[feature as usize] = turn);
         }
         let packing = search.scale.packing.for_rows(stats.sums.rows as usize);

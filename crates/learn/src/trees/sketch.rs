@@ -86,12 +86,20 @@ fn sketcher<'a>(device: &'a mut (dyn TreeDevice + '_)) -> Result<&'a mut dyn Ske
     })
 }
 
-/// A random direction of length 1. That of classes sums to 0, since raising all of them alike tells none apart.
-pub(super) fn direction(outputs: usize, are_classes: bool, stream: Stream) -> Vec<f32> {
+/// A random direction of length 1 among classes. It sums to 0, since raising all of them alike tells none apart.
+pub(super) fn direction(outputs: usize, stream: Stream) -> Vec<f32> {
     let draws = || (0..outputs as u64).map(|output| stream.bell(output));
-    let mean = if are_classes { draws().sum::<f64>() / outputs as f64 } else { 0.0 };
+    let mean = draws().sum::<f64>() / outputs as f64;
     let length = draws().map(|draw| (draw - mean) * (draw - mean)).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
     draws().map(|draw| ((draw - mean) / length) as f32).collect()
+}
+
+/// The same for targets of these spreads. Each counts in units of its own, so that a large one does not decide every split.
+pub(super) fn direction_among(spreads: &[f64], stream: Stream) -> Vec<f32> {
+    let draws =
+        || spreads.iter().zip(0..).map(|(&spread, at)| if spread > 0.0 { stream.bell(at) / spread } else { 0.0 });
+    let length = draws().map(|draw| draw * draw).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
+    draws().map(|draw| (draw / length) as f32).collect()
 }
 
 impl Grower<'_> {
@@ -155,7 +163,7 @@ impl Grower<'_> {
                 Ok::<_, Error>(sums)
             })?;
         let of_output = |(&(_, scale), sums): (&(usize, Scale), &[[i64; 2]])| {
-            let search = Search { params: self.params, bins: &self.problem.rows.bins, scale };
+            let search = Search { params: self.params, bins: &self.problem.rows.bins, scale, drawn: None };
             let value = |(&leaf, &[gradient, hessian]): (&NodeId, &[i64; 2])| {
                 let stats = tree.stats(leaf);
                 search.value(&NodeStats { sums: GradientSums { gradient, hessian, ..stats.sums }, ..*stats })

@@ -1,5 +1,6 @@
 //! The one split search. It sees a feature as its bins' gradient sums, however those were gathered.
 
+use paceline_runtime::random::Stream;
 use paceline_runtime::vectorised;
 
 use super::fixed::{GradientSums, Scale};
@@ -26,6 +27,8 @@ pub struct Search<'a> {
     pub bins: &'a [Bins],
     /// What the integers mean.
     pub scale: Scale,
+    /// The features that the tree has drawn, unless it has all.
+    pub drawn: Option<&'a [u32]>,
 }
 
 /// Sums in the loss's own units.
@@ -72,6 +75,11 @@ impl Search<'_> {
             bounds: stats.bounds,
             stream: stats.stream.branch(side),
             depth: stats.depth + 1,
+            path: self
+                .params
+                .interactions
+                .get(split.feature as usize)
+                .map_or(stats.path, |&next| stats.path.followed_by(next)),
         };
         let mut children = [child(u64::MAX, left), child(u64::MAX - 1, stats.sums - left)];
         if let Some(direction) = self.params.direction(split.feature) {
@@ -81,16 +89,26 @@ impl Search<'_> {
         children
     }
 
-    /// Fills `order` with the features in the order that this node tries them, and returns how many it must try. It
-    /// goes on to the others only while it has found no split.
+    /// Whether every node tries every feature.
+    pub fn tries_all_features(&self) -> bool {
+        let all = self.bins.len();
+        self.drawn.is_none() && self.params.interactions.is_empty() && self.params.features_per_node(all) == all
+    }
+
+    /// Fills `order` with the features that this node may ask about, in the order that it tries them, and returns how many it
+    /// must try. It goes on to the others only while it has found no split.
     pub fn features(&self, stats: &NodeStats, order: &mut Vec<u32>) -> usize {
-        let (all, drawn) = (self.bins.len(), self.params.features_per_node(self.bins.len()));
         order.clear();
-        order.extend(0..all as u32);
-        if drawn < all {
-            for place in 0..all - 1 {
-                order.swap(place, place + stats.stream.below(place as u64, (all - place) as u64) as usize);
-            }
+        match self.drawn {
+            Some(drawn) => order.extend(drawn),
+            None => order.extend(0..self.bins.len() as u32),
+        }
+        if !self.params.interactions.is_empty() {
+            order.retain(|&feature| stats.path.allows(self.params.interactions[feature as usize]));
+        }
+        let drawn = self.params.features_per_node(order.len());
+        if drawn < order.len() {
+            shuffle(order, stats.stream);
         }
         drawn
     }
@@ -235,7 +253,7 @@ impl Search<'_> {
         let unsplit = self.unsplit_score(stats);
         let gain = highest - unsplit;
         let wins = best.as_ref().is_none_or(|best| gain > best.gain || (gain == best.gain && feature < best.feature));
-        if !(wins && gain > LEAST_RELATIVE_GAIN * unsplit.abs()) {
+        if !(wins && gain > self.params.min_gain && gain > LEAST_RELATIVE_GAIN * unsplit.abs()) {
             return None;
         }
         scan.scores.iter().position(|&score| score == highest).map(|index| (index, gain))
@@ -317,6 +335,12 @@ impl Scan {
                 floats.resize(room, 0.0);
             }
         }
+    }
+}
+
+pub(super) fn shuffle(features: &mut [u32], stream: Stream) {
+    for place in 0..features.len().saturating_sub(1) {
+        features.swap(place, place + stream.below(place as u64, (features.len() - place) as u64) as usize);
     }
 }
 

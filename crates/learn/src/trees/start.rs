@@ -17,7 +17,10 @@ pub fn base_scores(loss: Loss, problem: Problem<'_>, worker: &Worker) -> Result<
     };
     match loss {
         Loss::Squared => Ok(means(problem, |y, offset| [y - offset], worker)?.to_vec()),
-        Loss::Absolute | Loss::Huber(_) | Loss::Quantile(_) => Ok(vec![0.0]),
+        Loss::Targets(_) => means_by_target(problem, |_, y| y, worker),
+        Loss::Absolute | Loss::Huber(_) | Loss::Quantile(_) | Loss::Quantiles(_) | Loss::Rank(_) => {
+            Ok(vec![0.0; loss.outputs()])
+        }
         Loss::Poisson => log_mean(1.0),
         Loss::Gamma => log_mean(2.0),
         Loss::Tweedie(power) => log_mean(power),
@@ -52,6 +55,27 @@ pub fn means<const N: usize>(
     };
     let sums = sums(problem, N + 1, add, worker)?;
     Ok(std::array::from_fn(|index| sums[index] / sums[N]))
+}
+
+/// The standard deviation of each of several targets.
+pub fn spreads(problem: Problem<'_>, worker: &Worker) -> Result<Vec<f64>> {
+    let centres = means_by_target(problem, |_, y| y, worker)?;
+    let variances = means_by_target(problem, |output, y| (y - centres[output]) * (y - centres[output]), worker)?;
+    // The mean of a constant may be off by a rounding, which is no spread.
+    let spread =
+        |(variance, centre): (&f64, &f64)| Some(variance.sqrt()).filter(|spread| *spread > 1e-14 * centre.abs());
+    Ok(variances.iter().zip(&centres).map(|pair| spread(pair).unwrap_or(0.0)).collect())
+}
+
+/// For each of several targets, the weighted mean of a term of its number and its value.
+fn means_by_target(problem: Problem<'_>, term: impl Fn(usize, f64) -> f64 + Sync, worker: &Worker) -> Result<Vec<f64>> {
+    let count = problem.outputs;
+    let add = |row: usize, weight: f64, sums: &mut [ExactSum]| {
+        sums[count].add(weight);
+        (0..count).for_each(|output| sums[output].add(weight * term(output, problem.rows.targets_of(output)[row])));
+    };
+    let sums = sums(problem, count + 1, add, worker)?;
+    Ok(sums[..count].iter().map(|sum| sum / sums[count]).collect())
 }
 
 fn sums(

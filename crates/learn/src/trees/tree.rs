@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use paceline_runtime::random::Stream;
 
+use super::Interaction;
 use super::fixed::{GradientSums, Scale};
 use crate::binning::Bins;
 use crate::ensemble::{self, Kind, Test};
@@ -97,6 +98,8 @@ pub struct NodeStats {
     pub stream: Stream,
     /// Splits above it.
     pub depth: u32,
+    /// What those splits let it ask about, under interaction constraints.
+    pub path: Interaction,
 }
 
 /// A node as kernels read it.
@@ -151,6 +154,7 @@ impl Tree {
             bounds: (value, value),
             stream: Stream::new(0, 0, ""),
             depth: 0,
+            path: Interaction::ROOT,
         };
         let mut tree = Self::new(stats);
         tree.settle(|_| false, |_| value);

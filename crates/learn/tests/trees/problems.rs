@@ -17,6 +17,7 @@ use paceline_runtime::random::Stream;
 use paceline_runtime::{Cancel, Worker, run_ranks, with_threads};
 
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a case has only one")]
 pub enum Plan {
     Boost(boost::Settings<'static>),
     Forest(forest::Settings),

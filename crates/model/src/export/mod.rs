@@ -9,6 +9,7 @@ mod xgboost;
 use std::path::{Path, PathBuf};
 
 use paceline_job::{Error, Result, choices};
+use paceline_learn::loss::Loss;
 
 use crate::Model;
 
@@ -49,6 +50,14 @@ impl Model {
             return Err(Error::usage(format!(
                 "{path} is not a plain file, and an export writes a second one beside it"
             )));
+        }
+        let kind = match self.loss {
+            Loss::Quantiles(_) => Some("several quantiles"),
+            Loss::Targets(_) => Some("several targets"),
+            _ => self.interval.as_ref().map(|_| "an interval"),
+        };
+        if let Some(kind) = kind {
+            return Err(Error::usage(format!("a model with {kind} cannot be exported as {format}")));
         }
         let Translation { bytes, instructions: particular, warnings } = match format {
             ExportFormat::Xgboost => xgboost::translate(self)?,

@@ -59,6 +59,7 @@ fn link(graph: &mut Graph, scores: &str, link: Link, outputs: usize) -> Wire {
     };
     match link {
         Link::Identity => scores.to_owned(),
+        Link::Sorted => unreachable!("several quantiles are refused"),
         Link::Exp => graph.apply("Exp", &[scores]),
         Link::Softmax => graph.apply_with("Softmax", &[scores], &[COLUMNS]),
         Link::Sigmoid => {

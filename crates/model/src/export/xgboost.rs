@@ -91,6 +91,7 @@ fn objective(model: &Model) -> (Value, &'static str) {
     let plain = |name: &str| json!({ "name": name, "reg_loss_param": { "scale_pos_weight": "1" } });
     match (model.link(), model.loss) {
         (Link::Identity | Link::Shares, _) => (plain("reg:squarederror"), "0"),
+        (Link::Sorted, _) => unreachable!("several quantiles are refused"),
         (Link::Sigmoid, _) => (plain("binary:logistic"), "0.5"),
         (Link::Softmax, loss) => {
             let classes = loss.outputs().to_string();

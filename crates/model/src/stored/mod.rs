@@ -1,6 +1,7 @@
 //! The model file. Numbers are written with the fewest digits that read back to the same bits.
 
 mod constructed;
+mod interval;
 mod tree;
 
 use std::fmt::Display;
@@ -11,13 +12,14 @@ use paceline_job::Result;
 use paceline_job::stored::{self, Format};
 use paceline_learn::ensemble::Ensemble;
 use paceline_learn::linear::{LinearModel, Term};
-use paceline_learn::loss::Loss;
+use paceline_learn::loss::{Levels, Loss};
 use paceline_learn::rows::FeatureKind;
 use paceline_learn::trees::Direction;
 use paceline_table::{Recipe, StoredRecipe};
 use serde::{Deserialize, Serialize};
 
 use self::constructed::StoredConstructed;
+use self::interval::StoredInterval;
 use self::tree::StoredTree;
 use crate::{Body, Learner, Model};
 
@@ -44,6 +46,9 @@ pub struct StoredModel {
     /// For each feature: 1 if the prediction may only rise with it, -1 if only fall, and else 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     monotone: Vec<i8>,
+    /// For ranking, the column that names each row's query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    group: Option<String>,
     /// Each output's score before any tree or term.
     base: Vec<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -51,6 +56,8 @@ pub struct StoredModel {
     /// Round after round, one for each output, or one with vector leaves for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     trees: Vec<StoredTree>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    interval: Option<StoredInterval>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -62,7 +69,7 @@ enum StoredLearner {
     Descent,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "kebab-case")]
 enum StoredLoss {
     Squared,
@@ -74,6 +81,8 @@ enum StoredLoss {
     Tweedie { power: f64 },
     Logistic,
     Softmax,
+    Quantiles { levels: Vec<f64> },
+    Rank { ndcg_at: Option<u32> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -126,7 +135,9 @@ impl Model {
         let sign =
             |direction: &Option<Direction>| direction.map_or(0, |to| if to == Direction::Rising { 1 } else { -1 });
         let monotone = self.monotone.iter().map(sign).collect();
-        let head = StoredModel { monotone, ..StoredModel::head(&self.encoding, self.learner, self.loss) };
+        let (group, interval) = (self.group.clone(), self.interval.as_ref().map(StoredInterval::of));
+        let head =
+            StoredModel { monotone, group, interval, ..StoredModel::head(&self.encoding, self.learner, self.loss) };
         let term = |term: &Term| match term.clone() {
             Term::Number { slope, mean } => StoredTerm::Number { slope, mean },
             Term::Category { levels, missing, mean } => StoredTerm::Category { levels, missing, mean },
@@ -151,7 +162,7 @@ impl StoredModel {
                 Learner::Descent => StoredLearner::Descent,
             },
             loss: match loss {
-                Loss::Squared => StoredLoss::Squared,
+                Loss::Squared | Loss::Targets(_) => StoredLoss::Squared,
                 Loss::Absolute => StoredLoss::Absolute,
                 Loss::Huber(delta) => StoredLoss::Huber { delta },
                 Loss::Quantile(level) => StoredLoss::Quantile { level },
@@ -160,6 +171,8 @@ impl StoredModel {
                 Loss::Tweedie(power) => StoredLoss::Tweedie { power },
                 Loss::Logistic => StoredLoss::Logistic,
                 Loss::Softmax(_) => StoredLoss::Softmax,
+                Loss::Quantiles(levels) => StoredLoss::Quantiles { levels: levels.to_vec() },
+                Loss::Rank(ndcg_at) => StoredLoss::Rank { ndcg_at },
             },
             recipe: encoding.recipe.to_stored(),
             categories: encoding.dictionaries.iter().map(|levels| Some(levels.as_ref()?.values().to_vec())).collect(),
@@ -172,6 +185,8 @@ impl StoredModel {
             base: Vec::new(),
             terms: Vec::new(),
             trees: Vec::new(),
+            group: None,
+            interval: None,
         }
     }
 
@@ -190,7 +205,14 @@ impl StoredModel {
         ensure(!recipe.features().is_empty(), "it has no features")?;
         let encoding = restore_encoding(recipe, self.categories, self.classes)?;
         let classes = encoding.labels.as_ref().map(Labels::count);
+        let targets = encoding.recipe.target_names().len();
         let loss = match (self.loss, classes) {
+            (StoredLoss::Squared, None) if targets > 1 => Loss::Targets(targets),
+            _ if targets > 1 => return Err("its loss does not suit several targets"),
+            (StoredLoss::Quantiles { levels }, None) => {
+                Loss::Quantiles(Levels::new(&levels).ok_or("its quantiles do not rise from 0 to 1")?)
+            }
+            (StoredLoss::Rank { ndcg_at: cutoff @ (None | Some(1..)) }, None) => Loss::Rank(cutoff),
             (StoredLoss::Squared, None) => Loss::Squared,
             (StoredLoss::Absolute, None) => Loss::Absolute,
             (StoredLoss::Huber { delta }, None) if delta > 0.0 => Loss::Huber(delta),
@@ -213,6 +235,11 @@ impl StoredModel {
         let encoding = Encoding { constructed: constructed.collect::<std::result::Result<_, _>>()?, ..encoding };
         ensure(encoding.constructed.is_empty() || self.terms.is_empty(), "a linear model has no constructed columns")?;
         let kinds = encoding.kinds();
+        let interval = self.interval.map(|stored| stored.restore(&kinds)).transpose()?;
+        ensure(
+            interval.is_none() || (classes.is_none() && loss.is_on_device()),
+            "its interval needs one predicted amount",
+        )?;
         let body = if matches!(learner, Learner::Boost | Learner::Forest) {
             const UNEVEN: Flaw = "it lacks a tree for each score in each round";
             let (outputs, mut trees) = (self.base.len(), Vec::new());
@@ -247,7 +274,8 @@ impl StoredModel {
         )?;
         let direction =
             |&sign: &i8| (sign != 0).then_some(if sign > 0 { Direction::Rising } else { Direction::Falling });
-        Ok(Model { encoding, learner, loss, monotone: self.monotone.iter().map(direction).collect(), body })
+        let monotone = self.monotone.iter().map(direction).collect();
+        Ok(Model { encoding, learner, loss, monotone, body, group: self.group, interval })
     }
 }
 

@@ -14,7 +14,7 @@ pub struct Train {
     /// Parquet or CSV files, folders of them, or globs
     #[arg(required = true, value_name = "DATA")]
     pub(super) data: Vec<PathBuf>,
-    /// The column to predict
+    /// The column to predict, or several between commas
     #[arg(long, value_name = "COLUMN")]
     target: String,
     /// Where to write the model

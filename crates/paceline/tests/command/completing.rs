@@ -24,7 +24,7 @@ fn bash_completes_commands_options_and_values() {
         String::from_utf8(output.unwrap().stdout).unwrap()
     };
     assert_eq!(offered("paceline exp"), "explain export");
-    assert_eq!(offered("paceline train --min"), "--min-leaf-rows");
+    assert_eq!(offered("paceline train --min-leaf-r"), "--min-leaf-rows");
     assert_eq!(offered("paceline forecast train --learner el"), "elastic-net");
 
     // The values that are listed by hand must be ones that the commands take.

@@ -35,8 +35,16 @@ fn damaged_models() {
     let (desk, data, runner) = (Desk::new(), rows(), runner());
     let small =
         |target: &str| Train::new(&data, target).features(["x", "z", "kind"]).trees(2).min_leaf_rows(2).depth(3);
-    let fresh = [small("grade"), small("w").loss(Loss::Softmax), small("w").loss(Loss::Poisson).offset("y")]
-        .map(|train| String::from_utf8(runner.train(&train).unwrap().model.to_bytes()).unwrap());
+    let fresh = [
+        small("grade"),
+        small("w").loss(Loss::Softmax),
+        small("w").loss(Loss::Poisson).offset("y"),
+        small("y").quantile([0.2, 0.8]),
+        small("y").interval(0.5),
+        small("y,w"),
+        small("w").loss(Loss::Rank).group("grade"),
+    ]
+    .map(|train| String::from_utf8(runner.train(&train).unwrap().model.to_bytes()).unwrap());
     for original in MODELS.map(|name| text(&format!("{name}-1.json"))).into_iter().chain(fresh) {
         let target = serde_json::from_str::<Value>(&original).unwrap()["recipe"]["target"]["name"].take();
         let more = Train::new(&data, target.as_str().unwrap()).trees(1).continue_from(desk.path("model.json"));

@@ -47,6 +47,15 @@ fn stored_models_predict_what_they_always_did() {
     }
 }
 
+#[test]
+fn so_do_those_of_several_outputs_and_of_ranking() {
+    let desk = Desk::with(text("rows.csv"));
+    for name in ["quantiles", "targets", "interval", "rank"] {
+        desk.write("model.json", text(&format!("{name}-2.json")));
+        assert_eq!(desk.run("predict model.json data.csv"), text(&format!("{name}-2.csv")), "{name}");
+    }
+}
+
 /// Its columns and expressions are those whose meaning has changed since.
 #[test]
 fn a_recipe_of_version_1_keeps_its_meaning() {

@@ -72,6 +72,18 @@ fn sorted_desk() -> Desk {
 }
 
 #[test]
+fn queries_and_intervals_have_the_local_bytes() {
+    if lacks_mpi() {
+        return;
+    }
+    let desk = shops::desk(900);
+    for options in ["--target w --loss rank --group q --derive q=id%41 --holdout 0.2", "--target y --interval 0.9"] {
+        let arguments = format!("data.csv {FEATURES} {options} --trees 3");
+        assert!(model(&desk, 2, &arguments) == desk.model(&arguments), "{options}");
+    }
+}
+
+#[test]
 fn trees_have_the_local_bytes_on_any_ranks() {
     if lacks_mpi() {
         return;

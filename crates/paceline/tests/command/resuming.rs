@@ -25,6 +25,10 @@ fn five_rounds_and_five_more_are_ten() {
         "--target grade --holdout 0.2 --leaf-values vector",
         "--target grade --learner forest --leaf-values vector",
         "--target y --learner forest",
+        "--target y --quantile 0.2,0.8 --tree-column-sample 0.5 --interactions x,kind",
+        "--target y,w",
+        "--target w --loss rank --group id_of_query --derive id_of_query=id%41",
+        "--target y --interval 0.8 --holdout 0.3",
         "--target busy --learner forest --holdout 0.2",
     ] {
         check(options, "--trees 5", "--trees 10");
@@ -48,6 +52,7 @@ fn early_stopping_goes_on_where_it_was() {
 #[test]
 fn cross_validated_rounds_are_remembered() {
     check("--target y --learning-rate 0.5", "", "");
+    check("--target y --interval 0.9", "--trees 4", "--trees 4");
     check("--target y --patience 3", "--trees 10", "--trees 10");
 }
 

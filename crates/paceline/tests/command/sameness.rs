@@ -27,6 +27,20 @@ fn boosted_models_have_the_same_bytes() {
 }
 
 #[test]
+fn so_do_those_with_queries_quantiles_targets_intervals_and_constraints() {
+    // Each query's rows lie all over the table, and so on every rank.
+    check_trees(
+        r#"--derive "q = id % 97" --derive "r = floor(abs(y) / 5)" --target r --loss rank --group q --trees 5"#,
+    );
+    check_trees("--target y --trees 3 --quantile 0.1,0.5,0.9");
+    check_trees("--target y,id --trees 5");
+    check_trees("--target y --trees 3 --interval 0.8");
+    check_trees(
+        "--target y --trees 5 --depth 9 --tree-column-sample 0.6 --min-gain 3 --min-leaf-weight 9 --interactions x,z --interactions z,kind",
+    );
+}
+
+#[test]
 fn forests_have_the_same_bytes() {
     check_trees("--target y --learner forest --trees 4");
     check_trees("--target grade --learner forest --trees 3");

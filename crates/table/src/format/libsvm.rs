@@ -1,17 +1,23 @@
 //! LIBSVM text: on each line a label, perhaps `qid:N`, and then `index:value` for the columns that are not 0.
 //!
-//! The label is the column `y` and the index 7 is the column `x7`. A file is parsed once, and its entries are kept.
+//! The label is the column `y` and the index 7 is the column `x7`. A file is parsed once, and its entries are kept. The column
+//! `qid` comes from the lines, or else from LightGBM's `.query` file beside it.
 
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, RecordBatch};
 use paceline_files::{Input, MAX_LINE_BYTES};
+use paceline_runtime::random::mix;
 
 use super::Memory;
 use crate::error::Quoted;
 use crate::sparse::{MAX_SPARSE_COLUMNS, SparseColumn, SparseColumns, SparseRows, SparseType};
 use crate::{Error, Result};
+
+/// The column of each row's query.
+pub const QUERY_COLUMN: &str = "qid";
 
 /// Whether a file is named as LIBSVM text, or begins as nothing else does: with numbers alone, some of them in pairs.
 pub(super) fn recognises(input: &Input) -> Result<bool> {
@@ -62,10 +68,13 @@ pub(super) fn read(input: &Input, label: &str) -> Result<Memory> {
         }
         .map_err(|problem| Error::input(format!("{label}, line {number}"), problem))?;
     }
+    if parsed.queries.iter().all(Option::is_none) {
+        parsed.read_query_sizes(input, label)?;
+    }
     let Parsed { labels, queries, entries, .. } = parsed;
     let mut dense = vec![("y", Arc::new(Float64Array::from(labels)) as ArrayRef)];
     if queries.iter().any(Option::is_some) {
-        dense.push(("qid", Arc::new(Float64Array::from(queries))));
+        dense.push((QUERY_COLUMN, Arc::new(Float64Array::from(queries))));
     }
     let width = entries.columns.iter().max().map_or(0, |&last| last as usize + 1);
     let column =
@@ -76,6 +85,45 @@ pub(super) fn read(input: &Input, label: &str) -> Result<Memory> {
 }
 
 impl Parsed {
+    /// Takes the queries from the file beside `input` that lists their sizes, if there is one.
+    ///
+    /// Such queries have no names. Counting them would give those of different files the same numbers, so each is named by a hash
+    /// of its rows.
+    fn read_query_sizes(&mut self, input: &Input, label: &str) -> Result<()> {
+        let mut path = input.path().to_owned();
+        path.as_mut_os_string().push(".query");
+        if !path.is_file() {
+            return Ok(());
+        }
+        let fault = |problem: String| Error::input(format!("{label}.query"), problem);
+        let size = |text: &str| {
+            text.parse().map_err(|_| fault(format!("{} is not a number of rows; correct it", Quoted(text))))
+        };
+        let sizes: Vec<usize> =
+            paceline_files::read_text(&path)?.split_ascii_whitespace().map(size).collect::<Result<_>>()?;
+        let (listed, rows) = (sizes.iter().fold(0, |sum: usize, &size| sum.saturating_add(size)), self.labels.len());
+        if listed != rows {
+            return Err(fault(format!(
+                "its queries have {listed} rows in all, but {label} has {rows}; correct either"
+            )));
+        }
+        let (mut taken, mut first) = (HashSet::new(), 0);
+        for size in sizes {
+            let of_row = |row: usize| {
+                let entries = self.entries.row(row).flat_map(|(column, value)| [u64::from(column), value.to_bits()]);
+                entries.chain([self.labels[row].to_bits()])
+            };
+            let mut hash = (first..first + size).flat_map(of_row).fold(1, |hash, word| mix(hash ^ word));
+            // A double holds 53 bits, and equal queries stay apart.
+            while !taken.insert(hash >> 11) {
+                hash = mix(hash.wrapping_add(1));
+            }
+            self.queries[first..first + size].fill(Some((hash >> 11) as f64));
+            first += size;
+        }
+        Ok(())
+    }
+
     fn line(&mut self, line: &str) -> Result<(), String> {
         let mut fields = fields(line).peekable();
         let Some(label) = fields.next() else { return Ok(()) };

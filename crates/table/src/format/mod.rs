@@ -18,6 +18,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::csv::{Block, CsvFile};
+pub use self::libsvm::QUERY_COLUMN;
 pub(crate) use self::libsvm::is_numbered;
 pub use self::memory::ELEMENT_KEY;
 pub(crate) use self::memory::Memory;
@@ -189,6 +190,7 @@ impl Shard {
             // pandas, Dask and R save their row labels like this.
             let incidental = name.starts_with("__index_level_")
                 || name == "__null_dask_index__"
+                || (name == QUERY_COLUMN && matches!(body, Body::Libsvm(_)))
                 || sketches.index.contains(&name)
                 || (index == 0 && (is_unnamed || name == "Unnamed: 0"));
             let name = if is_unnamed { format!("column_{}", index + 1) } else { name };

@@ -30,7 +30,7 @@ use crate::{Error, Result, Table};
 /// What the user says about the columns. Names ignore case and surrounding spaces.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RecipeOptions {
-    /// The column to learn.
+    /// The column to learn, or several between commas.
     pub target: String,
     /// The columns to learn from, in order; by default all that have no other role.
     pub features: Option<Vec<String>>,
@@ -81,6 +81,7 @@ pub struct Recipe {
     warnings: Vec<Message>,
     pub(crate) program: Arc<Program>,
     pub(crate) target: Feature,
+    pub(crate) other_targets: Vec<Feature>,
     pub(crate) weight: Option<Feature>,
     pub(crate) offset: Option<Feature>,
 }
@@ -153,6 +154,11 @@ impl Recipe {
         &self.target
     }
 
+    /// The names of all its targets, which are numbers if there are several.
+    pub fn target_names(&self) -> Vec<&str> {
+        [&self.target].into_iter().chain(&self.other_targets).map(|target| target.name.as_str()).collect()
+    }
+
     /// The name of the column of weights.
     pub fn weight(&self) -> Option<&str> {
         self.weight.as_ref().map(|weight| weight.name.as_str())
@@ -194,13 +200,27 @@ impl Recipe {
         }
         let features = stored.features.iter().map(|feature| builder.feature(feature)).collect::<Result<_>>()?;
         let target = builder.target(&stored.target)?;
+        let other_targets =
+            stored.other_targets.iter().map(|name| builder.other_target(name)).collect::<Result<_>>()?;
         let weight = stored.weight.as_deref().map(|name| builder.number(name, "weight")).transpose()?;
         let offset = stored.offset.as_deref().map(|name| builder.number(name, "offset")).transpose()?;
         let Builder { program, columns } = builder;
         let missing = stored.missing.as_deref().map(MissingWords::given).unwrap_or_default();
         let (levels, warnings) = (HashMap::new(), Vec::new());
         let (stored, columns, program) = (Arc::new(stored), Arc::new(columns), Arc::new(program));
-        let mut recipe = Self { stored, columns, features, missing, levels, warnings, program, target, weight, offset };
+        let mut recipe = Self {
+            stored,
+            columns,
+            features,
+            missing,
+            levels,
+            warnings,
+            program,
+            target,
+            other_targets,
+            weight,
+            offset,
+        };
         let ordered = recipe.stored.features.iter().filter(|feature| !feature.ordered.is_empty());
         for StoredFeature { name, mut ordered, .. } in ordered.cloned().collect::<Vec<_>>() {
             ordered.sort_unstable();
@@ -319,6 +339,14 @@ impl Builder {
             _ => slot,
         };
         Ok(Feature { name, slot, ordered: None })
+    }
+
+    fn other_target(&mut self, name: &str) -> Result<Feature> {
+        let slot = match self.input(name) {
+            Some((column, Kind::Number)) => self.program.read(&column, Reading::Target, Kind::Number),
+            _ => self.of_kind(name, "one of several targets", |kind| kind == Kind::Number)?,
+        };
+        Ok(Feature { name: name.into(), slot, ordered: None })
     }
 
     fn input(&self, name: &str) -> Option<(String, Kind)> {

@@ -11,7 +11,7 @@ use crate::error::Quoted;
 use crate::expression::{Columns, Compiler, Program, Slot};
 use crate::names::{Names, unknown_column};
 use crate::values::Kind;
-use crate::{Error, Result, Table};
+use crate::{Error, QUERY_COLUMN, Result, Table};
 
 /// The cycles that people live by, and the year for trends. A date has all but the first.
 const CALENDAR: [&str; 5] = ["hour", "weekday", "day", "month", "year"];
@@ -47,7 +47,8 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
         warnings: Vec::new(),
     };
     let derived = options.derive.iter().map(|text| planner.derive(text)).collect::<Result<_>>()?;
-    let target = planner.find(&options.target)?;
+    let targets = planner.find_targets(&options.target)?;
+    let target = targets[0];
     let weight = options.weight.as_deref().map(|name| planner.find(name)).transpose()?;
     let offset = options.offset.as_deref().map(|name| planner.find(name)).transpose()?;
     planner.add_generated();
@@ -56,6 +57,7 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
     // Classes such as `01` and `02` are labels, which have to come back with their zeros.
     if let Some(column) = table.schema().columns.get(target)
         && matches!(column.kind, Ok(Some(Kind::Number)))
+        && targets.len() == 1
         && column.has_padding
         && options.classifies.unwrap_or(column.has_two_numbers)
     {
@@ -65,9 +67,17 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
     let dropped: HashSet<usize> = planner.find_all(&options.drop)?.into_iter().collect();
     let mut sources = match &options.features {
         Some(names) => planner.find_all(names)?,
-        None => planner.default_sources(target, [weight, offset], &dropped),
+        None => {
+            let roles: Vec<usize> = targets.iter().copied().chain(weight).chain(offset).collect();
+            let mut sources = planner.default_sources(target, &roles, &dropped);
+            for &other in &targets[1..] {
+                let harmless: HashSet<usize> = planner.default_sources(other, &roles, &dropped).into_iter().collect();
+                sources.retain(|source| harmless.contains(source));
+            }
+            sources
+        }
     };
-    if sources.contains(&target) {
+    if let Some(&target) = targets.iter().find(|target| sources.contains(target)) {
         let name = Quoted(planner.name(target));
         return Err(Error::Options(message!(
             "{name} is the target, so it cannot be a feature; take it out of ",
@@ -89,11 +99,12 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
 
     let target = planner.stored(target, Role::Target, &marked)?;
     let features = chosen.iter().map(|&entry| planner.stored(entry, Role::Feature, &marked)).collect::<Result<_>>()?;
+    let other_targets = targets[1..].iter().map(|&entry| planner.operand(entry)).collect::<Result<_>>()?;
     let weight = weight.map(|entry| planner.operand(entry)).transpose()?;
     let offset = offset.map(|entry| planner.operand(entry)).transpose()?;
     let columns = planner.usage.into_stored();
     let missing = table.missing().words();
-    Ok((StoredRecipe { columns, derived, features, target, weight, offset, missing }, planner.warnings))
+    Ok((StoredRecipe { columns, derived, features, target, other_targets, weight, offset, missing }, planner.warnings))
 }
 
 impl Planner<'_> {
@@ -107,6 +118,20 @@ impl Planner<'_> {
 
     fn find_all(&self, names: &[String]) -> Result<Vec<usize>> {
         self.names.rejoined(names).iter().map(|name| self.find(name)).collect()
+    }
+
+    /// The column of this name, or else those that it lists between commas.
+    fn find_targets(&self, text: &str) -> Result<Vec<usize>> {
+        if let Some(target) = self.names.find(text) {
+            return Ok(vec![target]);
+        }
+        let targets = self.find_all(&Vec::from_iter(text.split(',').map(str::to_owned)))?;
+        match targets.iter().enumerate().find(|(at, target)| targets[..*at].contains(target)) {
+            Some((_, &twice)) => {
+                Err(Error::Options(message!(option("target"), format!(" names {} twice", Quoted(self.name(twice))))))
+            }
+            None => Ok(targets),
+        }
     }
 
     fn derive(&mut self, text: &str) -> Result<StoredDerived> {
@@ -159,7 +184,7 @@ impl Planner<'_> {
     }
 
     /// Every input and derived column that has no other role and cannot give the target away.
-    fn default_sources(&mut self, target: usize, roles: [Option<usize>; 2], dropped: &HashSet<usize>) -> Vec<usize> {
+    fn default_sources(&mut self, target: usize, roles: &[usize], dropped: &HashSet<usize>) -> Vec<usize> {
         let program = &self.program;
         let (steps_behind, columns_behind) = match self.entries[target] {
             Entry::Derived(slot) => (program.behind([slot]), program.columns_behind(slot)),
@@ -181,10 +206,13 @@ impl Planner<'_> {
                 ));
             };
             match *entry {
-                _ if index == target || roles.contains(&Some(index)) || dropped.contains(&index) => {}
+                _ if roles.contains(&index) || dropped.contains(&index) => {}
                 Entry::Generated(..) => {}
                 Entry::Input(_) if columns_behind.contains(&name) => {}
                 Entry::Derived(slot) if steps_behind[slot.index] => {}
+                Entry::Input(column) if self.table.schema().columns[column].incidental && name == QUERY_COLUMN => {
+                    leave_out("names each row's query");
+                }
                 Entry::Input(column) if self.table.schema().columns[column].incidental => {
                     leave_out("comes from a saved row index or from a folder above the data");
                 }

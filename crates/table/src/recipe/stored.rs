@@ -14,6 +14,8 @@ pub struct StoredRecipe {
     pub(super) derived: Vec<StoredDerived>,
     pub(super) features: Vec<StoredFeature>,
     pub(super) target: StoredFeature,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) other_targets: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) weight: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -81,6 +81,7 @@ struct Results {
     target: Option<Feature>,
     /// The target as numbers, if it is stored as numbers, even where it is learned as classes.
     numeric_target: Option<Slot>,
+    other_targets: Vec<Feature>,
     weight: Option<Feature>,
     offset: Option<Feature>,
     kept: Vec<Slot>,
@@ -89,7 +90,8 @@ struct Results {
 impl Results {
     /// What a batch holds, in the order in which it is assembled.
     fn handed_out(&self) -> impl Iterator<Item = Slot> {
-        let roles = [&self.target, &self.weight, &self.offset].into_iter().flatten().map(|role| role.slot);
+        let roles =
+            self.target.iter().chain(&self.other_targets).chain(&self.weight).chain(&self.offset).map(|role| role.slot);
         self.features.iter().copied().chain(roles).chain(self.kept.iter().copied())
     }
 }
@@ -142,6 +144,7 @@ impl Scan {
                 _ => None,
             };
             (results.target, results.weight) = (Some(recipe.target.clone()), recipe.weight.clone());
+            results.other_targets.clone_from(&recipe.other_targets);
         } else if filter.is_some() {
             return Err(Error::options("predictions are made for every row, so they take no filter"));
         }
@@ -256,11 +259,15 @@ impl Scan {
         let passed = rows.len();
         if let Some(target) = &results.target {
             if let Some(numbers) = results.numeric_target {
-                let is_bad = |number: f64| number.is_infinite() || number.to_bits() == STORED_NAN;
-                check(target, values[numbers.index].numbers(), &rows, is_bad, "a target must be finite")?;
+                check(target, values[numbers.index].numbers(), &rows, is_bad_target, "a target must be finite")?;
             }
             let target = &values[target.slot.index];
             rows.retain(|&row| !target.is_missing(row as usize));
+        }
+        for target in &results.other_targets {
+            let numbers = values[target.slot.index].numbers();
+            check(target, numbers, &rows, is_bad_target, "a target must be finite")?;
+            rows.retain(|&row| !numbers[row as usize].is_nan());
         }
         if let Some(weight) = &results.weight {
             let is_bad = |weight: f64| !(weight >= 0.0 && weight.is_finite());
@@ -282,6 +289,7 @@ impl Scan {
             rows: rows.len(),
             features: columns.by_ref().take(results.features.len()).map(column).collect(),
             target: results.target.as_ref().and_then(|_| columns.next()).map(column),
+            other_targets: columns.by_ref().take(results.other_targets.len()).map(numbers).collect(),
             weights: results.weight.as_ref().and_then(|_| columns.next()).map(numbers),
             offsets: results.offset.as_ref().and_then(|_| columns.next()).map(numbers),
             sparse: None,
@@ -303,6 +311,10 @@ impl fmt::Debug for Scan {
 /// until it has seen a larger block freed. This block is never touched, so it costs nothing under any allocator.
 fn keep_batch_memory() {
     drop(std::hint::black_box(Vec::<f64>::with_capacity(BATCH_VALUES)));
+}
+
+fn is_bad_target(number: f64) -> bool {
+    number.is_infinite() || number.to_bits() == STORED_NAN
 }
 
 fn check<'a>(

@@ -184,7 +184,8 @@ impl Open<'_> {
             return Ok(Progression { trial: state, ..Progression::default() });
         }
         // The model's own rounds hold under any limits. Validation is done again under new ones, or for its predictions.
-        let stored = stored.filter(|stored| stored.limits == self.limits() && training.options.out_of_fold.is_none());
+        let needs_predictions = training.options.out_of_fold.is_some() || training.options.interval.is_some();
+        let stored = stored.filter(|stored| stored.limits == self.limits() && !needs_predictions);
         Ok(Progression { model: state, trial: None, chosen: stored.map(|stored| stored.restore(self.fit)) })
     }
 }
@@ -201,6 +202,9 @@ fn shaping_options(fit: Fit<'_>) -> BTreeMap<String, String> {
     let constrained = params.monotone.iter().zip(problem.dataset.encoding.names());
     let monotone: Vec<String> =
         constrained.filter_map(|(direction, name)| Some(format!("{name}:{}", (*direction)?))).collect();
+    let level =
+        |output| if let Loss::Quantile(level) = loss.of_output(output) { Some(level.to_string()) } else { None };
+    let quantiles: Vec<String> = (0..loss.outputs()).filter_map(level).collect();
     let numbers = [
         ("depth", training.options.depth.map(f64::from)),
         ("leaves", params.leaves.map(|leaves| leaves as f64)),
@@ -208,13 +212,17 @@ fn shaping_options(fit: Fit<'_>) -> BTreeMap<String, String> {
         ("l1", Some(params.l1)),
         ("l2", Some(params.l2)),
         ("column-sample", Some(params.column_sample)),
+        ("tree-column-sample", training.options.tree_column_sample),
+        ("row-sample-rounds", training.options.row_sample_rounds.map(f64::from)),
+        ("min-gain", training.options.min_gain),
+        ("min-leaf-weight", training.options.min_leaf_weight),
+        ("ndcg-at", if let Loss::Rank(cutoff) = loss { cutoff.map(f64::from) } else { None }),
         ("row-sample", row_sample),
         ("gradient-sample", plan.method.gradient_sample()),
         ("learning-rate", learning_rate),
         ("bins", Some(plan.bins.most_bins as f64)),
         ("holdout", plan.validation.holdout()),
         ("folds", plan.validation.folds().map(|folds| folds as f64)),
-        ("quantile", if let Loss::Quantile(level) = loss { Some(level) } else { None }),
         ("huber-delta", if let Loss::Huber(delta) = loss { Some(delta) } else { None }),
         ("tweedie-power", if let Loss::Tweedie(power) = loss { Some(power) } else { None }),
     ];
@@ -228,6 +236,8 @@ fn shaping_options(fit: Fit<'_>) -> BTreeMap<String, String> {
         ("objective", if training.hooks.objective.is_some() { "given".to_owned() } else { String::new() }),
         ("leaf-values", if plan.method.has_vector_leaves() { "vector".to_owned() } else { String::new() }),
         ("seed", plan.seed.to_string()),
+        ("quantile", quantiles.join(",")),
+        ("interactions", training.options.interactions.join("; ")),
         ("monotone", monotone.join(",")),
         ("balance-classes", if training.options.balance_classes { "given".to_owned() } else { String::new() }),
     ];

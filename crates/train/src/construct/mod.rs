@@ -35,12 +35,16 @@ pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, work
         return Ok(());
     }
     let (effort, seed, features) = (training.effort(), training.options.seed.unwrap_or(0), problem.dataset.features());
-    let most_levels = if effort.is_some() && rows >= FEWEST_ROWS { LARGE_CATEGORY } else { MOST_BINS - 1 };
+    // Statistics are of the first target alone, and must not replace a category for the others.
+    let has_one_target = problem.dataset.encoding.recipe.target_names().len() == 1;
+    let most_levels =
+        if effort.is_some() && has_one_target && rows >= FEWEST_ROWS { LARGE_CATEGORY } else { MOST_BINS - 1 };
     let kinds = &problem.dataset.encoding.kinds()[..features];
     let large: Vec<usize> = (0..features)
         .filter(|&at| matches!(kinds[at], FeatureKind::Category { levels } if levels > most_levels))
         .collect();
     let searches = effort.is_some_and(|effort| effort != Effort::Quick)
+        && problem.loss.is_on_device()
         && problem.earlier.is_none()
         && problem.rows() >= FEWEST_ROWS
         && features <= MOST_FEATURES;
@@ -89,7 +93,7 @@ struct Found {
 
 fn search(pilot: &Pilot<'_>, training: &Training, worker: &Worker) -> Result<Found> {
     let plain = pilot.fly(&[])?;
-    if training.options.no_combine {
+    if training.options.no_combine || !training.options.interactions.is_empty() {
         return Ok(Found { arithmetic: Vec::new(), pairs: Vec::new(), depth: plain.depth });
     }
     worker.check_cancelled()?;

@@ -151,6 +151,8 @@ impl<'a> Pilot<'a> {
             .params
             .monotone
             .resize(if settings.params.monotone.is_empty() { 0 } else { rows.features.len() }, None);
+        // A pilot only measures the depth of the signal, and its columns are not those that the constraints list.
+        settings.params.interactions.clear();
         let stopping = Stopping::new(rounds, Some(PATIENCE), loss.metric());
         let mut booster = Booster::new(Device::Cpu.trees(), (&binned, &roles), &settings, &mut state, worker)?;
         rounds::run(&mut booster, (&binned, self.problem.centre()), stopping, &mut state, &mut |_| Ok(()), worker)?;

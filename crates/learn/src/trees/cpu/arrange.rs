@@ -45,8 +45,16 @@ pub fn arrange(rows: &mut Binned, worker: &Worker) -> Result<()> {
             Column::Wide(bins) => permute(bins, &sources),
             Column::Sparse(_) => unreachable!("a sparse table is left as it is"),
         });
-        for floats in [&mut rows.targets].into_iter().chain(&mut rows.weights).chain(&mut rows.starts) {
+        for floats in [&mut rows.targets]
+            .into_iter()
+            .chain(&mut rows.other_targets)
+            .chain(&mut rows.weights)
+            .chain(&mut rows.starts)
+        {
             permute(floats, &sources);
+        }
+        if !rows.queries.is_empty() {
+            permute(&mut rows.queries, &sources);
         }
         rows.numbers.reorder(sources);
         Ok(())
@@ -70,6 +78,8 @@ fn sample(rows: &Binned) -> Binned {
         bins: rows.bins.clone(),
         columns: columns.collect(),
         targets: pick(&rows.targets, &picked),
+        other_targets: Vec::new(),
+        queries: Vec::new(),
         weights: None,
         starts: Vec::new(),
         numbers: RowNumbers::of(&[]),
@@ -141,6 +151,8 @@ mod tests {
                 bins: vec![Bins::Category(4), Bins::Category(300)],
                 columns: vec![narrow, wide],
                 targets: floats(|number| number % 5),
+                other_targets: vec![floats(|number| 4 * number)],
+                queries: numbers.clone(),
                 weights: Some(floats(|number| number)),
                 starts: vec![floats(|number| 2 * number), floats(|number| 3 * number)],
                 numbers: RowNumbers::of(&parts),
@@ -153,7 +165,10 @@ mod tests {
                 let floats = [rows.targets[row], rows.weight(row), rows.starts[0][row], rows.starts[1][row]];
                 assert_eq!(floats, [number % 5, number, 2 * number, 3 * number].map(|whole| whole as f64));
                 assert_eq!([0, 1].map(|f| u64::from(rows.columns[f].bin(row))), [number % 5, number % 301]);
-                assert_eq!(rows.numbers.at(row), number);
+                assert_eq!(
+                    [rows.numbers.at(row), rows.queries[row], rows.other_targets[0][row] as u64 / 4],
+                    [number; 3]
+                );
             }
             assert_eq!(rows.targets[..rows.training].chunk_by(|a, b| a == b).count(), 10, "five in each stretch");
             moved[..rows.training].sort_unstable();

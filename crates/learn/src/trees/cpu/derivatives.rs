@@ -84,6 +84,9 @@ impl Derivatives<'_, '_> {
                     self.write(class, rows.clone(), (probabilities, targets), of);
                 }
             }
+            Objective::Loss(Loss::Quantiles(_) | Loss::Targets(_) | Loss::Rank(_)) => {
+                unreachable!("the host gives these")
+            }
             Objective::Mean { centre, bootstrap } => {
                 let mut counts = [1.0; ROWS];
                 if let Some(stream) = bootstrap {
