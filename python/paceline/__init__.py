@@ -19,6 +19,7 @@ from ._tune import Trial, Tuned, tune
 
 if TYPE_CHECKING:
     from ._estimators import BoostClassifier as BoostClassifier
+    from ._estimators import BoostRanker as BoostRanker
     from ._estimators import BoostRegressor as BoostRegressor
     from ._estimators import ElasticNet as ElasticNet
     from ._estimators import ElasticNetCV as ElasticNetCV
@@ -55,9 +56,19 @@ __all__ = [
 
 _MODULES = (
     "dask",
+    "lightgbm",
     "torch",
+    "xgboost",
 )
-_ESTIMATORS = ("BoostClassifier", "BoostRegressor", "ElasticNet", "ElasticNetCV", "ForestClassifier", "ForestRegressor")
+_ESTIMATORS = (
+    "BoostClassifier",
+    "BoostRanker",
+    "BoostRegressor",
+    "ElasticNet",
+    "ElasticNetCV",
+    "ForestClassifier",
+    "ForestRegressor",
+)
 
 # Pickles name a class by its module, so they must not hold the private ones.
 for _name in __all__:

@@ -1,6 +1,7 @@
 """Exceptions and warnings. Each exception is also the built-in one that a caller would expect."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -42,6 +43,10 @@ relay: ContextVar[Callable[[str], object] | None] = ContextVar("relay", default=
 # While an estimator fits: its parameter's name for each keyword of `train`, which messages then use.
 parameter_names: ContextVar[dict[str, str] | None] = ContextVar("parameter_names", default=None)
 
+_REPEATING_MODULES = ("sklearn.model_selection.", "sklearn.feature_selection.", "joblib.externals.loky.")
+# A number with its rows, which differs between folds; or a name, whose digits do not.
+_FIGURES = re.compile(r"(?P<name>`[^`]*`)|\d[\d.,]*(?: rows? ha(?:s|ve))?")
+
 
 def warn(message: str) -> None:
     """Warns at the line that called into the package."""
@@ -53,4 +58,25 @@ def warn(message: str) -> None:
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package + os.sep):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, PacelineWarning, stacklevel=level)
+    if not _is_repeated(message, frame):
+        warnings.warn(message, PacelineWarning, stacklevel=level)
+
+
+def _is_repeated(message: str, frame: FrameType | None) -> bool:
+    """Whether the cross-validation or search that is running has given this warning, perhaps with other figures.
+
+    scikit-learn resets Python's own record of warnings for each fit. This one lives in the frame of its outermost call,
+    and ends with that. In a worker process, that is the loop that takes the tasks.
+    """
+    outermost = None
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).startswith(_REPEATING_MODULES):
+            outermost = frame
+        frame = frame.f_back
+    if outermost is None:
+        return False
+    given: set[str] = outermost.f_locals.setdefault("_paceline_warnings", set())
+    gist = _FIGURES.sub(lambda found: found["name"] or "", message.partition(": ")[0])
+    is_repeated = gist in given
+    given.add(gist)
+    return is_repeated

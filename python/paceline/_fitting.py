@@ -5,7 +5,8 @@ from __future__ import annotations
 import numbers
 import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,9 +17,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from . import _native, _sparse, _tables
-from ._errors import DataError, UsageError, parameter_names, warn
+from ._errors import DataError, UsageError, parameter_names, relay, warn
+from ._evaluation import Evaluation, Labelled
+from ._hooks import Hooks
 from ._model import Model
-from ._train import train
+from ._progress import Watch
+from ._train import named_columns, names_for, run, training
 
 Doubles = NDArray[np.float64]
 
@@ -31,7 +35,11 @@ class Estimator(BaseEstimator):
     # The keyword of `train` for each parameter that is passed on as it is.
     _keywords: ClassVar[Mapping[str, str]]
 
+    # The name under which a parameter was given, where that may be another library's.
+    _spellings: Mapping[str, str] = {}
+
     categorical_features: Any
+    verbose: int | None
     n_jobs: int | None
     device: str
     model_: Model
@@ -54,6 +62,27 @@ class Estimator(BaseEstimator):
         values = self.model_.shap_values(rows, threads=self._threads())
         return np.concatenate([self._by_column(values[..., :-1]), values[..., -1:]], axis=-1)
 
+    def explanation(self, X: object) -> Any:
+        """The SHAP values of the model's features, as a `shap.Explanation` for the plots of the package shap."""
+        rows = self._rows(X)
+        return self.model_.explanation(rows, threads=self._threads())
+
+    def _answer(self, X: object, asked: dict[str, Any]) -> NDArray[Any] | None:
+        """What XGBoost's and LightGBM's keywords of `predict` ask for, unless that is the prediction."""
+        check_is_fitted(self)
+        rounds = self.model_.summary and self.model_.summary.rounds
+        is_whole = asked.pop("num_iteration", None) in (None, -1, 0, rounds)
+        if not is_whole or tuple(asked.pop("iteration_range", None) or (0, 0)) not in ((0, 0), (0, rounds)):
+            raise UsageError(f"a model predicts with all its {rounds} rounds; for fewer, lower `n_estimators`")
+        wants_scores = [asked.pop(name, False) for name in ("raw_score", "output_margin")]
+        wants_contributions = asked.pop("pred_contrib", False)
+        for name in asked:
+            raise TypeError(f"predict() got an unexpected keyword argument {name!r}")
+        if not wants_contributions and not any(wants_scores):
+            return None
+        values = self.shap_values(X)
+        return values.reshape(len(values), -1) if wants_contributions else np.asarray(values.sum(axis=-1))
+
     def _options(self) -> dict[str, Any]:
         """The keywords of `train` that the parameters stand for."""
         options = {keyword: getattr(self, name) for name, keyword in self._keywords.items()}
@@ -67,11 +96,11 @@ class Estimator(BaseEstimator):
     def _targets(self, y: ArrayLike, *, is_first: bool) -> NDArray[Any]:
         """`y` as the model is to hold it."""
 
-    def _fit(self, X: object, y: Any, sample_weight: ArrayLike | None, eval_set: Any = None, **more: Any) -> None:
+    def _fit(self, given: Labelled, evaluation: Evaluation, **more: Any) -> None:
         self.__dict__.pop("model_", None)
-        if y is None:
+        if given.y is None:
             raise UsageError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        rows, names = self._checked(X, None)
+        rows, names = self._checked(given.X, None)
         if rows.rows < self._least_rows:
             raise DataError(f"{type(self).__name__} needs at least {self._least_rows} rows, but n_samples={rows.rows}")
         self._columns, self._rows_fitted = rows.names, rows.rows
@@ -80,34 +109,52 @@ class Estimator(BaseEstimator):
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
 
-        label = getattr(y, "name", None)
-        target = _tables.unused_name(label if isinstance(label, str) and label else "target", self._columns)
-        weight = None if sample_weight is None else _tables.unused_name("weight", [*self._columns, target])
+        targets = names_for(given.y if hasattr(given.y, "shape") else np.asarray(given.y), "target", self._columns)
+        weight = None if given.weights is None else _tables.unused_name("weight", [*self._columns, *targets])
+        query = None if given.queries is None else _tables.unused_name("query", [*self._columns, *targets])
 
-        def joined(table: _native.Table, targets: NDArray[Any], weights: Any) -> _native.Table:
-            columns = [(target, _tables.column("y", targets))]
-            if len(targets) != table.rows:
-                raise DataError(f"X and y have inconsistent numbers of samples: {table.rows} and {len(targets)}")
-            return table.with_columns(
-                columns if weight is None else [*columns, (weight, _weights(weights, table.rows))]
-            )
-
-        data, valid = joined(rows, self._targets(y, is_first=True), sample_weight), None
-        if eval_set is not None:
-            valid_x, valid_y, *valid_weight = _one_set(eval_set)
-            if valid_weight and weight is None:
+        def joined(table: _native.Table, labelled: Labelled) -> _native.Table:
+            y = self._targets(labelled.y, is_first=labelled is given)
+            if len(y) != table.rows:
+                raise DataError(f"X and y have inconsistent numbers of samples: {table.rows} and {len(y)}")
+            columns = named_columns(targets, y)
+            if weight is not None:
+                columns.append((weight, _weights(1.0 if labelled.weights is None else labelled.weights, table.rows)))
+            elif labelled.weights is not None:
                 raise UsageError("`eval_set` can have weights only if `sample_weight` is given too")
-            valid_rows = self._checked(valid_x, self._columns)[0]
-            valid = joined(valid_rows, self._targets(valid_y, is_first=False), valid_weight[0] if valid_weight else 1.0)
+            if query is not None:
+                columns.append((query, _tables.column("qid", labelled.queries)))
+            return table.with_columns(columns)
+
+        data = joined(rows, given)
+        sets = [joined(self._checked(own.X, self._columns)[0], own) for own in evaluation.sets]
         options = {"learner": self._learner, "features": self._columns, "weight": weight, **self._options(), **more}
+        options["group"] = query or options["group"]
         categorical = [] if self.categorical_features is None else self._named(self.categorical_features)
-        options["categorical"] = [*categorical, *_tables.coded_columns(X)]
-        renamed = {keyword: name for name, keyword in self._keywords.items()}
-        token = parameter_names.set({"valid": "eval_set", **renamed})
+        options["categorical"] = [*categorical, *_tables.coded_columns(given.X)]
+        self.model_ = self._train(data, ",".join(targets), (evaluation, sets), options)
+
+    def _train(
+        self,
+        data: _native.Table,
+        target: str,
+        measured: tuple[Evaluation, list[_native.Table]],
+        options: dict[str, Any],
+    ) -> Model:
+        evaluation, sets = measured
+        valid = sets[evaluation.validating] if sets else None
+        curves = None if evaluation.has_one_curve() else (sets, [(own.own, own.cutoff) for own in evaluation.others])
+        hooks = Hooks(**{name: options.pop(name, None) for name in ("callback", "objective", "maximize")})
+        watch = Watch(self._threads(), self._device(), None if self.verbose is None else self.verbose > 0)
+        renamed = {keyword: self._spellings.get(name, name) for name, keyword in self._keywords.items()}
+        naming = parameter_names.set({"valid": "eval_set", **renamed})
+        listening = relay.set((lambda _: None) if (self.verbose or 0) < 0 else relay.get())
         try:
-            self.model_ = train(data, target, valid=valid, threads=self._threads(), device=self.device, **options)
+            with training(data, target, valid, options) as job:
+                return run(job, hooks.native(options.get("metric")), watch, evaluation=curves)
         finally:
-            parameter_names.reset(token)
+            relay.reset(listening)
+            parameter_names.reset(naming)
 
     def _checked(self, X: Any, columns: list[str] | None) -> tuple[_native.Table, list[str] | None]:
         """X as a table, and its own names if it has any. `columns` are those of the fit, if there was one."""
@@ -150,13 +197,22 @@ class Estimator(BaseEstimator):
                 return X
         return self._checked(X, self._columns)[0]
 
+    def _running(self) -> tuple[int | None, str]:
+        """`n_jobs` and `device`, under whatever names they were given."""
+        return self.n_jobs, self.device
+
+    def _device(self) -> str:
+        device = self._running()[1]
+        return "cuda" if device == "gpu" else device
+
     def _threads(self) -> int | None:
-        if self.n_jobs is None or self.n_jobs == -1:
+        n_jobs = self._running()[0]
+        if n_jobs is None or n_jobs == -1:
             return None
-        if not isinstance(self.n_jobs, numbers.Integral) or self.n_jobs == 0:
-            raise UsageError(f"`n_jobs` must be None or a whole number other than 0, not {self.n_jobs!r}")
+        if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+            raise UsageError(f"`n_jobs` must be None or a whole number other than 0, not {n_jobs!r}")
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return int(self.n_jobs if self.n_jobs > 0 else max(1, cpus + 1 + self.n_jobs))
+        return int(n_jobs if n_jobs > 0 else max(1, cpus + 1 + n_jobs))
 
     def _named(self, columns: Any) -> list[str]:
         """Columns given by name, by position or as a mask."""
@@ -179,15 +235,47 @@ class Estimator(BaseEstimator):
         return totals
 
 
-class Regressor(RegressorMixin, Estimator):
-    def predict(self, X: object) -> Doubles:
-        """Each row's value."""
+@dataclass(kw_only=True, repr=False, eq=False)
+class Parameters(Estimator):
+    categorical_features: Sequence[str] | Sequence[int] | Sequence[bool] | None = None
+    group: str | int | None = None
+    time: str | int | None = None
+    out_of_fold: str | os.PathLike[str] | None = None
+    n_jobs: int | None = None
+    device: str = "auto"
+    verbose: int | None = None
+
+    def _options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"out_of_fold": self.out_of_fold}
+        for role, column in (("group", self.group), ("time", self.time)):
+            options[role] = column if column is None or (role, column) == ("time", "none") else self._named([column])[0]
+        options["features"] = [name for name in self._columns if name != options["group"]]
+        return {**options, **super()._options()}
+
+
+class OfNumbers(Estimator):
+    """An estimator whose targets and predictions are numbers."""
+
+    def predict(self, X: object, **asked: Any) -> Doubles:
+        """Each row's value. Several quantiles or targets have a column each."""
+        if asked and (answer := self._answer(X, asked)) is not None:
+            return answer
         rows = self._rows(X)
-        return self.model_.predict(rows, threads=self._threads(), device=self.device)
+        return self.model_.predict(rows, threads=self._threads(), device=self._device())
 
     def _targets(self, y: ArrayLike, *, is_first: bool) -> NDArray[Any]:
-        targets: NDArray[Any] = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
+        shape = np.asarray(y).shape
+        are_several = self.__sklearn_tags__().target_tags.multi_output and len(shape) == 2 and shape[1] > 1
+        columns = y if are_several else column_or_1d(y, warn=True)
+        targets: NDArray[Any] = check_array(columns, ensure_2d=False, input_name="y")
         return targets.astype(np.float64) if targets.dtype.kind == "b" else targets
+
+
+class Regressor(RegressorMixin, OfNumbers):
+    def predict_interval(self, X: object) -> Doubles:
+        """A row for each row, with the low and the high end of the interval that the parameter `interval` asked for."""
+        rows = self._rows(X)
+        return self.model_.predict_interval(rows, threads=self._threads(), device=self._device())
 
     def _options(self) -> dict[str, Any]:
         # Left to itself, `train` would take a target of two values for classes.
@@ -197,18 +285,22 @@ class Regressor(RegressorMixin, Estimator):
 class Classifier(ClassifierMixin, Estimator):
     class_weight: str | Mapping[Any, float] | None
 
-    def predict_proba(self, X: object) -> Doubles:
+    def predict_proba(self, X: object, **asked: Any) -> Doubles:
         """A row for each row, with a probability for each of `classes_`."""
+        if asked and (answer := self._answer(X, asked)) is not None:
+            return answer
         rows = self._rows(X)
-        found = self.model_.predict_proba(rows, threads=self._threads(), device=self.device)
+        found = self.model_.predict_proba(rows, threads=self._threads(), device=self._device())
         if self._learned == list(range(len(self.classes_))):
             return found
         probabilities = np.zeros((len(found), len(self.classes_)))
         probabilities[:, self._learned] = found
         return probabilities
 
-    def predict(self, X: object) -> NDArray[Any]:
+    def predict(self, X: object, **asked: Any) -> NDArray[Any]:
         """Each row's likeliest class."""
+        if asked and (answer := self._answer(X, asked)) is not None:
+            return answer
         likeliest = self.predict_proba(X).argmax(axis=1)
         labels: NDArray[Any] = self.classes_[likeliest]
         return labels
@@ -220,7 +312,7 @@ class Classifier(ClassifierMixin, Estimator):
         if is_first:
             if len(distinct) < 2:
                 raise DataError(f"y has only one class, {distinct[0]!r}, so there is nothing to tell apart")
-            self.classes_ = distinct
+            self.classes_, self.n_classes_ = distinct, len(distinct)
         places = {label: place for place, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in distinct.tolist() if label not in places]:
             raise DataError(f"`eval_set` has labels that y does not: {unknown[:5]}")
@@ -230,16 +322,17 @@ class Classifier(ClassifierMixin, Estimator):
         loss = "logistic" if len(self.classes_) == 2 else "softmax"
         return {"loss": loss, "balance_classes": self.class_weight == "balanced", **super()._options()}
 
-    def _fit(self, X: object, y: Any, sample_weight: ArrayLike | None, eval_set: Any = None, **more: Any) -> None:
+    def _fit(self, given: Labelled, evaluation: Evaluation, **more: Any) -> None:
+        y = given.y
         if isinstance(self.class_weight, Mapping) and y is not None:
             labels, codes = np.unique(column_or_1d(y), return_inverse=True)
             if set(self.class_weight) - set(labels.tolist()) and set(labels.tolist()) - set(self.class_weight):
                 raise UsageError(f"`class_weight` names {list(self.class_weight)}, but y has {labels.tolist()[:20]}")
             factors = np.array([self.class_weight.get(label, 1.0) for label in labels.tolist()])[codes]
-            sample_weight = factors * _weights(1.0 if sample_weight is None else sample_weight, len(codes))
+            given = weighted(given, factors)
         elif not isinstance(self.class_weight, Mapping) and self.class_weight not in (None, "balanced"):
             raise UsageError(f"`class_weight` must be None, 'balanced' or a dict, not {self.class_weight!r}")
-        super()._fit(X, y, sample_weight, eval_set, **more)
+        super()._fit(given, evaluation, **more)
         # The model lacks any class whose rows all weigh nothing.
         places = {label: place for place, label in enumerate(_storable(self.classes_).tolist())}
         self._learned = [places[label] for label in self.model_.classes or ()]
@@ -271,9 +364,11 @@ def _weights(weights: Any, rows: int) -> Doubles:
     return np.ascontiguousarray(array)
 
 
-def _one_set(eval_set: Any) -> tuple[Any, ...]:
-    """XGBoost and LightGBM take a list of sets, so a list of one is accepted."""
-    own = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
-    if not isinstance(own, tuple) or len(own) not in (2, 3):
-        raise UsageError("`eval_set` must be one tuple, (X, y) or (X, y, sample_weight)")
-    return own
+def weighted(rows: Labelled, factors: NDArray[Any]) -> Labelled:
+    """The same rows, with their weights multiplied."""
+    return replace(rows, weights=factors * _weights(1.0 if rows.weights is None else rows.weights, len(factors)))
+
+
+def total_weight(rows: Labelled) -> float:
+    count = len(np.asarray(rows.y))
+    return count if rows.weights is None else float(_weights(rows.weights, count).sum())

@@ -26,6 +26,28 @@ class Round:
     value: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class Hooks:
+    """The keywords of `train` that are about functions."""
+
+    callback: Callable[[Round], bool | None] | None = None
+    objective: Objective | None = None
+    maximize: bool | None = None
+
+    def native(self, metric: object) -> tuple[object, object, object]:
+        """The callback, the custom loss, and `metric` if that is a function."""
+        for name, function in (("callback", self.callback), ("objective", self.objective)):
+            if function is not None and not callable(function):
+                raise TypeError(f"`{name}` must be a function, not {function!r}")
+        if self.maximize is not None and not callable(metric):
+            raise UsageError("`maximize` is for a `metric` that is a function")
+        return (
+            None if self.callback is None else wrap_callback(self.callback),
+            None if self.objective is None else wrap_objective(self.objective),
+            wrap_metric(metric, self.maximize) if callable(metric) else None,
+        )
+
+
 def wrap_callback(callback: Callable[[Round], bool | None]) -> Callable[[int, str, float], object]:
     return lambda number, metric, value: callback(Round(number=number, metric=metric, value=value))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native, _tables
 from ._errors import UsageError
+from ._explanation import to_explanation
 from ._options import Missing
 from ._progress import Watch
 from ._summary import Summary
@@ -36,6 +37,7 @@ class Model:
     _features: list[str]
     _classes: list[Any] | None
     _takes_numbers: bool
+    _columns: list[str]
 
     def __init__(self) -> None:
         raise TypeError("a Model comes from paceline.train or paceline.load")
@@ -49,6 +51,7 @@ class Model:
     def _adopt(self, native: _native.Model, summary: Summary | None) -> None:
         self._inner, self.summary = native, summary
         self._features, self._takes_numbers = native.features(), native.takes_numbers()
+        self._columns = native.prediction_columns()
         self._classes = classes = native.classes()
         if classes and all(isinstance(label, float) and label.is_integer() and abs(label) < 2**63 for label in classes):
             self._classes = [int(label) for label in classes]
@@ -85,6 +88,16 @@ class Model:
         return None if self._classes is None else list(self._classes)
 
     @property
+    def prediction_columns(self) -> list[str]:
+        """The names of the numbers that it predicts for a row, as the command writes them."""
+        return list(self._columns)
+
+    @property
+    def interval(self) -> float | None:
+        """The share of new rows that `predict_interval` should cover, if it was trained with one."""
+        return self._inner.interval()
+
+    @property
     def importance(self) -> dict[str, float] | None:
         """For trees, each feature's share of the total gain."""
         shares = self._inner.importance()
@@ -111,15 +124,18 @@ class Model:
         threads: int | None = None,
         device: str = "auto",
     ) -> NDArray[Any]:
-        """Each row's value, or its likeliest class."""
+        """Each row's value, or its likeliest class. Several quantiles or targets have a column each."""
         return self._labelled(self._predictions(data, threads, device, encoding, missing))
 
     def _labelled(self, predictions: bytearray) -> NDArray[Any]:
         import numpy as np
 
         values = np.frombuffer(predictions)
-        if self._classes is None:
+        if len(self._columns) == 1:
             return values
+        if self._classes is None:
+            rows = values.reshape(-1, len(self._columns))
+            return rows if self.interval is None else rows[:, 0].copy()
         labels: NDArray[Any] = np.array(self._classes)[values.reshape(-1, len(self._classes)).argmax(axis=1)]
         return labels
 
@@ -141,12 +157,38 @@ class Model:
             -1, len(self._classes)
         )
 
+    def predict_interval(
+        self,
+        data: object,
+        *,
+        encoding: str | None = None,
+        missing: Missing | None = None,
+        threads: int | None = None,
+        device: str = "auto",
+    ) -> Doubles:
+        """A row for each row, with the low and the high end of its interval."""
+        import numpy as np
+
+        if self.interval is None:
+            raise UsageError("this model has no interval; train it with one, such as interval=0.9")
+        return np.frombuffer(self._predictions(data, threads, device, encoding, missing)).reshape(-1, 3)[:, 1:].copy()
+
+    def explanation(
+        self, data: object, *, encoding: str | None = None, missing: Missing | None = None, threads: int | None = None
+    ) -> Any:
+        """The SHAP values with the features' own, as a `shap.Explanation` for the plots of the package shap.
+
+        Where there are several scores, its shape is (rows, features, scores).
+        """
+        # A stream can be read only once.
+        return to_explanation(self._inner, self._rows(data, encoding, missing), threads)
+
     def shap_values(
         self, data: object, *, encoding: str | None = None, missing: Missing | None = None, threads: int | None = None
     ) -> Doubles:
         """Exact SHAP values: a column for each feature and a last for the base, which add up to the row's score.
 
-        Where each class has a score, the shape is (rows, classes, features + 1).
+        Where each class, quantile or target has a score, the shape is (rows, scores, features + 1).
         """
         import numpy as np
 

@@ -25,8 +25,12 @@ class Summary:
     """The metrics of each fold of a cross-validation."""
     metrics_spread: dict[str, float] | None = None
     """Their standard deviation over the folds."""
+    metric: str | None = None
+    """The name of the metric that was watched."""
     curve: list[float] = field(repr=False)
     """The watched metric after each round or epoch."""
+    evaluation_curves: tuple[tuple[list[float], ...], ...] = field(default=(), repr=False)
+    """For an estimator with several evaluation sets or metrics: for each set, each metric after each round."""
     rounds: int | None
     """The rounds or epochs that the model keeps."""
     alpha: float | None
@@ -56,7 +60,9 @@ class Summary:
             split=found.get("split"),
             folds=tuple(_numbers(fold) for fold in found.get("folds", [])),
             metrics_spread=_numbers(found["metrics_spread"]) if "metrics_spread" in found else None,
-            curve=[_number(value) for value in found.get("curve", {}).get("values", [])],
+            metric=found.get("curve", {}).get("metric"),
+            curve=_curve(found.get("curve", {})),
+            evaluation_curves=tuple(tuple(map(_curve, curves)) for curves in found.get("evaluation_curves", [])),
             rounds=found.get("rounds"),
             alpha=found.get("alpha"),
             path=[(point["alpha"], point["validation_loss"]) for point in found.get("path", [])],
@@ -71,6 +77,10 @@ class Summary:
 def _number(value: float | None) -> float:
     """JSON has null for a number that is undefined."""
     return math.nan if value is None else value
+
+
+def _curve(curve: dict[str, list[float | None]]) -> list[float]:
+    return [_number(value) for value in curve.get("values", [])]
 
 
 def _numbers(values: dict[str, float | None]) -> dict[str, float]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native, _tables
-from ._errors import UsageError
-from ._hooks import Round, wrap_callback, wrap_metric, wrap_objective
+from ._errors import DataError, UsageError
+from ._hooks import Hooks, Round
 from ._model import Model
 from ._options import Options, settings
 from ._progress import Watch
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def train(
     data: object,
-    target: str | ArrayLike,
+    target: str | Sequence[str] | ArrayLike,
     *,
     valid: object = None,
     callback: Callable[[Round], bool | None] | None = None,
@@ -40,8 +40,8 @@ def train(
 
     Args:
         data: Paths, a data frame, anything with `__arrow_c_stream__`, a dict of columns or a two-dimensional array.
-        target: The column to predict. For data in memory it may be the values, and so may `weight`, `offset`, `group`
-            and `time`.
+        target: The column to predict, or a list of several. For data in memory it may be the values, and so may
+            `weight`, `offset`, `group` and `time`.
         valid: Rows to validate on. Where the target is given as values, the tuple `(data, target)`, and after them
             the weights and the offsets if those are values too.
         callback: Called after each round of trees. Returning True ends training and keeps the model so far.
@@ -53,19 +53,21 @@ def train(
         progress: Whether to draw a bar. By default, long jobs do in a terminal or a notebook.
         trace: A file for what each superstep cost.
     """
-    for name, function in (("callback", callback), ("objective", objective)):
-        if function is not None and not callable(function):
-            raise TypeError(f"`{name}` must be a function, not {function!r}")
-    metric = options.get("metric")
-    if maximize is not None and not callable(metric):
-        raise UsageError("`maximize` is for a `metric` that is a function")
-    functions = (
-        None if callback is None else wrap_callback(callback),
-        None if objective is None else wrap_objective(objective),
-        wrap_metric(metric, maximize) if callable(metric) else None,
-    )
-    with training(data, target, valid, options) as job, Watch(threads, device, progress) as resources:
-        model, summary = _native.train(job, functions, resources, (trace, None))
+    hooks = Hooks(callback=callback, objective=objective, maximize=maximize)
+    with training(data, target, valid, options) as job:
+        return run(job, hooks.native(options.get("metric")), Watch(threads, device, progress), trace)
+
+
+def run(
+    job: _native._Training,
+    functions: Any,
+    watch: Watch,
+    trace: str | os.PathLike[str] | None = None,
+    evaluation: tuple[Sequence[_native.Table], Sequence[tuple[str, int | None]]] | None = None,
+) -> Model:
+    """`evaluation` has the sets that get curves of their own, and their further metrics, each with its cutoff."""
+    with watch as resources:
+        model, summary = _native.train(job, functions, resources, (trace, None), evaluation)
     return Model._of(model, Summary._from_json(summary))
 
 
@@ -75,17 +77,18 @@ def training(data: object, target: object, valid: object, options: Mapping[str, 
     given: dict[str, Any] = {"target": target, **options}
     if target is None:
         raise UsageError("`target` is None; name the column to predict, or give its values")
-    roles = [role for role in ("target", "weight", "offset") if not isinstance(given.get(role), str | None)]
     rows = _tables.source(data)
+    if _names_columns(target, rows):
+        given["target"] = ",".join(given["target"])
+    roles = [role for role in ("target", "weight", "offset") if not isinstance(given.get(role), str | None)]
     names = None if isinstance(rows, list) else rows.names
     # A group or a time is of use only on the training rows.
     ordering = [role for role in ("group", "time") if not isinstance(given.get(role), str | None)]
     values = [given[role] for role in roles + ordering]
-    added: list[str] = []
+    added: list[list[str]] = []
     for role in roles + ordering:
-        label = getattr(given[role], "name", None)
-        given[role] = _tables.unused_name(label if isinstance(label, str) and label else role, [*(names or ()), *added])
-        added.append(given[role])
+        added.append(names_for(given[role], role, [*(names or ()), *(name for own in added for name in own)]))
+        given[role] = ",".join(added[-1])
     rows = _joined(rows, added, values)
     valid_rows = None
     if valid is not None and roles:
@@ -125,9 +128,47 @@ def _is_learned(column: str, target: str, chosen: list[tuple[str, str]]) -> bool
     return is_feature or own == target.strip().lower()
 
 
-def _joined(rows: _native.Table | list[str], names: list[str], values: list[Any]) -> _native.Table | list[str]:
+def _names_columns(target: object, rows: _native.Table | list[str]) -> bool:
+    """Whether it is a list of columns' names. A list with a text for each row is their labels."""
+    if not isinstance(target, list | tuple) or not target or not all(isinstance(name, str) for name in target):
+        return False
+    return (
+        len(set(target)) == len(target)
+        if isinstance(rows, list)
+        else len(target) != rows.rows and target[0] in rows.names
+    )
+
+
+def names_for(values: Any, role: str, taken: Sequence[str]) -> list[str]:
+    """A name that is not taken for each column of the values of a role. Only a target may have several."""
+    shape: Sequence[int] = getattr(values, "shape", ())
+    if role == "target" and len(shape) == 2 and shape[1] > 1:
+        labels = list(getattr(values, "columns", range(shape[1])))
+        wanted = [label if isinstance(label, str) and label else f"target{at}" for at, label in enumerate(labels)]
+    else:
+        label = getattr(values, "name", None)
+        wanted = [label if isinstance(label, str) and label else role]
+    names: list[str] = []
+    for name in wanted:
+        names.append(_tables.unused_name(name, [*taken, *names]))
+    return names
+
+
+def named_columns(names: list[str], values: Any) -> list[tuple[str, Any]]:
+    """The columns of the values, under the names that `names_for` gave."""
+    if len(names) == 1:
+        return [(names[0], _tables.column(names[0], values))]
+    import numpy as np
+
+    matrix = np.asarray(values)
+    if matrix.shape[1:] != (len(names),):
+        raise DataError(f"there are {len(names)} targets, but these have the shape {matrix.shape}")
+    return [(name, _tables.column(name, column)) for name, column in zip(names, matrix.T, strict=True)]
+
+
+def _joined(rows: _native.Table | list[str], names: list[list[str]], values: list[Any]) -> _native.Table | list[str]:
     if not names:
         return rows
     if isinstance(rows, list):
-        raise UsageError(f"for files, name the column instead of giving the values of `{names[0]}`")
-    return rows.with_columns([(name, _tables.column(name, own)) for name, own in zip(names, values, strict=True)])
+        raise UsageError(f"for files, name the column instead of giving the values of `{names[0][0]}`")
+    return rows.with_columns([column for pair in zip(names, values, strict=True) for column in named_columns(*pair)])

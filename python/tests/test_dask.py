@@ -82,6 +82,23 @@ def test_groups_folds_and_their_predictions_are_the_local_ones(client, frame, tm
     assert (tmp_path / "there.csv").read_text() == (tmp_path / "here.csv").read_text()
 
 
+def test_queries_intervals_and_several_outputs_are_the_local_ones(client, frame):
+    frame = frame.assign(search=np.arange(len(frame)) % 150, grade=frame["fare"] // 10)
+    rows = spread(client, frame, 3)
+    for options in [
+        dict(target="grade", loss="rank", group="search", holdout=0.2, row_sample=0.7),
+        dict(target="fare", interval=0.9),
+        dict(target="fare", quantile=[0.1, 0.9]),
+        dict(target=["fare", "grade"]),
+    ]:
+        model = paceline.dask.train(client, rows, features=FEATURES, trees=3, **options)
+        local = paceline.train(frame, features=FEATURES, trees=3, **options)
+        assert model.to_bytes() == local.to_bytes() and str(model.summary.metrics) == str(local.summary.metrics)
+    predictions = paceline.dask.predict(client, model, rows).compute(scheduler=client)
+    assert list(predictions) == ["prediction_fare", "prediction_grade"]
+    assert (predictions.to_numpy() == model.predict(frame)).all()
+
+
 def test_paths_validation_and_the_trace(client, frame, tmp_path):
     frame[:1000].to_parquet(tmp_path / "a.parquet")
     frame[1000:].to_csv(tmp_path / "b.csv", index=False)

@@ -16,11 +16,7 @@ EXPECTED_FAILURES = {
     paceline.BoostRegressor: BOOST,
     paceline.BoostClassifier: BOOST,
     paceline.ForestRegressor: FOREST,
-    paceline.ForestClassifier: {
-        **FOREST,
-        "check_class_weight_classifiers": "weights cannot change the vote of a pure leaf; scikit-learn's forest passes "
-        "because the check sets its min_weight_fraction_leaf, and leaf sizes here are counts",
-    },
+    paceline.ForestClassifier: FOREST,
     paceline.ElasticNet: {},
     paceline.ElasticNetCV: dict.fromkeys(
         WEIGHTS_AS_COPIES, "folds are drawn by row, so a row's copies fall into several"

@@ -28,8 +28,10 @@ def predict(
     """A Dask series of each row's value or likeliest class, in the rows' order.
 
     For a frame it has the frame's index and partitions. For paths, each task thread gets an even share of the rows.
+    Several quantiles or targets, or an interval, give a data frame with the model's `prediction_columns`.
     """
-    return _apply(client, model, data, (encoding, missing), device, None)
+    is_series = model.classes is not None or len(model.prediction_columns) == 1
+    return _apply(client, model, data, (encoding, missing), device, None if is_series else model.prediction_columns)
 
 
 def predict_proba(

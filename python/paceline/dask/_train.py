@@ -40,7 +40,7 @@ class _Lost(Exception):
 def train(
     client: Client,
     data: object,
-    target: str,
+    target: str | list[str],
     *,
     valid: object = None,
     threads: int | None = None,
@@ -54,13 +54,15 @@ def train(
     Args:
         client: The cluster.
         data: A Dask data frame, whose partitions stay where they are, or paths that every worker can read.
-        target: The column to predict. `weight` and `offset` name columns too.
+        target: The column to predict, or a list of several. `weight` and `offset` name columns too.
         valid: A frame or paths to validate on.
         threads: For each worker; by default, its number of task threads.
         device: With `auto`, `cuda` or `rocm`, the workers of a host take its cards in turn.
         progress: Whether to draw a bar. By default, long jobs do in a terminal or a notebook.
         trace: A file for what each superstep cost. Like the files that the options name, it is on the client.
     """
+    if isinstance(target, list):
+        target = ",".join(map(str, target))
     given: dict[str, Any] = {"target": target, **options}
     for role in ("target", "weight", "offset", "group", "time"):
         if not isinstance(given.get(role), str if role == "target" else str | None):
