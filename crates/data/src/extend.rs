@@ -21,8 +21,6 @@ pub(crate) struct Ordered {
     pub places: Places,
     /// A column's position, and its value for each of this rank's rows.
     pub columns: Vec<(usize, Vec<f32>)>,
-    /// The block of each of those rows.
-    pub blocks: Vec<u8>,
 }
 
 /// This rank's part of a large sample.
@@ -133,14 +131,8 @@ impl Dataset {
             }
         }
         self.encoding.constructed.extend(arithmetic.into_iter().chain(lookups));
-        self.ordered = Some(Ordered { places: blocks.places, columns, blocks: blocks.of_rows });
+        self.ordered = Some(Ordered { places: blocks.places, columns });
         Ok(())
-    }
-
-    /// The block of one of this rank's training rows, whose statistics come from the blocks before it; 0 if there are no statistics.
-    pub fn block_of(&self, number: u64) -> u8 {
-        let ordered = self.ordered.as_ref().filter(|ordered| !ordered.columns.is_empty());
-        ordered.map_or(0, |ordered| ordered.blocks[ordered.places.of_number(number)])
     }
 
     /// Something of each batch of this rank's training rows, in their order, with the user's own weights.

@@ -28,9 +28,6 @@ use crate::{Fit, Summary, Unseen};
 /// With fewer errors, all rows get one width.
 const FEWEST_ROWS: usize = 100;
 
-/// The fewest errors that set the width, where more would have to be less like those of new rows.
-const ENOUGH_ROWS: usize = 2500;
-
 const FOLDS: u64 = 5;
 const MOST_ROUNDS: usize = 300;
 const PATIENCE: usize = 15;
@@ -51,7 +48,9 @@ pub fn calibrate(fit: Fit<'_>, model: &Model, summary: &Summary) -> Result<Optio
         )));
     };
     let errors: Vec<f64> = unseen.targets.iter().zip(&unseen.predictions[0]).map(|(y, p)| (y - p).abs()).collect();
-    if conformal_place(level, errors.len()) > errors.len() {
+    // A new row's error is as likely to fall between any two of these.
+    let place = (level * (errors.len() + 1) as f64 - 1e-9).ceil().max(1.0) as usize;
+    if place > errors.len() {
         let (needed, found) = ((level / (1.0 - level) - 1e-9).ceil(), counted(errors.len() as u64, "row"));
         return Err(Error::data(message!(
             option("interval").with_number(level),
@@ -68,37 +67,9 @@ pub fn calibrate(fit: Fit<'_>, model: &Model, summary: &Summary) -> Result<Optio
         let cost = Cost::of(sizes.len() as u64, sample.kinds.len(), sample.kinds.len());
         fit.worker.superstep("interval", cost, || learn_spread(fit, &sample, &folds))?
     };
-    let blocks = of_training_rows(fit, unseen, |number| dataset.block_of(number).into())?;
-    let ratios =
-        best_informed(errors.iter().zip(scores).map(|(error, score)| error / exp(score)).collect(), &blocks, level);
-    let place = conformal_place(level, ratios.len());
+    let ratios = errors.iter().zip(scores).map(|(error, score)| error / exp(score)).collect();
     spread.base[0] += ln(nth_least(ratios, place));
     Ok(Some(Interval { level, spread }))
-}
-
-/// The place, among so many errors in ascending order, that a new row's exceeds with a chance of at most `1 - level`. It is as
-/// likely to fall between any two.
-fn conformal_place(level: f64, errors: usize) -> usize {
-    (level * (errors + 1) as f64 - 1e-9).ceil().max(1.0) as usize
-}
-
-/// Those of the last blocks. A row of an early block was predicted from target statistics of few rows, and errs more than a new
-/// row will, which is told of all.
-fn best_informed(ratios: Vec<f64>, blocks: &[u64], level: f64) -> Vec<f64> {
-    let wanted = ENOUGH_ROWS.max(ratios.len() / 4).max((100.0 / (1.0 - level)) as usize);
-    let mut descending = blocks.to_vec();
-    descending.sort_unstable_by(|a, b| b.cmp(a));
-    let Some(&first) = descending.get(wanted) else { return ratios };
-    ratios.into_iter().zip(blocks).filter(|(_, block)| **block >= first).map(|(ratio, _)| ratio).collect()
-}
-
-/// A small number for each unseen row, from the rank that has it; none if those rows are not of the training source.
-fn of_training_rows(fit: Fit<'_>, unseen: &Unseen, value: impl Fn(u64) -> u64) -> Result<Vec<u64>> {
-    let dataset = &fit.problem.dataset;
-    let parts = if dataset.validation.is_none() { &dataset.training.parts[..] } else { &[] };
-    let local = unseen.numbers.iter().filter(|number| parts.iter().any(|(_, numbers)| numbers.contains(number)));
-    let all = gather_in_order(local.map(|&number| (number, value(number) as f64)), fit.worker)?;
-    Ok(all.into_iter().map(|(_, value)| value as u64).collect())
 }
 
 /// Counted from 1.
@@ -134,8 +105,13 @@ fn read_sample(fit: Fit<'_>, kept: &KeptRows, numbers: &[u64], sizes: &[f64]) ->
 /// The fold of each row. A group stays whole, and so do copies, which have one target and one prediction.
 fn folds(fit: Fit<'_>, unseen: &Unseen) -> Result<Vec<u64>> {
     let (dataset, stream) = (&fit.problem.dataset, Stream::new(fit.plan.seed, 0, "spread"));
-    let group = |number| dataset.order.groups.as_ref().map_or(0, |groups| groups.keys(number, 1)[0]);
-    let by_group = of_training_rows(fit, unseen, |number| stream.below(group(number), FOLDS))?;
+    let mut by_group = Vec::new();
+    if let Some(groups) = dataset.order.groups.as_ref().filter(|_| dataset.validation.is_none()) {
+        let is_local = |number: &&u64| dataset.training.parts.iter().any(|(_, numbers)| numbers.contains(number));
+        let fold = |&number: &u64| (number, stream.below(groups.keys(number, 1)[0], FOLDS) as f64);
+        let all = gather_in_order(unseen.numbers.iter().filter(is_local).map(fold), fit.worker)?;
+        by_group.extend(all.into_iter().map(|(_, fold)| fold as u64));
+    }
     let fold = |(target, prediction): (&f64, &f64)| stream.branch(target.to_bits()).below(prediction.to_bits(), FOLDS);
     let by_copy = unseen.targets.iter().zip(&unseen.predictions[0]).map(fold).collect();
     // A way that leaves all rows in one fold has none to learn from.
