@@ -116,7 +116,7 @@ def coverage(options: argparse.Namespace) -> None:
 def shap(options: argparse.Namespace) -> None:
     table = pd.read_parquet(options.data / "suite" / "protein.parquet")
     y, X = table.pop("y").to_numpy(), table.to_numpy()
-    for leaves, count in [(31, options.rows // 50), (255, options.rows // 1000)]:
+    for leaves, count in [(31, options.rows // 100), (255, options.rows // 2000)]:
         same = dict[str, Any](TREES, num_leaves=leaves, n_jobs=options.threads)
         models: list[Any] = [paceline.BoostRegressor(**same).fit(X, y), lightgbm.LGBMRegressor(**same).fit(X, y)]
         ours, theirs = (partial(model.predict, X[:count], pred_contrib=True) for model in models)

@@ -80,11 +80,17 @@ def wrap_metric(metric: Callable[..., float], maximize: bool | None) -> tuple[Ca
         predictions = np.frombuffer(raw).reshape(-1, columns)
         given = np.frombuffer(targets), predictions[:, -1] if columns <= 2 else predictions
         if weights is None:
-            return float(metric(*given))
+            return _number(metric(*given))
         try:
             inspect.signature(metric).bind(*given, sample_weight=None)
         except TypeError:
             raise UsageError("the rows have weights, so `metric` must take the keyword `sample_weight`") from None
-        return float(metric(*given, sample_weight=np.frombuffer(weights)))
+        return _number(metric(*given, sample_weight=np.frombuffer(weights)))
 
     return measure, name, name.endswith("_score") if maximize is None else bool(maximize)
+
+
+def _number(value: float | tuple[object, ...]) -> float:
+    if isinstance(value, tuple):
+        raise UsageError("`metric` must return a number alone; `maximize` says whether higher is better")
+    return float(value)

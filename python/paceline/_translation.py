@@ -71,9 +71,14 @@ SETTINGS = [
         "categorical_feature",
         lambda columns: None if isinstance(columns, str) and columns == "auto" else columns,
     ),
-    Setting("class_weight", "balance_classes", "", "is_unbalance", lambda on: "balanced" if on else None),
+    Setting("class_weight", "balance_classes", "", "is_unbalance", lambda _: "balanced"),
     Setting(
-        "scale_pos_weight", "", "scale_pos_weight", "scale_pos_weight", note="Multiplies the second class's weights"
+        "scale_pos_weight",
+        "",
+        "scale_pos_weight",
+        "scale_pos_weight",
+        lambda factor: None if factor == 1 else factor,
+        "Multiplies the second class's weights",
     ),
     Setting(
         "n_iter_no_change",
@@ -217,7 +222,7 @@ def translate(given: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
     """Each name that stands for a parameter, with that parameter and its value. Refuses what cannot be honoured."""
     translated = []
     for name, value in given.items():
-        if value is None or name in CONTEXTUAL:
+        if value is None or name in CONTEXTUAL or (name == "is_unbalance" and not value):
             continue
         if name in _SETTINGS:
             translated.append((name, _SETTINGS[name].parameter, _SETTINGS[name].convert(value)))

@@ -100,12 +100,15 @@ class Trees(TakesPeersNames, Parameters):
 
         rows = Labelled(X, y, sample_weight)
         evaluation = fitted._evaluation(rows, eval_set, named)
-        if fitted.metric is None and evaluation.sets:
-            fitted.metric = fitted._usual_metric(y)
-        if isinstance(fitted.metric, str | Sequence):
+        usual = fitted._usual_metric(y) if evaluation.sets else None
+        if "eval_metric" in of_call:
+            # LightGBM measures the constructor's metric too.
+            fitted._name_metrics(evaluation, 0, self._translated({}).metric or usual)
+        else:
             # Of several, XGBoost watches the last, and it names them in the constructor.
-            watches_last = "eval_metric" in vars(self) and "eval_metric" not in of_call
-            fitted._name_metrics(evaluation, watches_last and not getattr(self, "first_metric_only", False))
+            watches_last = "eval_metric" in vars(self) and not getattr(self, "first_metric_only", False)
+            fitted.metric = fitted.metric or usual
+            fitted._name_metrics(evaluation, -1 if watches_last else 0)
         more = {"callback": callbacks.around(callback, evaluation), "continue_from": _earlier(named)}
         more |= {"holdout": None} if evaluation.sets else {}
         more |= fitted._take_groups(rows, evaluation, groups, named)
@@ -123,6 +126,11 @@ class Trees(TakesPeersNames, Parameters):
     def best_iteration(self) -> int:
         """The last round that was kept, counted from 0 as XGBoost counts it."""
         return self.best_iteration_ - 1
+
+    @property
+    def feature_name_(self) -> list[str]:
+        """The names of X's columns, as LightGBM gives them."""
+        return list(self._columns)
 
     def evals_result(self) -> Results:
         """`evals_result_`, with the sets named as XGBoost names them."""
@@ -175,14 +183,13 @@ class Trees(TakesPeersNames, Parameters):
         """The library's name for the loss's metric, where that is not Paceline's."""
         return None
 
-    def _name_metrics(self, evaluation: Evaluation, watches_last: bool) -> None:
-        """Leaves the watched metric in `metric`, under its own name."""
-        names: Any = self.metric.split(",") if isinstance(self.metric, str) else self.metric
-        if not names or not all(isinstance(name, str) for name in names):
-            raise UsageError(f"`metric` must be a name, a list of names or one function, not {self.metric!r}")
-        evaluation.others = [NamedMetric.of(name) for name in names]
-        evaluation.watched = evaluation.others.pop(-1 if watches_last else 0)
-        self.metric = evaluation.watched.own
+    def _name_metrics(self, evaluation: Evaluation, watched: int, more: object = None) -> None:
+        """Leaves in `metric` only the one at the place `watched`, under its own name. The others get curves."""
+        names = [] if callable(self.metric) else _metric_names(self.metric)
+        evaluation.others = [NamedMetric.of(name) for name in dict.fromkeys([*names, *_metric_names(more)])]
+        if names:
+            evaluation.watched = evaluation.others.pop(watched)
+            self.metric = evaluation.watched.own
 
     def _take_groups(
         self, rows: Labelled, evaluation: Evaluation, groups: ArrayLike | None, named: dict[str, Any]
@@ -263,6 +270,13 @@ class Boost(Trees):
         if self.subsample_freq == 0:
             options["row_sample"] = options["row_sample_rounds"] = None
         return {**options, "objective": None if isinstance(self.objective, str) else self.objective}
+
+
+def _metric_names(metric: Any) -> list[str]:
+    names = [] if metric is None else metric.split(",") if isinstance(metric, str) else metric
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"a metric is a name, a list of names, or one function alone, not {metric!r}")
+    return list(names)
 
 
 def _is_auto(value: object) -> bool:

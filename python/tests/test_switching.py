@@ -38,7 +38,7 @@ def test_a_script_runs_with_only_its_import_changed(peer):
         (dict(min_child_weight=70, reg_alpha=4, reg_lambda=9), dict(min_leaf_weight=70, l1=4, l2=9)),
         (dict(colsample_bytree=0.5, colsample_bynode=1, seed=3), dict(tree_column_sample=0.5, seed=3)),
         (dict(bagging_fraction=0.5, bagging_freq=2, max_bin=9), dict(row_sample=0.5, row_sample_rounds=2, bins=9)),
-        (dict(subsample=0.5, subsample_freq=0, boosting_type="gbdt", missing=np.nan), {}),
+        (dict(subsample=0.5, subsample_freq=0, boosting_type="gbdt", missing=np.nan, scale_pos_weight=1), {}),
         (dict(objective="huber", alpha=2), dict(loss="huber", huber_delta=2)),
         (dict(objective="reg:quantileerror", quantile_alpha=np.array([0.2, 0.8])), dict(quantile=[0.2, 0.8])),
         (dict(interaction_constraints=[[0, 1], ["x2"]]), dict(interactions=[["x0", "x1"], "x2"])),
@@ -73,6 +73,7 @@ def test_scale_pos_weight_weighs_the_second_class(xy):
         (dict(alpha=1), {}, "reg_alpha"),
         (dict(eval_metric="auc"), {}, "does not apply to this loss"),
         ({}, dict(init_score=np.zeros(600)), "offset"),
+        ({}, dict(eval_metric=lambda y, found: ("own", 1.0, False)), "a number alone"),
         ({}, dict(callbacks=[print]), r"fit\(callback"),
     ],
 )

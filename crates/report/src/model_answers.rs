@@ -102,7 +102,7 @@ impl Answer {
             answer.field("classes", labels.names());
         }
         if let Some(interval) = &model.interval {
-            answer.line("interval", format_args!("covers {}% of new rows", figure(100.0 * interval.level)));
+            answer.line("interval", format_args!("covers {}% of new rows", (1e6 * interval.level).round() / 1e4));
             answer.field("interval", interval.level);
         }
         if let Body::Trees(ensemble) = &model.body {

@@ -35,7 +35,7 @@ classifier.fit(
     y_train,
     eval_set=[(X_train, y_train), (X_test, y_test)],
     eval_names=["train", "valid"],
-    eval_metric=["auc", "binary_logloss"],
+    eval_metric="auc",
     categorical_feature=["shop"],
     callbacks=[lgb.early_stopping(20, first_metric_only=True), lgb.log_evaluation(50), lgb.record_evaluation(history)],
 )
@@ -45,7 +45,7 @@ assert history == classifier.evals_result_ and len(history["train"]["binary_logl
 assert classifier.best_iteration_ == np.argmax(curve) + 1 < len(curve) < 500
 assert np.isclose(classifier.best_score_["valid"]["auc"], roc_auc_score(y_test, chances))
 assert classifier.predict(X_test, pred_contrib=True).shape == (750, 12)
-assert len(classifier.feature_importances_) == 11
+assert len(classifier.feature_importances_) == len(classifier.feature_name_) == 11
 
 X, y = make_friedman1(2000, noise=1.0, random_state=0)
 X_train, X_held, y_train, y_held = train_test_split(X, y, random_state=0)

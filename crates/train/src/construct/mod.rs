@@ -43,6 +43,7 @@ pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, work
     let large: Vec<usize> = (0..features)
         .filter(|&at| matches!(kinds[at], FeatureKind::Category { levels } if levels > most_levels))
         .collect();
+    // The search judges one score a row against one target, as the losses that a device derives do.
     let searches = effort.is_some_and(|effort| effort != Effort::Quick)
         && problem.loss.is_on_device()
         && problem.earlier.is_none()
