@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import DataError, DeviceError, Error, FileError, FormatError, PacelineWarning, UsageError
 from ._hooks import Round
+from ._import import import_model
 from ._infer import Graph, Inference, infer
 from ._measuring import Answer, compare, forecast, forecast_inference, forecast_trace, scale
 from ._model import Model, load
@@ -47,6 +48,7 @@ __all__ = [
     "forecast",
     "forecast_inference",
     "forecast_trace",
+    "import_model",
     "infer",
     "load",
     "scale",

@@ -24,7 +24,7 @@ _FEW_ROWS = _native.Model.FEW_ROWS
 
 
 class Model:
-    """A model from `train` or `load`, with the recipe that makes its features from raw columns.
+    """A model from `train`, `load` or `import_model`, with the recipe that makes its features from raw columns.
 
     Columns are matched by name. An array must have one for each of `features`, in that order. For text files,
     `encoding` and `missing` are as in training; by default, the words for a missing value are the model's.
@@ -81,6 +81,11 @@ class Model:
     def features(self) -> list[str]:
         """The features' names, generated and derived ones among them."""
         return list(self._features)
+
+    @property
+    def matrix_columns(self) -> list[str]:
+        """The columns of `transform`: the features, and then any that training constructed."""
+        return self._inner.matrix_columns()
 
     @property
     def classes(self) -> list[Any] | None:
@@ -211,6 +216,25 @@ class Model:
         with Watch(threads, device, None) as resources:
             return self._inner.evaluate(self._rows(data, encoding, missing), where, resources)
 
+    def transform(
+        self, data: object, *, encoding: str | None = None, missing: Missing | None = None, threads: int | None = None
+    ) -> Doubles:
+        """The matrix that an export takes, unless it takes raw columns. A category is its code, and NaN is missing."""
+        import numpy as np
+
+        with Watch(threads, "cpu", None) as resources:
+            values = self._inner.transform(self._rows(data, encoding, missing), resources)
+        return np.frombuffer(values).reshape(-1, len(self.matrix_columns))
+
+    def offsets(
+        self, data: object, *, encoding: str | None = None, missing: Missing | None = None, threads: int | None = None
+    ) -> Doubles:
+        """Each row's offset, which an export takes beside the matrix of `transform`."""
+        import numpy as np
+
+        with Watch(threads, "cpu", None) as resources:
+            return np.frombuffer(self._inner.offsets(self._rows(data, encoding, missing), resources))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model file. If that fails, an existing one stays as it was."""
         self._inner.save(path)
@@ -219,7 +243,9 @@ class Model:
         """The model file's bytes, which `load` takes. Equal models have equal bytes."""
         return self._inner.to_bytes()
 
-    def export(self, path: str | os.PathLike[str], format: Literal["xgboost", "onnx"]) -> Path:
+    def export(
+        self, path: str | os.PathLike[str], format: Literal["onnx-columns", "onnx", "xgboost", "treelite"]
+    ) -> Path:
         """Writes the model in another format, and returns the file beside it that says how to prepare its input."""
         return self._inner.export(path, format)
 

@@ -100,8 +100,10 @@ def training(data: object, target: object, valid: object, options: Mapping[str, 
     target_name = given.pop("target")
     if callable(given.get("metric")):
         del given["metric"]
+    # A model that is continued has its own recipe, which says what is a category.
+    coded = _tables.coded_columns(data) if given.get("continue_from") is None else []
     earlier = given.pop("continue_from") if isinstance(given.get("continue_from"), Model) else None
-    chosen = settings_for(_tables.coded_columns(data), target_name, given)
+    chosen = settings_for(coded, target_name, given)
     chosen += [("drop", given[role]) for role in ordering if role == "time"]
     if getattr(getattr(target, "dtype", None), "name", None) == "category":
         chosen.append(("categorical", target_name))

@@ -1,4 +1,4 @@
-"""Every export, in the programs that read it."""
+"""The exports that take a matrix, in the programs that read them."""
 
 import json
 
@@ -6,53 +6,20 @@ import numpy as np
 import paceline
 import pytest
 from conftest import command, need, shared, trips
+from exporting import (
+    FEATURES,
+    ONLY_ONNX,
+    TREES,
+    check_interval,
+    default_model,
+    fitted,
+    new_sales,
+    ours,
+    probes,
+    session,
+)
 
-FEATURES = ["miles", "wait", "zone"]
-TREES = {
-    "squared": {"target": "fare"},
-    "deep": {"target": "fare", "depth": 9, "min_leaf_rows": 2},
-    "stumps": {"target": "fare", "min_leaf_rows": 2000},
-    **{loss: {"target": "fare", "loss": loss} for loss in ("absolute", "huber", "poisson", "gamma", "tweedie")},
-    "logistic": {"target": "dear"},
-    "softmax": {"target": "band"},
-    "vector leaves": {"target": "band", "leaf_values": "vector"},
-    "forest": {"target": "fare", "learner": "forest"},
-    "forest of two classes": {"target": "dear", "learner": "forest"},
-    "forest of five classes": {"target": "band", "learner": "forest"},
-}
-LINEAR = {
-    "elastic net": {"target": "fare", "learner": "elastic-net", "alpha": 0.01},
-    "descent": {"target": "dear", "learner": "descent", "l2": 0.1},
-}
 pytestmark = pytest.mark.filterwarnings("ignore::paceline.PacelineWarning")
-
-
-def fitted(case):
-    return paceline.train(
-        trips(), features=FEATURES, **({"trees": 12, **TREES[case]} if case in TREES else LINEAR[case])
-    )
-
-
-def probes(model, kind):
-    """New rows and an unknown category, with many values at a threshold or next to one in floats of this kind."""
-    rows, random = trips(6000, seed=1), np.random.default_rng(2)
-    rows["zone"][:20] = ["elsewhere"] * 20
-    trees = json.loads(model.to_bytes()).get("trees", [])
-    cuts = [own for tree in trees for own in floats_in(tree) if 0 < own < 30]
-    for name in ("miles", "wait"):
-        rows[name] = rows[name].astype(kind)
-        if cuts:
-            at = random.choice(cuts, 4000).astype(kind)
-            rows[name][:4000] = np.nextafter(at, at + random.integers(-1, 2, 4000).astype(kind))
-    return rows
-
-
-def floats_in(value):
-    if isinstance(value, dict | list):
-        for own in value.values() if isinstance(value, dict) else value:
-            yield from floats_in(own)
-    elif isinstance(value, float):
-        yield value
 
 
 def prepared(rows, inputs):
@@ -67,10 +34,6 @@ def prepared(rows, inputs):
     return np.column_stack(columns)
 
 
-def ours(model, rows):
-    return model.predict(rows)[:, None] if model.classes is None else model.predict_proba(rows)
-
-
 def as_probabilities(model, found):
     found = found.reshape(len(found), -1).astype(float)
     if model.classes is None:
@@ -81,27 +44,133 @@ def as_probabilities(model, found):
 
 
 def run_onnx(path, **inputs):
-    need("onnx").checker.check_model(str(path), full_check=True)
-    return need("onnxruntime").InferenceSession(str(path), providers=["CPUExecutionProvider"]).run(None, inputs)[0]
+    return session(path).run(None, inputs)[0]
+
+
+def booster_of(model, folder):
+    model.export(folder / "m.json", "xgboost")
+    return need("xgboost").Booster(model_file=folder / "m.json")
+
+
+def check_xgboost_and_treelite(model, rows, folder, tolerance=1e-6):
+    treelite, matrix, expected = need("treelite"), model.transform(rows), ours(model, rows)
+    found = booster_of(model, folder).inplace_predict(matrix)
+    np.testing.assert_allclose(as_probabilities(model, found), expected, rtol=1e-5, atol=tolerance)
+    model.export(folder / "t.json", "treelite")
+    with np.errstate(over="ignore"):
+        found = treelite.gtil.predict(
+            treelite.frontend.load_xgboost_model(folder / "t.json"), matrix.astype(np.float32)
+        )
+    np.testing.assert_allclose(as_probabilities(model, found), expected, rtol=1e-5, atol=tolerance)
 
 
 @pytest.mark.parametrize("case", TREES)
-def test_xgboost_and_treelite_predict_the_same(case, tmp_path):
-    xgboost, treelite, model, path = need("xgboost"), need("treelite"), fitted(case), tmp_path / "m.json"
-    rows = probes(model, np.float32)
-    matrix, expected = prepared(rows, model.export(path, format="xgboost")), ours(model, rows)
-    found = xgboost.Booster(model_file=path).inplace_predict(matrix)
-    np.testing.assert_allclose(as_probabilities(model, found), expected, rtol=1e-5, atol=1e-6)
-    found = treelite.gtil.predict(treelite.frontend.load_xgboost_model(path), matrix.astype(np.float32))
-    np.testing.assert_allclose(as_probabilities(model, found), expected, rtol=1e-5, atol=1e-6)
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_xgboost_and_treelite_predict_the_same(case, kind, tmp_path):
+    check_xgboost_and_treelite(fitted(case), probes(fitted(case), kind), tmp_path)
 
 
-@pytest.mark.parametrize("case", [*TREES, *LINEAR])
+@pytest.mark.parametrize("case", [*TREES, *ONLY_ONNX])
 def test_onnx_runtime_predicts_the_same(case, tmp_path):
     model, path = fitted(case), tmp_path / "m.onnx"
     rows = probes(model, np.float64)
-    found = run_onnx(path, features=prepared(rows, model.export(path, format="onnx")))
+    matrix = prepared(rows, model.export(path, format="onnx"))
+    np.testing.assert_array_equal(model.transform(rows), matrix)
+    found, *labels = check_interval(model, rows, session(path).run(None, {"features": matrix}))
     np.testing.assert_allclose(found, ours(model, rows), rtol=1e-9, atol=1e-9)
+    if model.classes:
+        np.testing.assert_array_equal(labels[0], np.array(model.classes)[found.argmax(axis=1)])
+
+
+@pytest.mark.parametrize(("case", "cause"), [("quantiles", "several quantiles"), ("interval", "an interval")])
+def test_xgboost_refuses_what_it_cannot_hold(case, cause, tmp_path):
+    for format in ("xgboost", "treelite"):
+        with pytest.raises(paceline.UsageError, match=f"{cause}.*onnx-columns"):
+            fitted(case).export(tmp_path / "m.json", format)
+
+
+def test_transform_gives_every_export_the_constructed_columns_of_a_default_model(tmp_path):
+    model, rows = default_model(), new_sales()
+    assert model.matrix_columns[: len(model.features)] == model.features != model.matrix_columns
+    check_xgboost_and_treelite(model, rows, tmp_path, tolerance=5e-5)
+    model.export(tmp_path / "m.onnx", "onnx")
+    np.testing.assert_allclose(
+        run_onnx(tmp_path / "m.onnx", features=model.transform(rows)), ours(model, rows), atol=1e-9
+    )
+
+
+def test_the_command_transforms_as_python_does(tmp_path):
+    pandas, model, rows = need("pandas"), default_model(), new_sales()
+    model.save(tmp_path / "m.model")
+    rows.assign(ticket=range(len(rows))).to_parquet(tmp_path / "rows.parquet")
+    for name, read in [
+        ("x.parquet", pandas.read_parquet),
+        ("x.csv", lambda path: pandas.read_csv(path, float_precision="round_trip")),
+    ]:
+        done = command(
+            "transform", tmp_path / "m.model", tmp_path / "rows.parquet", "--out", tmp_path / name, "--keep", "ticket"
+        )
+        assert done.returncode == 0 and "not seen in training" in done.stderr
+        written = read(tmp_path / name)
+        assert list(written) == ["ticket", *model.matrix_columns]
+        np.testing.assert_array_equal(written.to_numpy(float)[:, 1:], model.transform(rows))
+
+
+def test_a_sparse_table_is_transformed_with_its_zeros(tmp_path):
+    rows = need("scipy.sparse").random(1500, 300, density=0.05, format="csr", random_state=0)
+    model = paceline.BoostRegressor(n_estimators=15).fit(rows, rows @ np.linspace(-3, 3, 300)).model_
+    np.testing.assert_array_equal(model.transform(rows), rows.toarray())
+    check_xgboost_and_treelite(model, rows, tmp_path)
+
+
+def test_no_root_has_two_children_of_one_number(tmp_path):
+    """ONNX Runtime 1.23 would take such a root for a leaf. Numbered plainly, the second of these trees has one."""
+    steps, path = np.repeat([0.0, 1, 2], 30), tmp_path / "m.onnx"
+    paceline.train({"x": steps, "y": 10 * (steps > 0) + steps}, "y", trees=3).export(path, "onnx")
+    (trees,) = (node for node in need("onnx").load(path).graph.node if node.op_type == "TreeEnsemble")
+    lists = {attribute.name: attribute.ints for attribute in trees.attribute}
+    assert all(lists["nodes_truenodeids"][root] != lists["nodes_falsenodeids"][root] for root in lists["tree_roots"])
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(
+    ("levels", "unknown"), [(["d", "b", "c", "a"], ["bb", "A", "zz"]), ([132, 7, 20, 21], [8, -1, 999])]
+)
+def test_xgboost_recodes_a_frame_by_the_names_of_its_categories(levels, unknown, ordered, tmp_path):
+    pandas, xgboost = need("pandas"), need("xgboost")
+    kinds = pandas.Categorical.from_codes(np.tile([0, 1, 2, 3, -1], 40), levels, ordered=ordered)
+    rows = pandas.DataFrame({"kind": kinds, "y": np.tile([0.0, 10, 20, 30, 5], 40)})
+    model = paceline.train(rows, "y", loss="squared", trees=8, learning_rate=1, l2=0)
+    booster = booster_of(model, tmp_path)
+    last_two = pandas.DataFrame({"kind": pandas.Categorical(levels[2:])})
+    np.testing.assert_allclose(booster.inplace_predict(last_two), [20, 30], atol=0.01)
+    mixed = pandas.DataFrame({"kind": pandas.Categorical([*unknown, None, *levels])})
+    found = booster.predict(xgboost.DMatrix(mixed, enable_categorical=True))
+    np.testing.assert_allclose(found, model.predict(mixed), atol=1e-5)
+
+
+def test_names_beyond_ascii_are_kept_whole_with_a_warning(tmp_path):
+    polars, model = need("polars"), fitted("squared")
+    with pytest.warns(paceline.PacelineWarning, match="`zone` are not ASCII"):
+        booster = booster_of(model, tmp_path)
+    rows = polars.DataFrame(trips(500, seed=4)).select(FEATURES).drop_nulls()
+    found = booster.inplace_predict(rows.cast({"zone": polars.Enum(sorted(set(rows["zone"])))}))
+    np.testing.assert_allclose(found, model.predict(rows), rtol=1e-5)
+
+
+@pytest.mark.parametrize("labels", [[3, 6, 9], ["it's", 'z"', "ü"], [0.5, 1.5, 2.0]])
+def test_every_export_has_the_labels_themselves(labels, tmp_path):
+    x = np.arange(300.0)
+    rows = {"prediction": x, "y": [labels[int(own) // 100] for own in x]}
+    model = paceline.train(rows, "y", loss="softmax", trees=10)
+    assert json.loads(booster_of(model, tmp_path).attr("classes")) == labels
+    assert paceline.import_model(tmp_path / "m.json").predict(rows).tolist() == rows["y"]
+    model.export(tmp_path / "m.onnx", "onnx")
+    runtime = session(tmp_path / "m.onnx")
+    assert runtime.run(["prediction"], {"features": x[:, None]})[0].tolist() == rows["y"]
+    assert json.loads(runtime.get_modelmeta().custom_metadata_map["classes"]) == labels
+    model.export(tmp_path / "m.onnx", "onnx-columns")
+    assert session(tmp_path / "m.onnx").run(None, {"prediction": x})[0].tolist() == rows["y"]
 
 
 @pytest.mark.parametrize("case", ["squared", "deep", "poisson", "logistic", "softmax", "vector leaves", "forest"])
@@ -123,15 +192,16 @@ def test_offsets_are_an_input_of_both_formats(tmp_path):
     model = paceline.train(rows, "fare", features=FEATURES, offset="exposure", loss="poisson", trees=5)
     matrix, expected = prepared(rows, model.export(tmp_path / "m.json", "xgboost")), model.predict(rows)
     booster = xgboost.Booster(model_file=tmp_path / "m.json")
-    np.testing.assert_allclose(booster.inplace_predict(matrix, base_margin=rows["exposure"]), expected, rtol=1e-5)
+    np.testing.assert_allclose(booster.inplace_predict(matrix, base_margin=model.offsets(rows)), expected, rtol=1e-5)
     model.export(tmp_path / "m.onnx", "onnx")
     found = run_onnx(tmp_path / "m.onnx", features=matrix, offset=rows["exposure"][:, None])
     np.testing.assert_allclose(found[:, 0], expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("first", [20180130, 1_700_000_000])
+@pytest.mark.parametrize("first", [20180131, 1_700_000_000])
 def test_only_onnx_keeps_large_neighbours_apart_and_xgboost_says_so(first, tmp_path):
     days = np.repeat([first, first + 1.0], 50)
+    assert np.float32(days[0]) == np.float32(days[-1])
     model = paceline.train({"day": days, "y": days - first}, "y", loss="squared", trees=3, learning_rate=1, l2=0)
     with pytest.warns(paceline.PacelineWarning, match="`day` as float32"):
         model.export(tmp_path / "m.json", "xgboost")
@@ -150,6 +220,7 @@ def test_the_described_expressions_give_the_features_of_raw_trips(rounds, tmp_pa
     assert (len(features) > len(model.features)) == ("trees" not in rounds)
     selected = [f"CAST({own['expression']} AS {'TEXT' if own['categories'] else 'DOUBLE'})" for own in features]
     table = duckdb.sql(f"SELECT {', '.join(selected)} FROM '{data}'").fetchall()
+    assert 'extract(isodow FROM "lpep_pickup_datetime")' in [own["expression"] for own in features]
     rows = {own["name"]: list(column) for own, column in zip(features, zip(*table, strict=True), strict=True)}
     np.testing.assert_allclose(run_onnx(path, features=prepared(rows, inputs))[:, 0], model.predict(data), atol=1e-9)
 

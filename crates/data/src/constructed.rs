@@ -17,6 +17,9 @@ pub enum Constructed {
 }
 
 /// What is done with two numbers. A result that is not finite is missing.
+///
+/// A result is rounded to a 32-bit float if it fits one. Otherwise trees would tell 0.3 - 0.1 from 0.2, which is noise, and
+/// which an export to a format of such floats could not follow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs, reason = "they are what they say")]
 pub enum Operation {
@@ -58,7 +61,9 @@ impl Operation {
     pub fn apply(self, left: &[f64], right: &[f64]) -> Vec<f64> {
         fn each(left: &[f64], right: &[f64], operation: impl Fn(f64, f64) -> f64) -> Vec<f64> {
             let results = left.iter().zip(right).map(|(&a, &b)| operation(a, b));
-            results.map(|result| if result.is_finite() { result } else { f64::NAN }).collect()
+            let rounded =
+                results.map(|result| if (result as f32).is_finite() { (result as f32).into() } else { result });
+            rounded.map(|result| if result.is_finite() { result } else { f64::NAN }).collect()
         }
         match self {
             Self::Difference => each(left, right, |a, b| a - b),

@@ -2,6 +2,7 @@
 
 use paceline_data::{Constructed, Encoding, Key, Lookup, Operation};
 use paceline_learn::ensemble::Kind;
+use paceline_table::Feature;
 
 use crate::{Body, Model};
 
@@ -74,7 +75,16 @@ impl Model {
 
 /// Each constructed column as SQL, given each feature as SQL.
 pub(crate) fn expressions(encoding: &Encoding, features: &[String]) -> Vec<String> {
-    let number = |feature: usize| format!("CAST({} AS DOUBLE)", features[feature]);
+    // An ordered category is computed with as its level's position.
+    let operand = |(sql, feature): (&String, &Feature)| match feature.ordered_levels() {
+        Some(levels) => {
+            let when = |(position, level): (usize, &String)| format!(" WHEN {} THEN {position}", text_literal(level));
+            format!("CASE CAST({sql} AS TEXT){} END", String::from_iter(levels.iter().enumerate().map(when)))
+        }
+        None => sql.clone(),
+    };
+    let features = &Vec::from_iter(features.iter().zip(encoding.recipe.features()).map(operand));
+    let number = |feature: usize| format!("CAST({} AS DOUBLE PRECISION)", features[feature]);
     let of = |constructed: &Constructed| match constructed {
         Constructed::Arithmetic(Operation::Ratio, [left, right]) => {
             vec![format!("{} / NULLIF({}, 0)", number(*left), number(*right))]
@@ -88,6 +98,10 @@ pub(crate) fn expressions(encoding: &Encoding, features: &[String]) -> Vec<Strin
         }
     };
     encoding.constructed.iter().flat_map(of).collect()
+}
+
+fn text_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 struct Table<'a> {
@@ -121,9 +135,8 @@ impl Table<'_> {
                 .iter()
                 .zip(1..)
                 .filter(|(_, code)| by_code.contains_key(code) || by_code.contains_key(&0));
-            let whens: String = listed
-                .map(|(level, code)| format!(" WHEN '{}' THEN {}", level.replace('\'', "''"), value(code)))
-                .collect();
+            let whens: String =
+                listed.map(|(level, code)| format!(" WHEN {} THEN {}", text_literal(level), value(code))).collect();
             if whens.is_empty() {
                 return value(0).clone();
             }

@@ -2,7 +2,7 @@
 
 use paceline_data::{Groups, KeptRows, Rows};
 use paceline_job::devices::Device;
-use paceline_job::{Context, Error, Message, Result, Run};
+use paceline_job::{Context, Error, Message, Result, Run, message, option};
 use paceline_learn::loss::Loss;
 use paceline_learn::metric::{Metric, Tally, Truth};
 use paceline_learn::rows::RowSource;
@@ -26,6 +26,10 @@ pub struct Evaluation {
 /// Measures `model` on the rows of `data` that pass `filter`.
 pub fn evaluate(model: &Model, data: &Source, filter: Option<&str>, context: &Context<'_>) -> Result<Evaluation> {
     filter.map(check_predicate).transpose()?;
+    if !model.encoding.recipe.names_target() {
+        let problem = "this imported model does not know which column it predicts; import it again with ";
+        return Err(Error::usage(message!(problem, option("target"))));
+    }
     context.run(|rank| {
         let (recipe, worker) = (&model.encoding.recipe, &rank.worker);
         model.check_same_on_ranks(worker)?;

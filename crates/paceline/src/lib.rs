@@ -40,6 +40,7 @@ mod forecast;
 #[doc(hidden)]
 pub mod frontend;
 mod graph;
+mod import;
 mod model;
 mod options;
 mod reports;
@@ -65,6 +66,7 @@ pub use self::devices::BenchJob;
 pub use self::export::export_file;
 pub use self::forecast::{Calibrate, Forecast};
 pub use self::graph::{Evidence, Graph, GraphFiles, Observation};
+pub use self::import::{Import, Imported};
 pub use self::model::Model;
 pub use self::options::{Declaration, Declared, Shape};
 pub use self::results::{Evaluation, Predictions, Run, Trained};

@@ -45,7 +45,7 @@ impl Model {
     /// # use paceline::{Column, Data, ExportFormat, Runner, Train};
     /// # let data = Data::columns([("x", Column::Numbers(&[1.0, 2.0, 3.0])), ("y", Column::Numbers(&[2.0, 4.0, 6.0]))])?;
     /// # let (model, folder) = (Runner::new().train(&Train::new(&data, "y").trees(2))?.model, tempfile::tempdir()?);
-    /// let exported = model.export(folder.path().join("fares.onnx"), ExportFormat::Onnx)?;
+    /// let exported = model.export(folder.path().join("fares.onnx"), ExportFormat::OnnxColumns)?;
     /// assert!(exported.inputs.ends_with("fares.onnx.inputs.json") && exported.warnings.is_empty());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
@@ -71,6 +71,11 @@ impl Model {
     /// The features' names, generated and derived ones among them.
     pub fn features(&self) -> Vec<String> {
         self.fitted().encoding.names()
+    }
+
+    /// The columns of [`Runner::transform`](crate::Runner::transform): the features, and then any that training constructed.
+    pub fn matrix_columns(&self) -> Vec<String> {
+        self.fitted().column_names()
     }
 
     /// A classifier's labels, in the order of its probabilities.

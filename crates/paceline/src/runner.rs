@@ -146,6 +146,29 @@ impl Runner {
         self.stream(paceline_model::explain_to_file, (model, data), None, keep)
     }
 
+    /// Every row as the numbers that an export takes, under the names of [`Model::matrix_columns`]. A category is its
+    /// code, and NaN is missing or unknown.
+    pub fn transform(&self, model: &Model, data: &Data) -> Result<Predictions> {
+        let found = self.within(|context| paceline_model::transform(model.fitted(), &data.0, context))?;
+        Ok(Predictions { names: model.matrix_columns(), columns: found.columns, run: Run::new(found.run) })
+    }
+
+    /// Streams the `keep` columns and those numbers to a `.csv` or `.parquet` file, as `paceline transform` does.
+    pub fn transform_to_file(&self, model: &Model, data: &Data, out: impl AsRef<Path>, keep: &[&str]) -> Result<Run> {
+        self.stream(paceline_model::transform_to_file, (model, data), Some(out.as_ref()), keep)
+    }
+
+    /// The same as CSV on standard output.
+    pub fn transform_to_stdout(&self, model: &Model, data: &Data, keep: &[&str]) -> Result<Run> {
+        self.stream(paceline_model::transform_to_file, (model, data), None, keep)
+    }
+
+    /// Every row's `offset`, which an export takes beside the matrix of [`Self::transform`].
+    pub fn offsets(&self, model: &Model, data: &Data) -> Result<Predictions> {
+        let found = self.within(|context| paceline_model::offsets(model.fitted(), &data.0, context))?;
+        Ok(Predictions { names: vec!["offset".to_owned()], columns: found.columns, run: Run::new(found.run) })
+    }
+
     fn stream(&self, write: Writer, (model, data): (&Model, &Data), out: Option<&Path>, keep: &[&str]) -> Result<Run> {
         let keep: Vec<String> = keep.iter().map(|&name| name.to_owned()).collect();
         self.within(|context| write(model.fitted(), &data.0, out, &keep, context)).map(|written| Run::new(written.run))

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use paceline::Predictions;
+use paceline::{Import, Predictions};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyByteArray, PyBytes, PyDict};
@@ -35,6 +35,29 @@ impl Model {
         py.detach(|| paceline::Model::from_bytes(bytes).map(Self)).map_err(raise)
     }
 
+    /// `source` is a foreign file's path, or its bytes.
+    #[staticmethod]
+    fn imported(
+        py: Python<'_>,
+        source: Bound<'_, PyAny>,
+        target: Option<String>,
+        group: Option<String>,
+        features: Vec<String>,
+        classes: Vec<String>,
+    ) -> PyResult<Self> {
+        let import = target.into_iter().fold(Import::new().features(features).classes(classes), Import::target);
+        let import = group.into_iter().fold(import, Import::group);
+        let imported = match source.extract::<&[u8]>() {
+            Ok(bytes) => py.detach(|| import.bytes(bytes)),
+            Err(_) => {
+                let path: PathBuf = source.extract()?;
+                py.detach(|| import.file(&path))
+            }
+        };
+        let imported = imported.map_err(raise)?;
+        warn(py, &Vec::from_iter(imported.warnings.into_iter().map(Into::into))).map(|()| Self(imported.model))
+    }
+
     fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
         PyBytes::new(py, &py.detach(|| self.0.to_bytes()))
     }
@@ -59,6 +82,10 @@ impl Model {
 
     fn features(&self) -> Vec<String> {
         self.0.features()
+    }
+
+    fn matrix_columns(&self) -> Vec<String> {
+        self.0.matrix_columns()
     }
 
     /// For each feature, the columns that it is generated from, or else its own name.
@@ -139,6 +166,16 @@ impl Model {
     fn feature_values<'py>(&self, py: Python<'py>, data: Data<'py>, resources: Resources) -> PyResult<Doubles<'py>> {
         let source = data.source(py)?;
         deliver(py, job::run(py, &resources, |runner, _| runner.feature_values(&self.0, &source))?)
+    }
+
+    fn transform<'py>(&self, py: Python<'py>, data: Data<'py>, resources: Resources) -> PyResult<Doubles<'py>> {
+        let source = data.source(py)?;
+        deliver(py, job::run(py, &resources, |runner, _| runner.transform(&self.0, &source))?)
+    }
+
+    fn offsets<'py>(&self, py: Python<'py>, data: Data<'py>, resources: Resources) -> PyResult<Doubles<'py>> {
+        let source = data.source(py)?;
+        deliver(py, job::run(py, &resources, |runner, _| runner.offsets(&self.0, &source))?)
     }
 
     fn evaluate<'py>(

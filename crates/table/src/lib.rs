@@ -34,17 +34,21 @@ mod zone;
 
 pub use batch::{Batch, Column, Kept, MISSING_CODE};
 pub use error::{Error, Fault, Result};
-pub use expression::{Predicate, Scalar, Syntax, check_predicate, parse as parse_expression};
+pub use expression::{
+    DatePart, Operation, Predicate, Scalar, Shift, Syntax, TextForm, check_predicate, parse as parse_expression,
+};
 pub use format::QUERY_COLUMN;
 pub use names::{advised, nearest};
 pub use opening::Opening;
 pub use output::{Chunk, Encoder, Output, OutputColumn, OutputKind, write_table};
-pub use recipe::{Feature, Origin, Recipe, RecipeOptions, StoredRecipe};
+pub use recipe::{DeclaredFeature, Feature, Origin, RawColumn, Recipe, RecipeOptions, StoredRecipe, level_of_number};
 pub use scan::{Purpose, Scan, ScanOptions};
 pub use sheet::Sheet;
 pub use source::{OwnedColumn, Source};
 pub use sparse::{MAX_SPARSE_COLUMNS, SparseColumn, SparseColumns, SparseRows, SparseType};
 pub use table::{Part, Table};
+pub use values::Kind;
+pub use zone::ZoneOffsets;
 
 /// The Arrow types in this crate's signatures.
 pub mod arrow {

@@ -18,7 +18,8 @@ pub(crate) const STORED_NAN: u64 = 0x7ff8_0000_0000_0bad;
 
 /// The type of a column or an expression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) enum Kind {
+#[allow(missing_docs, reason = "the variants are SQL's own terms")]
+pub enum Kind {
     Number,
     Boolean,
     Text,

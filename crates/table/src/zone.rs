@@ -48,6 +48,32 @@ impl Zone {
     }
 }
 
+/// A zone's offsets through all the years that it is known for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ZoneOffsets {
+    /// The instants at which the offset changes, ascending, in seconds since 1970.
+    pub changes: Vec<i64>,
+    /// The seconds east of Greenwich before the first change, and from each change on.
+    pub offsets: Vec<i32>,
+}
+
+impl ZoneOffsets {
+    /// Those of a zone such as `Europe/Berlin` or `-05:00`.
+    pub fn of(name: &str) -> Option<Self> {
+        Some(match Zone::parse(name)? {
+            Zone::Fixed(offset) => Self { changes: Vec::new(), offsets: vec![offset] },
+            Zone::Named(zone) => {
+                let (mut changes, mut offsets) = (Vec::new(), vec![zone.to_offset(Timestamp::MIN).seconds()]);
+                for change in zone.following(Timestamp::MIN) {
+                    changes.push(change.timestamp().as_second());
+                    offsets.push(change.offset().seconds());
+                }
+                Self { changes, offsets }
+            }
+        })
+    }
+}
+
 fn timestamp(micros: i64) -> Option<Timestamp> {
     Timestamp::from_second(micros.div_euclid(SECOND)).ok()
 }

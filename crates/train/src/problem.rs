@@ -232,7 +232,10 @@ fn recipe(training: &Training, table: &Table, earlier: Option<&Model>, left_out:
         Recipe::plan(table, &RecipeOptions { drop, ..asked.clone() })
     };
     let Some(earlier) = earlier else { return Ok(plan()?) };
-    let kept = &earlier.encoding.recipe;
+    let kept = &match &earlier.encoding.recipe {
+        imported if !imported.names_target() => imported.with_target_named(&training.target)?,
+        recipe => recipe.clone(),
+    };
     let outline = |recipe: &Recipe| {
         // The first training may have left out a counter.
         let is_known =

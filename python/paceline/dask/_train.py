@@ -76,7 +76,8 @@ def train(
     job = _Job(client, given, threads=threads, device=device, keeps_trace=trace is not None, out_of_fold=name)
     with client.as_current(), Watch(threads, device, progress) as (_, _, show):
         rows = Rows(client, data), None if valid is None else Rows(client, valid)
-        outcome = job.finish(rows, target, settings_for(rows[0].coded_columns(), target, given), show)
+        coded = rows[0].coded_columns() if given.get("continue_from") is None else []
+        outcome = job.finish(rows, target, settings_for(coded, target, given), show)
     for warning in outcome.warnings:
         warn(warning)
     if trace is not None and outcome.trace is not None:

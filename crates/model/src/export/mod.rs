@@ -1,25 +1,29 @@
-//! Models in other programs' formats. None of those holds a recipe, so it is written to a file beside the model.
+//! Models in other programs' formats. A file beside each says how to give it its input.
 
-mod graph;
 mod inputs;
 mod onnx;
-mod protobuf;
 mod xgboost;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use paceline_job::{Error, Result, choices};
-use paceline_learn::loss::Loss;
+use paceline_learn::ensemble::{Ensemble, Kind, Test};
 
+use self::xgboost::CategoryNames;
 use crate::Model;
 
 choices! {
     /// Another program's model format.
     ExportFormat {
-        /// XGBoost's JSON, which SHAP and Treelite read too. It holds trees, in 32-bit floats.
+        /// XGBoost's JSON, which SHAP reads too. It holds trees, in 32-bit floats, and the names of their categories.
         Xgboost "xgboost",
-        /// ONNX. It holds every kind of model, in 64-bit floats.
+        /// ONNX that takes a matrix of the features. It holds every kind of model, in 64-bit floats.
         Onnx "onnx",
+        /// ONNX that takes the raw columns, and so holds the recipe too.
+        OnnxColumns "onnx-columns",
+        /// XGBoost's JSON without the names of categories, which Treelite refuses.
+        Treelite "treelite",
     }
 }
 
@@ -36,10 +40,13 @@ pub struct Exported {
 }
 
 /// A model in one format.
+#[derive(Default)]
 struct Translation {
     bytes: Vec<u8>,
     instructions: Vec<String>,
     warnings: Vec<String>,
+    /// The raw columns that it takes, unless it takes a matrix.
+    columns: Option<Vec<serde_json::Value>>,
 }
 
 impl Model {
@@ -51,20 +58,19 @@ impl Model {
                 "{path} is not a plain file, and an export writes a second one beside it"
             )));
         }
-        let kind = match self.loss {
-            Loss::Quantiles(_) => Some("several quantiles"),
-            Loss::Targets(_) => Some("several targets"),
-            _ => self.interval.as_ref().map(|_| "an interval"),
-        };
-        if let Some(kind) = kind {
-            return Err(Error::usage(format!("a model with {kind} cannot be exported as {format}")));
-        }
-        let Translation { bytes, instructions: particular, warnings } = match format {
-            ExportFormat::Xgboost => xgboost::translate(self)?,
+        let Translation { bytes, mut instructions, warnings, columns } = match format {
+            ExportFormat::Xgboost => xgboost::translate(self, CategoryNames::Kept)?,
+            ExportFormat::Treelite => xgboost::translate(self, CategoryNames::LeftOut)?,
             ExportFormat::Onnx => onnx::translate(self)?,
+            ExportFormat::OnnxColumns => onnx::translate_with_recipe(self)?,
         };
-        let (inputs, instructions) = (inputs_beside(path), [inputs::instructions(self), particular].concat());
-        let description = inputs::describe(self, &instructions, &warnings);
+        if columns.is_none() {
+            instructions.splice(..0, inputs::instructions(self));
+        }
+        let (inputs, mut description) = (inputs_beside(path), inputs::describe(self, &instructions, &warnings));
+        if let Some(columns) = columns {
+            description["columns"] = columns.into();
+        }
         paceline_files::check_replaceable(path, paceline_files::Kind::Export)?;
         // A new model beside an old dictionary would mispredict, so neither is replaced unless both can be.
         paceline_files::replace_all(&[(path, &bytes), (&inputs, format!("{description:#}\n").as_bytes())])?;
@@ -77,4 +83,19 @@ pub fn inputs_beside(path: &Path) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(".inputs.json");
     name.into()
+}
+
+/// The columns that have a threshold between two numbers that are one 32-bit float, each with such a threshold. Training
+/// puts one there only to tell apart two values that it has met.
+fn splits_within_float32(ensemble: &Ensemble) -> BTreeMap<usize, f64> {
+    let mut found = BTreeMap::new();
+    for node in ensemble.trees.iter().flat_map(|tree| &tree.nodes) {
+        if let Kind::Split { feature, test: Test::AtMost { threshold, .. }, .. } = node.kind
+            && threshold.is_finite()
+            && threshold as f32 == threshold.next_up() as f32
+        {
+            found.entry(feature as usize).or_insert(threshold);
+        }
+    }
+    found
 }

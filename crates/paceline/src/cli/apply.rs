@@ -1,4 +1,4 @@
-//! `paceline predict`, `eval` and `explain`: the commands that apply a model.
+//! `paceline predict`, `eval`, `explain` and `transform`: the commands that apply a model.
 
 use std::path::{Path, PathBuf};
 
@@ -49,6 +49,17 @@ pub struct Explain {
     rows: RowOutput,
 }
 
+#[derive(Args)]
+pub struct Transform {
+    /// A file that `paceline train` wrote
+    model: PathBuf,
+    /// Parquet or CSV files, folders of them, or globs
+    #[arg(required = true, value_name = "DATA")]
+    data: Vec<PathBuf>,
+    #[command(flatten)]
+    rows: RowOutput,
+}
+
 /// The arguments of a command that writes a row for each input row.
 #[derive(Args)]
 struct RowOutput {
@@ -71,6 +82,7 @@ struct RowOutput {
 enum Results {
     Predictions,
     ShapValues,
+    Matrix,
 }
 
 impl RowOutput {
@@ -92,6 +104,8 @@ impl RowOutput {
             (Results::Predictions, None) => runner.predict_to_stdout(model, data, keep),
             (Results::ShapValues, Some(out)) => runner.explain_to_file(model, data, out, keep),
             (Results::ShapValues, None) => runner.explain_to_stdout(model, data, keep),
+            (Results::Matrix, Some(out)) => runner.transform_to_file(model, data, out, keep),
+            (Results::Matrix, None) => runner.transform_to_stdout(model, data, keep),
         }?;
         let mut answer = Answer::warning(run.messages().to_vec());
         if !runner.leads() {
@@ -100,6 +114,7 @@ impl RowOutput {
         self.running.conclude(&run, |page| match results {
             Results::Predictions => runner.report_predictions(model, data, &run, page),
             Results::ShapValues => runner.report_explanations(model, data, &run, page),
+            Results::Matrix => model.save_report(page),
         })?;
         // Rows that went to a pipe or a device, which may be standard output, are followed by nothing.
         if let Some(out) = self.out.as_ref().filter(|out| json || !out.starts_with("/dev")) {
@@ -118,6 +133,12 @@ fn inputs(model: &Path, data: &[PathBuf]) -> Vec<PathBuf> {
 impl Predict {
     pub fn run(self, runner: Runner, json: bool) -> Result<Answer> {
         self.rows.write(Results::Predictions, (self.model, &self.data), runner, json)
+    }
+}
+
+impl Transform {
+    pub fn run(self, runner: Runner, json: bool) -> Result<Answer> {
+        self.rows.write(Results::Matrix, (self.model, &self.data), runner, json)
     }
 }
 

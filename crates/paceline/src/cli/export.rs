@@ -11,7 +11,7 @@ use crate::{Answer, Result, export_file};
 pub struct Export {
     /// A file that `paceline train` wrote, or a trace
     model: PathBuf,
-    /// xgboost, which SHAP and Treelite read too, or onnx; perfetto for a trace
+    /// onnx-columns, which takes raw columns; onnx, xgboost or treelite, which take a matrix; perfetto for a trace
     #[arg(long, value_name = "NAME")]
     format: String,
     /// The exported file. FILE.inputs.json describes a model's input

@@ -10,6 +10,7 @@ mod exhaustion;
 mod export;
 mod flags;
 mod forecast;
+mod import;
 mod infer;
 mod measuring;
 mod outputs;
@@ -54,6 +55,10 @@ enum Command {
     Explain(apply::Explain),
     /// Write a model in XGBoost's format or as ONNX, or a trace for Perfetto
     Export(export::Export),
+    /// Write every row as the numbers that an exported model takes
+    Transform(apply::Transform),
+    /// Turn a model of XGBoost or LightGBM into a Paceline model
+    Import(import::Import),
     /// Find marginals, the most probable assignment or log Z in a graphical model
     Infer(Box<infer::Infer>),
     /// Time the methods of `infer` on this machine, and train the forest that picks among them
@@ -128,7 +133,7 @@ impl Command {
     /// Whether the ranks of a cluster share its work. Any other command is run by the first rank alone.
     fn is_shared(&self) -> bool {
         match self {
-            Self::Train(_) | Self::Predict(_) | Self::Eval(_) | Self::Infer(_) => true,
+            Self::Train(_) | Self::Predict(_) | Self::Eval(_) | Self::Transform(_) | Self::Infer(_) => true,
             Self::Explain(explain) => explain.has_data(),
             _ => false,
         }
@@ -152,6 +157,8 @@ fn execute(Arguments { mut command, json, threads }: Arguments, stop: &Stop, clu
         Command::Eval(command) => command.run(runner),
         Command::Explain(command) => command.run(runner, json),
         Command::Export(command) => command.run(),
+        Command::Transform(command) => command.run(runner, json),
+        Command::Import(command) => command.run(),
         Command::Infer(command) => command.run(runner),
         Command::Chooser(command) => command.run(runner),
         Command::Devices(command) => command.run(runner),

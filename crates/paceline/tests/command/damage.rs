@@ -52,7 +52,8 @@ fn damaged_models() {
             let Ok(model) = Model::from_bytes(bytes) else { return false };
             let _ = (runner.predict(&model, &data), runner.explain(&model, &data), runner.eval(&model, &data, None));
             let _ = (model.importance(), model.coefficients(), model.save_report(desk.path("page.html")));
-            let _ = [ExportFormat::Onnx, ExportFormat::Xgboost].map(|format| model.export(desk.path("export"), format));
+            let formats = [ExportFormat::Onnx, ExportFormat::OnnxColumns, ExportFormat::Xgboost];
+            let _ = formats.map(|format| model.export(desk.path("export"), format));
             desk.write("model.json", bytes);
             let _ = runner.train(&more);
             assert!(Model::from_bytes(&model.to_bytes()).unwrap().to_bytes() == model.to_bytes());

@@ -112,7 +112,10 @@ fn an_export_describes_its_inputs_as_it_always_did() {
     let desk = Desk::new();
     desk.write("model.json", text("boost-1.json"));
     desk.run("export model.json --format onnx --out m");
-    let [then, mut now] = [text("inputs-1.json").replace("weekday(", "isodow("), desk.read("m.inputs.json")]
+    // The parts of a time are now in the SQL that PostgreSQL has too.
+    let parts = [("hour", "hour"), ("weekday", "isodow"), ("day", "day"), ("month", "month"), ("year", "year")];
+    let respell = |text: String, (old, new)| text.replace(&format!("\"{old}("), &format!("\"extract({new} FROM "));
+    let [then, mut now] = [parts.into_iter().fold(text("inputs-1.json"), respell), desk.read("m.inputs.json")]
         .map(|text| serde_json::from_str::<Value>(&text).unwrap());
     for column in now["recipe"]["columns"].as_array_mut().unwrap() {
         column.as_object_mut().unwrap().remove("read");

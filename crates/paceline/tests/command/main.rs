@@ -12,6 +12,7 @@ mod explaining;
 mod faults;
 mod forecasting;
 mod formats;
+mod importing;
 mod inferring;
 mod interruptions;
 mod layers;

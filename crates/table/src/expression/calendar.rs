@@ -4,14 +4,16 @@ use chrono::{Datelike, NaiveDate};
 
 use super::compile::Term;
 use super::parse::Syntax;
-use super::{Compiler, Program, Slot, strptime};
+use super::{Compiler, Operation, Program, Slot, strptime};
 use crate::Result;
 use crate::error::Quoted;
 use crate::values::{DAY, Kind, NO_TIME, SECOND, Values};
 use crate::zone::{Times, Zone};
 
+/// A part of a time, or a unit of the calendar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DatePart {
+#[allow(missing_docs, reason = "the variants are SQL's own terms")]
+pub enum DatePart {
     Year,
     Quarter,
     Month,
@@ -29,8 +31,8 @@ pub(crate) enum DatePart {
 }
 
 /// How a time moves across a change of its zone's offset.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shift {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shift {
     /// By so many seconds.
     Elapsed,
     /// To the same time on another day.
@@ -131,23 +133,26 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
         ("date_diff" | "datediff", [Syntax::Text(unit), from, to], _) => {
             let unit = unit_named(compiler, name, unit)?;
             let both = [compiler.operand(from, Kind::Timestamp)?, compiler.operand(to, Kind::Timestamp)?];
-            compiler.program.apply(Kind::Number, &both, move |both, rows| {
+            let count = compiler.program.apply(Kind::Number, &both, move |both, rows| {
                 let crossed = |row| boundaries(unit, both[0].times(), both[1].times(), row);
                 Values::Numbers((0..rows).map(|row| crossed(row).map_or(f64::NAN, |count| count as f64)).collect())
-            })
+            });
+            compiler.program.described(count, Operation::DateDiff(unit))
         }
         ("timezone", [Syntax::Text(zone), time], _) => {
+            let operation = Operation::InZone(zone.clone());
             let unknown = || compiler.fault(format!("{} is not a time zone such as 'Europe/Berlin'", Quoted(zone)));
             let zone = Zone::parse(zone).ok_or_else(unknown)?;
             let time = compiler.operand(time, Kind::Timestamp)?;
-            compiler
-                .program
-                .apply(Kind::Timestamp, &[time], move |time, _| Values::Times(time[0].times().in_zone(&zone)))
+            let convert = move |time: &[&Values], _| Values::Times(time[0].times().in_zone(&zone));
+            let converted = compiler.program.apply(Kind::Timestamp, &[time], convert);
+            compiler.program.described(converted, operation)
         }
         ("to_timestamp", [seconds], _) => {
             let seconds = compiler.operand(seconds, Kind::Number)?;
             let epoch = |_: &[&Values], rows| Values::Times(Times::of_instants(vec![0; rows], &Zone::Fixed(0)));
             let epoch = compiler.program.apply(Kind::Timestamp, &[], epoch);
+            compiler.program.described(epoch, Operation::Time(0, Some(0)));
             compiler.program.shifted(epoch, seconds, 1.0, Shift::Elapsed)
         }
         ("strptime" | "strptime_v1", [text, Syntax::Text(format)], _) => strptime::call(compiler, name, text, format)?,
@@ -226,16 +231,18 @@ fn start_of(unit: DatePart, time: i64) -> Option<i64> {
 
 impl Program {
     pub(crate) fn date_part(&mut self, part: DatePart, time: Slot) -> Slot {
-        self.apply(Kind::Number, &[time], move |time, _| Values::Numbers(part.of(time[0].times())))
+        let number = self.apply(Kind::Number, &[time], move |time, _| Values::Numbers(part.of(time[0].times())));
+        self.described(number, Operation::DatePart(part))
     }
 
     pub(crate) fn seconds_between(&mut self, earlier: Slot, later: Slot) -> Slot {
-        self.apply(Kind::Number, &[earlier, later], move |both, rows| {
+        let seconds = self.apply(Kind::Number, &[earlier, later], move |both, rows| {
             let micros = |row| both[0].times().beside(both[1].times(), row).and_then(|(from, to)| to.checked_sub(from));
             Values::Numbers(
                 (0..rows).map(|row| micros(row).map_or(f64::NAN, |micros| micros as f64 / SECOND as f64)).collect(),
             )
-        })
+        });
+        self.described(seconds, Operation::SecondsBetween)
     }
 
     pub(super) fn shifted(&mut self, time: Slot, seconds: Slot, sign: f64, how: Shift) -> Slot {
@@ -247,7 +254,7 @@ impl Program {
                 NO_TIME
             }
         };
-        self.apply(Kind::Timestamp, &[time, seconds], move |both, _| {
+        let moved = self.apply(Kind::Timestamp, &[time, seconds], move |both, _| {
             let times = both[0].times();
             let local = times.local.iter().zip(both[1].numbers()).map(shift).collect();
             Values::Times(match &times.zone {
@@ -256,16 +263,18 @@ impl Program {
                 }
                 _ => times.with_local(local),
             })
-        })
+        });
+        self.described(moved, Operation::Shift(sign, how))
     }
 
     pub(super) fn truncated(&mut self, time: Slot, unit: DatePart) -> Slot {
         let has_clock = matches!(unit, DatePart::Hour | DatePart::Minute | DatePart::Second);
-        self.apply(if has_clock { time.kind } else { Kind::Date }, &[time], move |time, _| {
+        let start = self.apply(if has_clock { time.kind } else { Kind::Date }, &[time], move |time, _| {
             let times = time[0].times();
             let local = times.local.iter().map(|&time| start_of(unit, time).unwrap_or(NO_TIME)).collect();
             // Within an hour the offset stays, even in one that the clock shows twice.
             Values::Times(if has_clock { Times { local, ..times.clone() } } else { times.with_local(local) })
-        })
+        });
+        self.described(start, Operation::DateTrunc(unit))
     }
 }

@@ -3,7 +3,7 @@
 use super::compile::Term;
 use super::parse::Syntax;
 use super::precision::Precision;
-use super::{Compiler, DatePart, Program, Slot};
+use super::{Compiler, DatePart, Operation, Program, Slot};
 use crate::cell::number::{self, Decimal, Shape};
 use crate::cell::{self, time};
 use crate::error::{BadCell, Quoted};
@@ -39,17 +39,25 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
             compiler.program.parsed(from, kind, (!is_lenient).then_some(complaint), move |texts| parse(texts, kind))
         }
         (Kind::Number, Kind::Boolean) => {
-            compiler.program.map(kind, from, |number| if number.is_nan() { number } else { f64::from(number != 0.0) })
+            let is_true = |number: f64| if number.is_nan() { number } else { f64::from(number != 0.0) };
+            let truth = compiler.program.map(kind, from, is_true);
+            compiler.program.described_as(truth, "CAST AS BOOLEAN")
         }
         (one, other) if one.is_time() == other.is_time() => Slot { kind, ..from },
         _ => return Err(compiler.fault("times and numbers are converted with epoch() and to_timestamp(), not CAST")),
     };
     Ok(Some(match target {
-        "INTEGER" => compiler.program.map(kind, converted, |number| libm::trunc(number) + 0.0),
+        "INTEGER" => {
+            let whole = compiler.program.map(kind, converted, |number| libm::trunc(number) + 0.0);
+            compiler.program.described_as(whole, "trunc")
+        }
         "DATE" => compiler.program.truncated(converted, DatePart::Day),
         "FLOAT" => compiler.program.rounded(converted, Some(Precision::Single)),
         // A step of its own has no precision but a double's.
-        "DOUBLE" => compiler.program.map(kind, converted, |number| number),
+        "DOUBLE" => {
+            let double = compiler.program.map(kind, converted, |number| number);
+            compiler.program.described_as(double, "+")
+        }
         _ => converted,
     }))
 }
@@ -99,7 +107,7 @@ impl Program {
         if kind == Kind::Text {
             return slot;
         }
-        self.apply(Kind::Text, &[slot], move |operand, _| {
+        let text = self.apply(Kind::Text, &[slot], move |operand, _| {
             let numbers = || operand[0].numbers().iter().map(|number| (!number.is_nan()).then_some(number + 0.0));
             Values::Texts(match kind {
                 Kind::Boolean => numbers().map(|truth| Some(cell::spell_boolean(truth? == 1.0))).collect(),
@@ -109,6 +117,7 @@ impl Program {
                     operand[0].times().local.iter().map(spell).collect()
                 }
             })
-        })
+        });
+        self.described(text, Operation::Spell(kind))
     }
 }

@@ -6,12 +6,13 @@ use paceline_message::Message;
 
 use super::parse::{Syntax, parse};
 use super::precision::Precision;
-use super::{Program, Slot, calendar, cast, logic, maths, strings};
+use super::{Operation, Program, Slot, calendar, cast, logic, maths, strings};
 use crate::cell::number::{self, Decimal};
 use crate::cell::{self, time};
 use crate::error::Quoted;
 use crate::names::nearest;
 use crate::values::{Kind, Reading, Texts, Values};
+use crate::zone::NAIVE;
 use crate::{Error, Result};
 
 /// The columns that expressions may name. Each method returns the name as the table spells it.
@@ -116,6 +117,7 @@ impl<'a> Compiler<'a> {
         match term {
             Term::Null => {
                 let null = self.program.apply(kind, &[], move |_, rows| Values::missing(kind.reading(), rows));
+                self.program.described(null, Operation::Null(kind));
                 Ok(self.program.marked(null, Some(Precision::Literal)))
             }
             Term::Literal(text) => {
@@ -157,16 +159,18 @@ impl<'a> Compiler<'a> {
     fn literal(&mut self, text: String, kind: Kind) -> Result<Slot> {
         let slot = match kind {
             Kind::Text => {
-                let values: Arc<[String]> = Arc::new([text]);
+                let values: Arc<[String]> = Arc::new([text.clone()]);
                 let texts = move |rows| Texts { codes: vec![0; rows], values: values.clone() };
-                return Ok(self.program.apply(kind, &[], move |_, rows| Values::Texts(texts(rows))));
+                let constant = self.program.apply(kind, &[], move |_, rows| Values::Texts(texts(rows)));
+                return Ok(self.program.described(constant, Operation::Text(text)));
             }
             Kind::Number => number::parse(text.trim(), Some(Decimal::Point)).map(|n| self.program.constant(n, kind)),
             Kind::Boolean => cell::boolean(text.trim()).map(|truth| self.program.constant(f64::from(truth), kind)),
             Kind::Date | Kind::Timestamp => {
                 time::parse(text.trim()).and_then(|readings| readings.under(None)).map(|time| {
-                    self.program
-                        .apply(kind, &[], move |_, rows| Values::Times(std::iter::repeat_n(time, rows).collect()))
+                    let times = move |rows| Values::Times(std::iter::repeat_n(time, rows).collect());
+                    let constant = self.program.apply(kind, &[], move |_, rows| times(rows));
+                    self.program.described(constant, Operation::Time(time.0, (time.1 != NAIVE).then_some(time.1)))
                 })
             }
         };

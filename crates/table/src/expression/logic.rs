@@ -1,14 +1,14 @@
 //! Comparisons, three-valued logic and choices. True is 1, false is 0, and unknown is NaN.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use paceline_files::is_missing;
 
 use super::compile::Term;
 use super::parse::Syntax;
 use super::precision::Precision;
-use super::{Compiler, Program, Slot};
+use super::{Compiler, Operation, Program, Slot};
 use crate::Result;
 use crate::values::{Kind, NO_TIME, Reading, Values};
 use crate::zone::NAIVE;
@@ -36,38 +36,44 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
         ("BETWEEN", [_, _, _]) => {
             let (all, program) = (unified()?, &mut *compiler.program);
             let (above, below) = (program.compare(">=", all[0], all[1]), program.compare("<=", all[0], all[2]));
-            program.zip(Kind::Boolean, above, below, and)
+            program.and(above, below)
         }
         ("IS DISTINCT FROM", [_, _]) => {
             let (both, program) = (unified()?, &mut *compiler.program);
             let operands = [program.compare("<>", both[0], both[1]), both[0], both[1]];
-            program.apply(Kind::Boolean, &operands, |operands, rows| {
+            let distinct = program.apply(Kind::Boolean, &operands, |operands, rows| {
                 let one_is_missing = |row| operands[1].is_missing(row) != operands[2].is_missing(row);
                 Values::Numbers(
                     (0..rows).map(|row| f64::from(operands[0].numbers()[row] == 1.0 || one_is_missing(row))).collect(),
                 )
-            })
+            });
+            program.described(distinct, Operation::IsDistinct)
         }
         ("IS NULL", [_]) => {
             let operand = unified()?;
-            compiler.program.apply(Kind::Boolean, &operand, |operand, rows| {
+            let is_null = compiler.program.apply(Kind::Boolean, &operand, |operand, rows| {
                 Values::Numbers((0..rows).map(|row| f64::from(operand[0].is_missing(row))).collect())
-            })
+            });
+            compiler.program.described(is_null, Operation::IsNull)
         }
         ("coalesce" | "ifnull", [_, ..]) => {
             let all = unified()?;
-            compiler.program.choose(&[], &all, |_, all, row| all.iter().position(|values| !values.is_missing(row)))
+            compiler.program.choose(Operation::Coalesce, &[], &all, |_, all, row| {
+                all.iter().position(|values| !values.is_missing(row))
+            })
         }
         ("nullif", [_, _]) => {
             let (both, program) = (unified()?, &mut *compiler.program);
             let equal = program.compare("=", both[0], both[1]);
-            program.choose(&[equal], &both[..1], |equal, _, row| (equal[0].numbers()[row] != 1.0).then_some(0))
+            program.choose(Operation::NullIf, &[equal], &both[..1], |equal, _, row| {
+                (equal[0].numbers()[row] != 1.0).then_some(0)
+            })
         }
         ("least" | "greatest", [_, ..]) => {
             let (all, program) = (unified()?, &mut *compiler.program);
             all[1..].iter().fold(all[0], |best, &next| {
                 let wins = program.compare(if name == "least" { "<" } else { ">" }, next, best);
-                program.choose(&[wins], &[best, next], |wins, both, row| {
+                program.choose(Operation::Extreme, &[wins], &[best, next], |wins, both, row| {
                     Some(usize::from(wins[0].numbers()[row] == 1.0 || both[0].is_missing(row)))
                 })
             })
@@ -75,16 +81,17 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
         ("AND" | "OR", [left, right]) => {
             let (left, right) = (compiler.operand(left, Kind::Boolean)?, compiler.operand(right, Kind::Boolean)?);
             match name {
-                "AND" => compiler.program.zip(Kind::Boolean, left, right, and),
-                _ => compiler.program.zip(Kind::Boolean, left, right, or),
+                "AND" => compiler.program.and(left, right),
+                _ => compiler.program.or(left, right),
             }
         }
         ("NOT" | "IS TRUE" | "IS FALSE", [operand]) => {
             let (operand, wanted) = (compiler.operand(operand, Kind::Boolean)?, f64::from(name == "IS TRUE"));
-            match name {
+            let truth = match name {
                 "NOT" => compiler.program.map(Kind::Boolean, operand, |truth| 1.0 - truth),
                 _ => compiler.program.map(Kind::Boolean, operand, move |truth| f64::from(truth == wanted)),
-            }
+            };
+            compiler.program.described_as(truth, name)
         }
         ("IN", [operand, list @ ..]) => is_in(compiler, operand, list)?,
         ("CASE", _) | ("if", [_, _, _]) => case(compiler, None, arguments)?,
@@ -143,7 +150,7 @@ fn case(compiler: &mut Compiler, operand: Option<Term>, branches: &[Syntax]) -> 
         results.push(compiler.term(&branch[branch.len() - 1])?);
     }
     let results = compiler.unify(results)?;
-    Ok(compiler.program.choose(&conditions, &results, |conditions, results, row| {
+    Ok(compiler.program.choose(Operation::Case(conditions.len()), &conditions, &results, |conditions, results, row| {
         let met = conditions.iter().position(|condition| condition.numbers()[row] == 1.0);
         met.or((results.len() > conditions.len()).then_some(conditions.len()))
     }))
@@ -172,6 +179,11 @@ fn is_in(compiler: &mut Compiler, operand: &Syntax, list: &[Syntax]) -> Result<S
     }
     numbers.sort_by(f64::total_cmp);
     let program = &mut *compiler.program;
+    let operation = match slot.kind {
+        Kind::Number => Operation::InNumbers(numbers.clone()),
+        Kind::Text => Operation::InTexts(Vec::from_iter(BTreeSet::from_iter(texts.iter().cloned()))),
+        _ => Operation::Number(0.0),
+    };
     let listed = match slot.kind {
         Kind::Number => program.map(Kind::Boolean, slot, move |number| match number.is_nan() {
             true => f64::NAN,
@@ -180,11 +192,27 @@ fn is_in(compiler: &mut Compiler, operand: &Syntax, list: &[Syntax]) -> Result<S
         Kind::Text => program.measure(Kind::Boolean, slot, move |text| f64::from(texts.contains(text))),
         _ => program.constant(0.0, Kind::Boolean),
     };
-    Ok(others.into_iter().fold(listed, |any, next| program.zip(Kind::Boolean, any, next, or)))
+    program.described(listed, operation);
+    Ok(others.into_iter().fold(listed, |any, next| program.or(any, next)))
 }
 
 impl Program {
+    fn and(&mut self, left: Slot, right: Slot) -> Slot {
+        let both = self.zip(Kind::Boolean, left, right, and);
+        self.described_as(both, "AND")
+    }
+
+    fn or(&mut self, left: Slot, right: Slot) -> Slot {
+        let either = self.zip(Kind::Boolean, left, right, or);
+        self.described_as(either, "OR")
+    }
+
     fn compare(&mut self, operator: &str, left: Slot, right: Slot) -> Slot {
+        let verdict = self.verdict(operator, left, right);
+        self.described(verdict, Operation::Compare(operator.into()))
+    }
+
+    fn verdict(&mut self, operator: &str, left: Slot, right: Slot) -> Slot {
         let [if_less, if_equal, if_greater] = ['<', '=', '>'].map(|symbol| f64::from(operator.contains(symbol)));
         let verdict = move |ordering: Option<Ordering>| match ordering {
             Some(Ordering::Less) => if_less,
@@ -213,6 +241,7 @@ impl Program {
     /// Each row from the option that `pick` names, given the guides and the options; null where it names none.
     fn choose(
         &mut self,
+        operation: Operation,
         guides: &[Slot],
         options: &[Slot],
         pick: impl Fn(&[&Values], &[&Values], usize) -> Option<usize> + Send + Sync + 'static,
@@ -232,6 +261,7 @@ impl Program {
                 Kind::Text => Values::Texts(picked.map(|(row, from)| from?.texts().get(row)).collect()),
             }
         });
+        self.described(chosen, operation);
         self.marked(chosen, precision)
     }
 }

@@ -3,7 +3,7 @@
 use super::calendar::Shift;
 use super::compile::Term;
 use super::parse::Syntax;
-use super::{Compiler, Program, Slot};
+use super::{Compiler, Operation, Program, Slot};
 use crate::Result;
 use crate::values::{Kind, Values};
 
@@ -67,12 +67,14 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
         ("-", [operand], ..) => {
             let operand = compiler.operand(operand, Kind::Number)?;
             let negated = compiler.program.map(Kind::Number, operand, |x| -x);
+            compiler.program.described_as(negated, name);
             compiler.program.marked(negated, compiler.program.precision_of(&[operand]))
         }
         ("+" | "-", [left, right], ..) => add(compiler, [left, right], if name == "+" { 1.0 } else { -1.0 })?,
         (_, [operand], Some(function), _) => {
             let operand = compiler.operand(operand, Kind::Number)?;
             let result = compiler.program.map(Kind::Number, operand, function);
+            compiler.program.described_as(result, name);
             let keeps_type = matches!(name, "abs" | "floor" | "ceil" | "ceiling" | "round" | "trunc");
             compiler.program.marked(result, compiler.program.precision_of(&[operand]).filter(|_| keeps_type))
         }
@@ -81,9 +83,10 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
             // `pow(NULL, 0)` would be 1.
             let strict = move |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { function(a, b) };
             if matches!(name, "*" | "/" | "%" | "mod") {
-                return Ok(Some(compiler.program.arithmetic(left, right, strict)));
+                return Ok(Some(compiler.program.arithmetic(name, left, right, strict)));
             }
             let result = compiler.program.zip(Kind::Number, left, right, strict);
+            compiler.program.described_as(result, name);
             compiler.program.rounded(result, compiler.program.precision_of(&[left]).filter(|_| name == "round"))
         }
         ("pi", ..) => return Err(compiler.misuse(name, "nothing")),
@@ -121,7 +124,9 @@ fn add(compiler: &mut Compiler, operands: [&Syntax; 2], sign: f64) -> Result<Slo
     let is_number = |term: &Term| matches!(term, Term::Slot(slot) if slot.kind.is_numeric());
     if !is_time(&left) && !is_time(&right) {
         let (left, right) = (compiler.coerce(left, Kind::Number)?, compiler.coerce(right, Kind::Number)?);
-        return Ok(compiler.program.arithmetic(left, right, move |a, b| a + sign * b));
+        return Ok(compiler
+            .program
+            .arithmetic(if sign > 0.0 { "+" } else { "-" }, left, right, move |a, b| a + sign * b));
     }
     if sign < 0.0 && !is_number(&right) {
         let (later, earlier) = (compiler.coerce(left, Kind::Timestamp)?, compiler.coerce(right, Kind::Timestamp)?);
@@ -146,7 +151,8 @@ fn tidy(number: f64) -> f64 {
 
 impl Program {
     pub(super) fn constant(&mut self, number: f64, kind: Kind) -> Slot {
-        self.apply(kind, &[], move |_, rows| Values::Numbers(vec![number; rows]))
+        let constant = self.apply(kind, &[], move |_, rows| Values::Numbers(vec![number; rows]));
+        self.described(constant, Operation::Number(number))
     }
 
     pub(super) fn map(

@@ -8,6 +8,7 @@ mod cast;
 mod compile;
 mod logic;
 mod maths;
+mod operation;
 mod parse;
 mod precision;
 mod predicate;
@@ -16,8 +17,9 @@ mod strings;
 mod strptime;
 mod upgrade;
 
-pub(crate) use calendar::DatePart;
+pub use calendar::{DatePart, Shift};
 pub(crate) use compile::{Columns, Compiler};
+pub use operation::{Operation, TextForm};
 pub use parse::{Syntax, parse};
 pub use predicate::{Predicate, Scalar};
 pub(crate) use program::{Program, Slot};

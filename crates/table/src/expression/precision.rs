@@ -1,6 +1,6 @@
 //! 32-bit floats. A literal that meets one is rounded as it was, so that `x <= 0.2` holds where `x` is 0.2.
 
-use super::{Program, Slot};
+use super::{Operation, Program, Slot};
 use crate::values::Kind;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,12 +30,14 @@ impl Program {
             return self.marked(slot, precision);
         }
         let single = self.map(Kind::Number, slot, |number| f64::from(number as f32));
+        self.described(single, Operation::Float32);
         self.marked(single, precision)
     }
 
     /// An operator, whose operands and result have the precision in which they meet.
     pub(super) fn arithmetic(
         &mut self,
+        name: &str,
         left: Slot,
         right: Slot,
         function: impl Fn(f64, f64) -> f64 + Send + Sync + 'static,
@@ -43,6 +45,7 @@ impl Program {
         let precision = self.precision_of(&[left, right]);
         let (left, right) = (self.rounded(left, precision), self.rounded(right, precision));
         let result = self.zip(Kind::Number, left, right, function);
+        self.described_as(result, name);
         self.rounded(result, precision)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::operation::{Operation, TextForm};
 use super::precision::Precision;
 use crate::error::BadCell;
 use crate::names::Names;
@@ -33,6 +34,8 @@ pub(crate) struct Program {
     derived: Vec<Slot>,
     /// By step, for the numbers that are not plain doubles.
     pub(super) precisions: HashMap<usize, Precision>,
+    /// By step, for those that can be translated.
+    pub(super) operations: HashMap<usize, Operation>,
 }
 
 impl Program {
@@ -47,6 +50,23 @@ impl Program {
     /// The column that a slot is, if it is just read.
     pub(crate) fn column_of(&self, slot: Slot) -> Option<(&str, Reading)> {
         if let Step::Read(column, reading) = &self.steps[slot.index] { Some((column, *reading)) } else { None }
+    }
+
+    /// What a step computes, if that can be said, and the steps that it takes.
+    pub(crate) fn operation(&self, step: usize) -> Option<(Operation, &[usize])> {
+        match &self.steps[step] {
+            Step::Read(column, reading) => {
+                let form = match reading {
+                    Reading::Text | Reading::Cast | Reading::Verbatim => TextForm::Written,
+                    Reading::Level => TextForm::Trimmed,
+                    Reading::Code => TextForm::Code,
+                    _ => TextForm::None,
+                };
+                Some((Operation::Read(column.clone(), form), &[]))
+            }
+            Step::Apply(_, operands) => Some((self.operations.get(&step)?.clone(), operands)),
+            Step::Unused => None,
+        }
     }
 
     pub(crate) fn has_read(&self, column: &str, reading: Reading) -> bool {

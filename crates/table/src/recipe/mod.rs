@@ -3,9 +3,11 @@
 //! Planning yields the stored form, and a working recipe is only ever built from that. So a loaded model reads its data
 //! exactly as training did.
 
+mod declared;
 mod migration;
 mod origin;
 mod plan;
+mod steps;
 mod stored;
 mod usage;
 
@@ -16,7 +18,9 @@ use std::sync::Arc;
 use paceline_files::MissingWords;
 use paceline_message::{Message, message, option};
 
+pub use self::declared::{DeclaredFeature, level_of_number};
 pub use self::origin::Origin;
+pub use self::steps::RawColumn;
 pub use self::stored::StoredRecipe;
 use self::stored::{Generated, StoredFeature};
 use crate::conventions::Conventions;
