@@ -125,6 +125,11 @@ def test_a_literal_meets_a_float32_in_its_precision(compare):
     assert not compare(["f <= n", "f::double <= 0.2", "coalesce(f, 0.2) = 0.2", "round(f, 1) = 0.3", "f + 0.1 = 0.3"])
 
 
+def test_an_integer_meets_a_float32_in_its_precision(compare):
+    assert not compare(["f * i = 0.4", "i * f <= -0.9", "f + length(s) = 3.2", "f * day(t) = 1.8", "f / i = 0.1"])
+    assert not compare(["f <= i / 10", "f * floor(i) = 0.4", "f * sign(n) = 0.2", "coalesce(f, i) = 0.2"])
+
+
 def test_formats_mean_the_same(compare):
     cases = [
         ("2024-01-02 5:06", "%Y-%m-%d %-H:%M"),

@@ -48,6 +48,21 @@ def test_a_model_of_a_file_scores_the_frame_that_pandas_reads(tmp_path):
             assert (model.predict(frame) == model.predict(path)).all()
 
 
+@pytest.mark.parametrize("expression", ["length(x)", "CASE WHEN x = 'NA' THEN 2 ELSE 5 END"])
+def test_a_word_that_only_an_expression_reads_stays_a_value(expression, tmp_path):
+    frame = pd.DataFrame({"x": ["Europe"] * 3000 + ["NA"] * 50, "y": [0.0] * 3000 + [10.0] * 50})
+    model = paceline.load(paceline.train(frame, "y", derive={"v": expression}, features="v", **EXACT).to_bytes())
+    (tmp_path / "new.csv").write_text("x\nNA\nEurope\n")
+    assert scores(model, str(tmp_path / "new.csv")) == scores(model, ["NA", "Europe"]) == [10, 0]
+
+
+@pytest.mark.parametrize("test", ["CASE WHEN x = 'NA'", "CASE upper(x) WHEN 'NA'", "CASE WHEN x IN ('NA', 'SA')"])
+def test_an_expression_that_looks_for_na_finds_it_in_a_file(test, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "EU,0\nNA,10\n" * 50)
+    model = paceline.train(tmp_path / "t.csv", "y", derive={"v": f"{test} THEN 1 ELSE 0 END"}, features="v", **EXACT)
+    assert scores(model, str(tmp_path / "t.csv"))[:2] == scores(model, ["EU", "NA"]) == [0, 10]
+
+
 def test_text_codes_stay_apart():
     for codes in (["3.1", "3.10", "0870", "870"], ["132", "132.0"]):
         assert scores(learned(codes, categorical="x"), codes) == [10 * at for at in range(len(codes))]

@@ -5,14 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use paceline_job::{Error, Message, Result, message, option};
 use paceline_learn::binning::{BinParams, Binned, Bins, Starts, choose_bins};
-use paceline_learn::rows::RowSource;
+use paceline_learn::rows::{RowSource, canonical_bits};
 use paceline_runtime::random::{Stream, mix};
 use paceline_runtime::{Cost, Progress, Worker};
 use paceline_table::{Purpose, Recipe, Table};
 use rayon::prelude::*;
 
 use crate::extend::Ordered;
-use crate::local::canonical_bits;
 use crate::sample::Notebook;
 use crate::{
     Constructed, Dictionary, Encoding, Groups, KeptRows, MOST_LEVELS, Order, Repeats, Rows, Sample, Scheme, Split,
@@ -59,6 +58,8 @@ pub struct Dataset {
     pub(crate) ordered: Option<Ordered>,
     /// Whether the validation rows come from the training table.
     shares_table: bool,
+    /// By column, the words such as `NA` that expressions take as values.
+    words: Vec<(String, Vec<String>)>,
     notebook: Notebook,
     // Each of these is made when it is first needed. Every rank must ask for it at the same point.
     targets: OnceLock<Targets>,
@@ -93,8 +94,11 @@ impl Dataset {
         let shares_table = selection.validating.is_some();
         let dictionaries = dictionaries(&recipe, &training, known, warnings)?;
         let mut encoding = Encoding::new(recipe, dictionaries, None);
+        let mut words = Vec::new();
         if known.is_none() {
             know_classes(&mut encoding, &training);
+            words = crate::words::find(&training, &encoding.recipe, worker)?;
+            words.iter().for_each(|(column, words)| encoding.recipe.note_values(column, words));
         }
         let recipe = &encoding.recipe;
         let validation = tables.validation.or(selection.validating.map(|_| tables.training));
@@ -117,6 +121,7 @@ impl Dataset {
             validation_queries: None,
             ordered: None,
             shares_table,
+            words,
             targets: OnceLock::new(),
             sample: OnceLock::new(),
             repeats: OnceLock::new(),
@@ -132,6 +137,7 @@ impl Dataset {
         self.notebook = Notebook::new(self.training.parts.len(), self.training.found.rows, &dictionaries);
         self.encoding = Encoding::new(recipe, dictionaries, None);
         know_classes(&mut self.encoding, &self.training);
+        self.words.iter().for_each(|(column, words)| self.encoding.recipe.note_values(column, words));
     }
 
     /// Makes the values of this column the rows' groups, and the queries within which they are ranked.

@@ -124,7 +124,7 @@ impl Deck<'_> {
             held[all][side] += size(unit) as f64;
             dealt.insert(unit[0][0], side as u8);
         }
-        // Of a few large groups, none may have been small enough for a holdout. It gets the last, which is the smallest.
+        // Of a few large groups, none may have been small enough for a holdout. It gets the smallest.
         if held[all][0] == 0.0
             && let Some(unit) = listed.chunk_by(|a, b| a[0] == b[0]).min_by_key(|unit| size(unit))
         {

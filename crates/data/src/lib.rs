@@ -22,6 +22,7 @@ mod sample;
 mod split;
 mod statistics;
 mod targets;
+mod words;
 
 pub use constructed::{Constructed, Key, Lookup, Operation, cell};
 pub use count::{KeptRows, MOST_CLASSES, MOST_LEVELS, Statistics};

@@ -121,12 +121,6 @@ fn unpack(words: &mut impl Iterator<Item = u64>) -> Batch {
     Batch { first_row: head[0], features, sparse, targets, ..Batch::default() }
 }
 
-/// A value's bits, alike for equal values and for all missing ones.
-#[inline]
-pub(crate) fn canonical_bits(value: f64) -> u64 {
-    if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
-}
-
 /// Each value's rank from 0, with equal values sharing their mean rank.
 pub fn ranks(values: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..values.len()).collect();

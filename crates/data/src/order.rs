@@ -2,16 +2,22 @@
 //!
 //! One pass reads only the columns that could be any of these. The verdicts come from a sample of rows and their successors.
 
+use std::ops::ControlFlow;
+
 use paceline_job::{Error, Result, counted, message, option};
-use paceline_runtime::random::mix;
+use paceline_learn::rows::canonical_bits;
+use paceline_runtime::random::{hash_text, mix};
 use paceline_runtime::{Cost, Worker};
 use paceline_table::{Column, Origin, Recipe, Scan};
 use rayon::prelude::*;
 
-use crate::local::{Draw, Places, canonical_bits, gather_in_order, ranks};
+use crate::local::{Draw, Places, gather_in_order, ranks};
 use crate::{KeptRows, read_part};
 
 const SAMPLE_ROWS: usize = 8192;
+
+/// The first rows of a large table, which show that most columns cannot be counters.
+const HEAD_ROWS: u64 = 1024;
 
 /// With fewer rows, an order says nothing.
 const FEWEST_ROWS: u64 = 20;
@@ -133,7 +139,7 @@ impl Order {
             _ => Vec::new(),
         };
         let counters =
-            if search.counters && rows >= FEWEST_ROWS { named_like(recipe, IDENTIFIER_WORDS) } else { Vec::new() };
+            if search.counters && rows >= FEWEST_ROWS { counter_candidates(kept, recipe, worker)? } else { Vec::new() };
         let names = times.iter().map(|(name, _)| name.as_str()).chain(counters.iter().map(String::as_str));
         let names: Vec<&str> = names.chain(search.group).collect();
         let mut columns = read(kept, recipe, &names, worker)?.into_iter();
@@ -174,13 +180,16 @@ impl Trail {
             .numbers()
             .zip(values.iter().copied())
             .filter(|&(number, value)| !value.is_nan() && is_wanted(number));
-        let all = gather_in_order(local, worker)?;
-        let steps =
-            all.windows(2).filter(|pair| pair[0].0 + 1 == pair[1].0).map(|pair| pair[1].1 - pair[0].1).collect();
-        Ok(Self {
-            values: all.iter().filter(|(number, _)| draw.takes(*number)).map(|(_, value)| *value).collect(),
-            steps,
-        })
+        Ok(Self::through(&gather_in_order(local, worker)?, |number| draw.takes(number)))
+    }
+
+    /// From some rows' numbers and values, of which only the steps count unless they are sampled.
+    fn through(rows: &[(u64, f64)], is_sampled: impl Fn(u64) -> bool) -> Self {
+        let neighbours = rows.windows(2).filter(|pair| pair[0].0 + 1 == pair[1].0);
+        Self {
+            values: rows.iter().filter(|(number, _)| is_sampled(*number)).map(|(_, value)| *value).collect(),
+            steps: neighbours.map(|pair| pair[1].1 - pair[0].1).collect(),
+        }
     }
 
     fn distinct(&self) -> usize {
@@ -193,6 +202,11 @@ impl Trail {
     fn steps_one_way(&self) -> bool {
         let [up, down] = [1.0, -1.0].map(|sign| self.steps.iter().filter(|&&step| sign * step > 0.0).count());
         up + down >= FEWEST_ROWS as usize - 1 && up.max(down) as f64 >= FOLLOWING * (up + down) as f64
+    }
+
+    /// Whether they do, and no row repeats the value before it.
+    fn steps_on(&self) -> bool {
+        self.steps_one_way() && self.steps.iter().all(|&step| step != 0.0)
     }
 
     /// Spearman's correlation with the rows' order.
@@ -215,8 +229,7 @@ impl Trail {
             self.values.iter().fold((f64::MAX, f64::MIN), |(a, b), &value| (a.min(value), b.max(value)));
         let is_unique = self.distinct() >= (self.values.len() * 99 / 100).max(FEWEST_ROWS as usize);
         self.values.iter().all(|value| value.fract() == 0.0)
-            && (is_unique && most - least < 2.0 * input_rows as f64
-                || self.steps_one_way() && self.steps.iter().all(|&step| step != 0.0))
+            && (is_unique && most - least < 2.0 * input_rows as f64 || self.steps_on())
     }
 }
 
@@ -236,6 +249,35 @@ fn time_candidates(recipe: &Recipe) -> Vec<(String, bool)> {
         .map(|name| (name, true))
         .chain(named_like(recipe, TIME_WORDS).into_iter().map(|name| (name, false)))
         .collect()
+}
+
+/// The features that are named like identifiers, but for those whose first rows show that they are codes, such as a zone's.
+fn counter_candidates(kept: &KeptRows, recipe: &Recipe, worker: &Worker) -> Result<Vec<String>> {
+    let named = named_like(recipe, IDENTIFIER_WORDS);
+    if named.is_empty() || kept.found.rows < 16 * HEAD_ROWS {
+        return Ok(named);
+    }
+    let (scan, _) =
+        Scan::of_columns(&kept.table, recipe, kept.filter.clone(), &Vec::from_iter(named.iter().map(|name| &**name)))?;
+    let mut heads = vec![Vec::new(); named.len()];
+    for (part, numbers) in kept.parts.iter().filter(|(_, numbers)| numbers.start < HEAD_ROWS) {
+        let mut first = numbers.start;
+        scan.read(part, &mut |batch| {
+            for (head, column) in heads.iter_mut().zip(batch.features) {
+                if let Column::Numbers(values) = column {
+                    head.extend((first..HEAD_ROWS).zip(values).filter(|(_, value)| !value.is_nan()));
+                }
+            }
+            first += batch.rows as u64;
+            if first < HEAD_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+    }
+    let mut candidates = Vec::new();
+    for (name, head) in named.into_iter().zip(heads) {
+        let trail = Trail::through(&gather_in_order(head.into_iter(), worker)?, |_| true);
+        candidates.extend((trail.distinct() >= trail.values.len() * 9 / 10 || trail.steps_on()).then_some(name));
+    }
+    Ok(candidates)
 }
 
 /// Whether a column of this name is looked at as a counter.
@@ -279,7 +321,7 @@ impl Values {
         match column {
             Column::Numbers(numbers) => Self::Numbers(numbers),
             Column::Categories { codes, values } => {
-                let hash = |text: &String| text.bytes().fold(0, |hash, byte| mix(hash ^ u64::from(byte)));
+                let hash = |text: &String| hash_text(text);
                 Self::Hashes(codes.iter().map(|&code| values.get(code as usize).map_or(u64::MAX, hash)).collect())
             }
         }

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use paceline_job::Result;
-use paceline_learn::rows::{Batch, cell_hash};
+use paceline_learn::rows::{Batch, canonical_bits, cell_hash};
 use paceline_runtime::Worker;
 use paceline_runtime::random::mix;
 
 use crate::Dictionary;
-use crate::local::{Draw, canonical_bits};
+use crate::local::Draw;
 
 /// The most rows in the sample, and the most values.
 const SAMPLE_ROWS: usize = 4096;

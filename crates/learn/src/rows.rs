@@ -49,10 +49,16 @@ pub struct SparseRows {
     pub values: Vec<f64>,
 }
 
+/// A value's bits, alike for equal values and for all missing ones.
+#[inline]
+pub fn canonical_bits(value: f64) -> u64 {
+    if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
+}
+
 /// A hash of one feature's value. That of 0 is 0, so a row's sum is the same whether it is dense or sparse.
 #[inline]
 pub fn cell_hash(feature: usize, value: f64) -> u64 {
-    let bits = if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() };
+    let bits = canonical_bits(value);
     let product = u128::from(bits ^ bits >> 32) * u128::from(mix(feature as u64 + 1) | 1);
     product as u64 ^ (product >> 64) as u64
 }

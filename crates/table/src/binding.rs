@@ -66,9 +66,6 @@ impl Binding<'_> {
         if !self.recipe.program.has_read(name, reading) && reading == Reading::Cast {
             conventions = Conventions { verbatim: own_conventions().verbatim, normalize: false, ..conventions };
         }
-        if levels.is_none() && !conventions.normalize {
-            conventions.values.extend(own_conventions().values);
-        }
         let mut rules = Rules::new(
             reading,
             conventions,
@@ -179,6 +176,10 @@ impl Columns for Binding<'_> {
 
     fn is_float32(&mut self, name: &str) -> bool {
         self.position(name).is_some_and(|at| self.table.schema().columns[at].conventions.float32)
+    }
+
+    fn is_integer(&mut self, name: &str) -> bool {
+        self.position(name).is_some_and(|at| self.table.schema().columns[at].conventions.integer)
     }
 
     fn takes_words_literally(&self) -> bool {

@@ -31,6 +31,9 @@ pub(crate) struct Conventions {
     /// Expressions see 32-bit floats.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) float32: bool,
+    /// It held integers, which take the precision of a 32-bit float that they meet. Noted only where an expression has one.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) integer: bool,
     /// It had no values, so its type is not known and no cell is wrong.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) empty: bool,

@@ -83,7 +83,7 @@ fn fixed_options_hash(options: &Options) -> String {
     let fields: Vec<_> =
         fixed.fields().into_iter().filter(counts).map(|(name, value)| format!("{name}: {value}")).collect();
     let text = format!("Options {{ {} }}", fields.join(", "));
-    format!("{:016x}", text.bytes().fold(0, |hash, byte| paceline_runtime::random::mix(hash ^ u64::from(byte))))
+    format!("{:016x}", paceline_runtime::random::hash_text(&text))
 }
 
 fn with(training: &Training, parameters: &Parameters) -> Result<Training> {

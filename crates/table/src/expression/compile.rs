@@ -28,6 +28,14 @@ pub(crate) trait Columns {
         false
     }
 
+    /// Whether it holds integers.
+    fn is_integer(&mut self, _name: &str) -> bool {
+        false
+    }
+
+    /// Hears that a column is compared with a word such as `'NA'`.
+    fn note_value(&mut self, _name: &str, _word: &str) {}
+
     /// Whether comparing a column with `'NA'` asks for the cells that say so, even where they count as missing.
     fn takes_words_literally(&self) -> bool {
         false
@@ -77,7 +85,7 @@ impl<'a> Compiler<'a> {
             Syntax::Boolean(truth) => self.program.constant(f64::from(*truth), Kind::Boolean),
             Syntax::Number(number) => {
                 let constant = self.program.constant(*number, Kind::Number);
-                self.program.marked(constant, Some(Precision::Literal))
+                self.program.marked(constant, Some(Precision::Exact))
             }
             Syntax::Column(name) => match self.program.derived(name) {
                 Some(slot) => slot,
@@ -85,6 +93,10 @@ impl<'a> Compiler<'a> {
                     (column, Some(Kind::Number)) if self.columns.is_float32(name) => {
                         let read = self.program.read(&column, Reading::Number, Kind::Number);
                         self.program.rounded(read, Some(Precision::Single))
+                    }
+                    (column, Some(Kind::Number)) if self.columns.is_integer(name) => {
+                        let read = self.program.read(&column, Reading::Number, Kind::Number);
+                        self.program.marked(read, Some(Precision::Exact))
                     }
                     (column, Some(kind)) => self.program.read(&column, kind.reading(), kind),
                     (_, None) => return Ok(Term::Null),
@@ -118,10 +130,10 @@ impl<'a> Compiler<'a> {
             Term::Null => {
                 let null = self.program.apply(kind, &[], move |_, rows| Values::missing(kind.reading(), rows));
                 self.program.described(null, Operation::Null(kind));
-                Ok(self.program.marked(null, Some(Precision::Literal)))
+                Ok(self.program.marked(null, Some(Precision::Exact)))
             }
             Term::Literal(text) => {
-                self.literal(text, kind).map(|slot| self.program.marked(slot, Some(Precision::Literal)))
+                self.literal(text, kind).map(|slot| self.program.marked(slot, Some(Precision::Exact)))
             }
             Term::Slot(slot) if slot.kind == kind || (slot.kind.is_time() && kind.is_time()) => Ok(slot),
             Term::Slot(slot) if (slot.kind, kind) == (Kind::Boolean, Kind::Number) => Ok(Slot { kind, ..slot }),
@@ -182,7 +194,7 @@ impl<'a> Compiler<'a> {
     fn call(&mut self, name: &str, arguments: &[Syntax]) -> Result<Slot> {
         for family in [logic::call, maths::call, calendar::call, strings::call, cast::call] {
             if let Some(slot) = family(self, name, arguments)? {
-                return Ok(slot);
+                return Ok(self.program.marked(slot, Precision::of_call(name, arguments)));
             }
         }
         let known = [logic::NAMES, strings::NAMES]

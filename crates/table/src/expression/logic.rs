@@ -117,15 +117,33 @@ pub(super) fn is_inexact(syntax: &Syntax) -> bool {
 
 /// An operand. Whoever filters on `region = 'NA'` says that `NA` is a region, so such a column is read as it is written.
 fn compared(compiler: &mut Compiler, operator: &str, operand: &Syntax, all: &[Syntax]) -> Result<Term> {
-    let names_word =
-        all.iter().any(|other| matches!(other, Syntax::Text(word) if !word.is_empty() && is_missing(word)));
-    let is_literal = is_equality(operator) && names_word && compiler.columns.takes_words_literally();
+    let is_literal =
+        is_equality(operator) && missing_words(all).next().is_some() && compiler.columns.takes_words_literally();
     match compiler.term(operand)? {
         Term::Slot(slot) if slot.kind != Kind::Text => Ok(Term::Slot(slot)),
         _ if is_literal && matches!(operand, Syntax::Column(_)) => {
             compiler.text_operand(operand, Reading::Verbatim).map(Term::Slot)
         }
+        Term::Slot(slot) if is_equality(operator) => {
+            note_values(compiler, slot, all);
+            Ok(Term::Slot(slot))
+        }
         term => Ok(term),
+    }
+}
+
+/// The quoted words among some operands that a text file may have for a missing value.
+fn missing_words(operands: &[Syntax]) -> impl Iterator<Item = &str> {
+    operands.iter().filter_map(|operand| match operand {
+        Syntax::Text(word) if !word.is_empty() && is_missing(word) => Some(word.as_str()),
+        _ => None,
+    })
+}
+
+/// Tells the columns behind some text that it is compared with words such as `'NA'`, which are therefore values there.
+fn note_values(compiler: &mut Compiler, text: Slot, others: &[Syntax]) {
+    for word in missing_words(others) {
+        compiler.program.columns_behind(text).into_iter().for_each(|column| compiler.columns.note_value(column, word));
     }
 }
 
@@ -157,6 +175,9 @@ fn case(compiler: &mut Compiler, operand: Option<Term>, branches: &[Syntax]) -> 
 }
 
 fn equals(compiler: &mut Compiler, operand: &Term, other: &Syntax) -> Result<Slot> {
+    if let Term::Slot(text @ Slot { kind: Kind::Text, .. }) = operand {
+        note_values(compiler, *text, std::slice::from_ref(other));
+    }
     let other = compiler.term(other)?;
     let both = compiler.unify([operand.clone(), other])?;
     Ok(compiler.program.compare("=", both[0], both[1]))

@@ -76,14 +76,16 @@ pub(super) fn call(compiler: &mut Compiler, name: &str, arguments: &[Syntax]) ->
             let result = compiler.program.map(Kind::Number, operand, function);
             compiler.program.described_as(result, name);
             let keeps_type = matches!(name, "abs" | "floor" | "ceil" | "ceiling" | "round" | "trunc");
-            compiler.program.marked(result, compiler.program.precision_of(&[operand]).filter(|_| keeps_type))
+            compiler.program.marked(result, compiler.program.precision_of(&[operand]).filter(|_| keeps_type));
+            if matches!(name, "floor" | "ceil" | "ceiling") { compiler.program.inexact(result) } else { result }
         }
         (_, [left, right], _, Some(function)) => {
             let (left, right) = (compiler.operand(left, Kind::Number)?, compiler.operand(right, Kind::Number)?);
             // `pow(NULL, 0)` would be 1.
             let strict = move |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { function(a, b) };
             if matches!(name, "*" | "/" | "%" | "mod") {
-                return Ok(Some(compiler.program.arithmetic(name, left, right, strict)));
+                let result = compiler.program.arithmetic(name, left, right, strict);
+                return Ok(Some(if name == "/" { compiler.program.inexact(result) } else { result }));
             }
             let result = compiler.program.zip(Kind::Number, left, right, strict);
             compiler.program.described_as(result, name);

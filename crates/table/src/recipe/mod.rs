@@ -120,6 +120,32 @@ impl Recipe {
         self.levels.insert(column, levels);
     }
 
+    /// The columns of text that only expressions use, and that `table` stores in a format with nulls. Neither levels nor
+    /// the table's schema show whether `NA` is a value in those, so it takes [`Self::note_values`].
+    pub fn unlisted_texts(&self, table: &Table) -> Vec<String> {
+        let is_typed_text = |name: &str| {
+            let Some(column) = table.schema().names.find(name).map(|at| &table.schema().columns[at]) else {
+                return false;
+            };
+            let mut holders = table.shards().iter().zip(&column.places).filter(|(_, place)| place.is_some());
+            matches!(column.kind, Ok(Some(Kind::Text))) && holders.any(|(shard, _)| shard.separator().is_none())
+        };
+        let names = self.stored.columns.iter().filter(|column| Kind::from(column.kind) == Kind::Text);
+        let names = names.map(|column| &column.name).filter(|name| self.levels(name).is_none() && is_typed_text(name));
+        let is_computed =
+            |name: &&String| [Reading::Text, Reading::Cast].iter().any(|&way| self.program.has_read(name, way));
+        names.filter(is_computed).cloned().collect()
+    }
+
+    /// Tells it that training met these words, such as `NA`, as values of a column.
+    pub fn note_values(&mut self, name: &str, words: &[String]) {
+        let Some(column) = self.columns.names.find(name) else { return };
+        let values = &mut Arc::make_mut(&mut self.stored).columns[column].read.values;
+        values.extend_from_slice(words);
+        values.sort_unstable();
+        values.dedup();
+    }
+
     /// The words for a missing value in the text files that it was trained on.
     pub fn missing(&self) -> &MissingWords {
         &self.missing
@@ -245,6 +271,7 @@ struct KnownColumns {
     names: Names,
     kinds: Vec<Kind>,
     are_float32: Vec<bool>,
+    are_integer: Vec<bool>,
 }
 
 impl KnownColumns {
@@ -253,6 +280,7 @@ impl KnownColumns {
             names: stored.columns.iter().map(|column| column.name.as_str()).collect(),
             kinds: stored.columns.iter().map(|column| column.kind.into()).collect(),
             are_float32: stored.columns.iter().map(|column| column.read.float32).collect(),
+            are_integer: stored.columns.iter().map(|column| column.read.integer).collect(),
         }
     }
 
@@ -269,6 +297,10 @@ impl Columns for KnownColumns {
 
     fn is_float32(&mut self, name: &str) -> bool {
         self.names.find(name).is_some_and(|index| self.are_float32[index])
+    }
+
+    fn is_integer(&mut self, name: &str) -> bool {
+        self.names.find(name).is_some_and(|index| self.are_integer[index])
     }
 
     fn untyped(&mut self, name: &str) -> Result<String> {

@@ -102,7 +102,7 @@ pub(super) fn plan(table: &Table, options: &RecipeOptions) -> Result<(StoredReci
     let other_targets = targets[1..].iter().map(|&entry| planner.operand(entry)).collect::<Result<_>>()?;
     let weight = weight.map(|entry| planner.operand(entry)).transpose()?;
     let offset = offset.map(|entry| planner.operand(entry)).transpose()?;
-    let columns = planner.usage.into_stored();
+    let columns = planner.usage.into_stored(planner.program.has_float32());
     let missing = table.missing().words();
     Ok((StoredRecipe { columns, derived, features, target, other_targets, weight, offset, missing }, planner.warnings))
 }

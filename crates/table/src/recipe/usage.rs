@@ -1,6 +1,6 @@
 //! Which of a table's columns a recipe uses, and as what.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use paceline_files::MissingWords;
 use paceline_message::{Message, message};
@@ -32,12 +32,15 @@ pub(super) struct Usage<'a> {
     spelled: HashSet<usize>,
     /// Those whose precision matters, since they are numbers in an expression.
     computed: HashSet<usize>,
+    /// The words such as `NA` that an expression looks for, by column.
+    values: BTreeMap<usize, BTreeSet<String>>,
 }
 
 impl<'a> Usage<'a> {
     pub(super) fn new(table: &'a Table, categorical: &[String]) -> Self {
         let marked = categorical.iter().filter_map(|name| table.schema().names.find(name)).collect();
-        Self { table, marked, used: BTreeMap::new(), spelled: HashSet::new(), computed: HashSet::new() }
+        let (used, spelled, computed, values) = Default::default();
+        Self { table, marked, used, spelled, computed, values }
     }
 
     pub(super) fn mark(&mut self, column: usize) {
@@ -122,12 +125,17 @@ impl<'a> Usage<'a> {
         }
     }
 
-    pub(super) fn into_stored(self) -> Vec<StoredColumn> {
+    /// `has_float32` says whether any expression computes in 32 bits.
+    pub(super) fn into_stored(self, has_float32: bool) -> Vec<StoredColumn> {
         let conventions = |column: usize| {
             let found = self.table.schema().columns[column].conventions.clone();
+            let sought = self.values.get(&column).into_iter().flatten();
+            let values: BTreeSet<&String> = found.values.iter().chain(sought).collect();
             Conventions {
                 verbatim: found.verbatim && self.spelled.contains(&column),
                 float32: found.float32 && self.computed.contains(&column),
+                integer: found.integer && has_float32 && self.computed.contains(&column),
+                values: values.into_iter().cloned().collect(),
                 ..found
             }
         };
@@ -157,6 +165,17 @@ impl Columns for Usage<'_> {
         let Ok(column) = self.find(name) else { return false };
         self.computed.insert(column);
         self.table.schema().columns[column].conventions.float32
+    }
+
+    fn is_integer(&mut self, name: &str) -> bool {
+        self.find(name).is_ok_and(|column| self.table.schema().columns[column].conventions.integer)
+    }
+
+    fn note_value(&mut self, name: &str, word: &str) {
+        let is_text = |column: &usize| matches!(self.table.schema().columns[*column].kind, Ok(Some(Kind::Text)));
+        if let Some(column) = self.find(name).ok().filter(is_text).filter(|_| !self.table.missing().are_given()) {
+            self.values.entry(column).or_default().insert(word.into());
+        }
     }
 
     fn untyped(&mut self, name: &str) -> Result<String> {

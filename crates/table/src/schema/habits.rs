@@ -8,7 +8,7 @@ use crate::cell::number::Decimal;
 use crate::cell::time::SpelledOffset;
 use crate::conventions::{Conventions, Mark, is_within};
 use crate::format::Shard;
-use crate::sketch::{Class, Clue, Declared, Sketch};
+use crate::sketch::{Carrier, Class, Clue, Declared, Sketch};
 use crate::values::Kind;
 use crate::zone::Zone;
 
@@ -42,6 +42,7 @@ pub(super) fn conventions(
                 _ => None,
             };
             conventions.float32 = filled().all(|member| member.sketch.stored_type.as_deref() == Some("Float32"));
+            conventions.integer = filled().all(|member| member.sketch.carrier == Carrier::Integer);
         }
         Ok(Some(Kind::Date | Kind::Timestamp)) => {
             conventions.order = agreed(in_text().map(|member| style(member).order));
