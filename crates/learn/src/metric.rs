@@ -2,7 +2,7 @@
 //! ranks.
 
 use paceline_runtime::math::{exp, ln};
-use paceline_runtime::{ExactSum, Worker};
+use paceline_runtime::{ExactSum, Worker, vectorised};
 
 use crate::Result;
 use crate::loss::Levels;
@@ -101,8 +101,36 @@ impl Metric {
         matches!(self, Self::Auc | Self::AveragePrecision)
     }
 
-    /// One row's term in the mean.
-    #[inline]
+    /// Every row's term in the mean.
+    fn terms(&self, predictions: &[Vec<f64>], targets: &[f64], terms: &mut [f64]) {
+        // The common ones get a loop of their own, in which the metric is a constant.
+        macro_rules! each_row {
+            ($metric:expr) => {{
+                for (row, (term, &target)) in terms.iter_mut().zip(targets).enumerate() {
+                    *term = $metric.term(predictions, row, target);
+                }
+            }};
+        }
+        vectorised(
+            #[inline(always)]
+            || match self {
+                Self::Mse | Self::Rmse | Self::R2 => each_row!(Self::Mse),
+                Self::Mae => each_row!(Self::Mae),
+                Self::Mape => each_row!(Self::Mape),
+                Self::Rmsle => each_row!(Self::Rmsle),
+                // The logarithms vectorise only once the probabilities have been picked.
+                Self::LogLoss => {
+                    let picked = targets.iter().enumerate().map(|(row, &class)| predictions[class as usize][row]);
+                    terms.iter_mut().zip(picked).for_each(|(term, probability)| *term = probability);
+                    terms.iter_mut().for_each(|term| *term = surprise(*term));
+                }
+                _ => each_row!(self),
+            },
+        );
+    }
+
+    /// One row's term.
+    #[inline(always)]
     fn term(&self, predictions: &[Vec<f64>], row: usize, target: f64) -> f64 {
         let prediction = predictions[0][row];
         let error = prediction - target;
@@ -118,7 +146,7 @@ impl Metric {
             }
             Self::Coverage => f64::from((predictions[1][row]..=predictions[2][row]).contains(&target)),
             Self::Deviance(power) => deviance(power, prediction, target),
-            Self::LogLoss => -ln(predictions[target as usize][row].max(1e-15)),
+            Self::LogLoss => surprise(predictions[target as usize][row]),
             Self::Accuracy => f64::from(likeliest(predictions, row) == target as usize),
             Self::Mape if target != 0.0 => (error / target).abs(),
             Self::Rmsle if target >= 0.0 => ln((1.0 + prediction.max(0.0)) / (1.0 + target)).powi(2),
@@ -131,6 +159,19 @@ impl Metric {
             | Self::Custom { .. } => f64::NAN,
         }
     }
+}
+
+#[inline(always)]
+fn surprise(probability: f64) -> f64 {
+    -ln(probability.max(1e-15))
+}
+
+/// Adds each term times its weight. A row of weight 0 counts for nothing, even if its term is undefined.
+fn add_weighted(sum: &mut ExactSum, terms: &mut [f64], weights: Option<&[f64]>) {
+    for (term, &weight) in terms.iter_mut().zip(weights.unwrap_or_default()) {
+        *term = if weight == 0.0 { 0.0 } else { *term * weight };
+    }
+    sum.add_all(terms);
 }
 
 /// The class with the highest probability in this row; the first of equals.
@@ -248,16 +289,17 @@ impl Tally {
                 }
             }
         }
+        let mut terms = vec![0.0; targets.len()];
         for (index, metric) in self.metrics.iter().enumerate() {
             if metric.ranks_rows() || matches!(metric, Metric::F1 | Metric::Ndcg(_)) {
                 continue;
             }
-            for (row, target, weight) in rows().filter(|(.., weight)| *weight != 0.0) {
-                self.sums[MOMENTS + index].add(weight * metric.term(predictions, row, target));
-                if *metric == Metric::R2 {
-                    self.sums[1].add(weight * (target - self.centre));
-                    self.sums[2].add(weight * (target - self.centre) * (target - self.centre));
-                }
+            metric.terms(predictions, targets, &mut terms);
+            add_weighted(&mut self.sums[MOMENTS + index], &mut terms, weights);
+            for moment in (1..MOMENTS).filter(|_| *metric == Metric::R2) {
+                let distances = terms.iter_mut().zip(targets.iter().map(|target| target - self.centre));
+                distances.for_each(|(term, distance)| *term = if moment == 1 { distance } else { distance * distance });
+                add_weighted(&mut self.sums[moment], &mut terms, weights);
             }
         }
     }

@@ -45,6 +45,49 @@ impl ExactSum {
         }
     }
 
+    /// Adds many values, several times sooner than one by one. It leaves `values` spoiled.
+    ///
+    /// Adding a large power of two and taking it away again rounds each value to a coarse grid, on which floats add up without
+    /// error. What the rounding leaves over is exact too, and goes through the same on a finer grid (Rump, Ogita and Oishi).
+    pub fn add_all(&mut self, values: &mut [f64]) {
+        const LANES: usize = 16;
+        /// A run's sum is at most 2^8 times its largest value.
+        const RUN: usize = 256;
+        const MOST_GRIDS: usize = 4;
+        let (groups, rest) = values.as_chunks_mut::<LANES>();
+        rest.iter().for_each(|&value| self.add(value));
+        for run in groups.chunks_mut(RUN / LANES) {
+            crate::vectorised(
+                #[inline(always)]
+                || {
+                    for _ in 0..MOST_GRIDS {
+                        let exponent = |value: &f64| (value.to_bits() >> 52) as u32 & 0x7ff;
+                        let highest = run.as_flattened().iter().map(exponent).fold(0, u32::max);
+                        // Values near either end of the range go one by one.
+                        if !(64..0x7e0).contains(&highest) {
+                            break;
+                        }
+                        let (large, mut sums) = (f64::from_bits(u64::from(highest + 10) << 52), [0.0; LANES]);
+                        let mut left = [0; LANES];
+                        for group in run.iter_mut() {
+                            for lane in 0..LANES {
+                                let rounded = (large + group[lane]) - large;
+                                group[lane] -= rounded;
+                                sums[lane] += rounded;
+                                left[lane] |= group[lane].to_bits() << 1;
+                            }
+                        }
+                        self.add(sums.iter().sum());
+                        if left == [0; LANES] {
+                            return;
+                        }
+                    }
+                    run.as_flattened().iter().filter(|&&value| value != 0.0).for_each(|&value| self.add(value));
+                },
+            );
+        }
+    }
+
     /// Adds everything that `other` holds.
     pub fn merge(&mut self, other: &Self) {
         self.digits.iter_mut().zip(other.digits).for_each(|(digit, theirs)| *digit += theirs);
@@ -103,6 +146,22 @@ mod tests {
         assert_eq!(sum(&[f64::MAX, f64::MAX, -f64::MAX]), f64::MAX);
         assert_eq!(sum(&[]), 0.0);
         assert!(sum(&[1.0, f64::INFINITY]).is_nan());
+    }
+
+    #[test]
+    fn adding_all_at_once_is_adding_each() {
+        for (seed, spread) in (0..200).zip([0.0, 3.0, 40.0, 700.0].into_iter().cycle()) {
+            let stream = Stream::new(seed, 0, "test");
+            let draw = |at: u64| stream.bell(at) * crate::math::exp(spread * (2.0 * stream.uniform(at + 999) - 1.0));
+            let mut values: Vec<f64> = (0..3 * seed).map(draw).collect();
+            values.iter_mut().step_by(97).for_each(|value| *value = [0.0, 5e-324, f64::MAX][seed as usize % 3]);
+            let mut difference = ExactSum::from_iter(values.iter().map(|value| -value));
+            difference.add_all(&mut values);
+            assert_eq!(difference.value(), 0.0, "seed {seed}");
+        }
+        let mut sum = ExactSum::default();
+        sum.add_all(&mut [[1.0, f64::NAN]; 32].concat());
+        assert!(sum.value().is_nan());
     }
 
     #[test]

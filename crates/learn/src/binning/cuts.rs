@@ -82,6 +82,14 @@ impl Bins {
                 return bins.iter_mut().zip(values).for_each(|(out, &code)| *out = narrow(bin(code)));
             }
         };
+        // A flag, as a one-hot column is, needs no search.
+        if let [cut] = cuts[..] {
+            let bin = |value: f64| u64::from(!value.is_nan()) + u64::from(cut < value);
+            return widely_vectorised(
+                #[inline(always)]
+                || bins.iter_mut().zip(values).for_each(|(out, &value)| *out = narrow(bin(value))),
+            );
+        }
         let (groups, rest) = values.as_chunks::<16>();
         let (out_groups, out_rest) = bins.as_chunks_mut::<16>();
         widely_vectorised(
