@@ -24,19 +24,6 @@ struct Graph {
 template <class T> DEVICE T larger(T a, T b) { return a > b ? a : b; }
 template <class T> DEVICE T within(T value, T low, T high) { return larger(value < high ? value : high, low); }
 
-// The runtime crate's ln.
-DEVICE double same_ln(double x) {
-    x = larger(x, 2.2250738585072014e-308);
-    const u64 low = 0x3fe6a09e667f3bcdull, shifted = (u64)__double_as_longlong(x) + (0x3ff0000000000000ull - low);
-    const double k = __longlong_as_double(__double_as_longlong(ROUNDER) + (shifted >> 52)) - (ROUNDER + 1023.0);
-    const double m = __longlong_as_double((shifted & ((1ull << 52) - 1)) + low);
-    const double t = (m - 1.0) / (m + 1.0), s = t * t;
-    double series = 0.0;
-#pragma unroll
-    for (int odd = 21; odd >= 3; odd -= 2) series = (series + 2.0 / odd) * s;
-    return k * 0.693145751953125 + (2.0 * t + (t * series + k * 1.4286068203094173e-6));
-}
-
 DEVICE float incoming(const Graph& g, u32 slot, u32 state) { return g.messages[(u64)g.reverse[slot] * g.width + state]; }
 
 DEVICE double product(const Graph& g, double start, u32 first, u32 end, u32 state) {

@@ -118,11 +118,12 @@ template <int DEPTH, int SLABS> DEVICE void pass(const Rows& rows, const double*
     __shared__ double held[MAX_THREADS], scores[2][SLABS][MAX_THREADS / LANES];
     const u32 lane = threadIdx.x % rows.team, team = threadIdx.x / rows.team, teams = blockDim.x / rows.team;
     double* sums = block_sums(rows, partials, TOTALS + rows.numbers);
-    double slopes[DEPTH], gradient[DEPTH] = {}, totals[TOTALS] = {};
+    // Past this many, slopes are read from the cache each time, since they would not fit in the registers.
+    constexpr int HELD = DEPTH < 8 ? DEPTH : 8;
+    const auto slope = [&](int k) { return k * rows.team + lane < rows.numbers ? coefficients[1 + k * rows.team + lane] : 0.0; };
+    double slopes[HELD], gradient[DEPTH] = {}, totals[TOTALS] = {};
 #pragma unroll
-    for (int k = 0; k < DEPTH; k++) {
-        slopes[k] = k * rows.team + lane < rows.numbers ? coefficients[1 + k * rows.team + lane] : 0.0;
-    }
+    for (int k = 0; k < HELD; k++) slopes[k] = slope(k);
     const double intercept = coefficients[0];
     const u64 end = (rows.end + teams - 1) / teams;
     u32 turn = 0;
@@ -141,7 +142,7 @@ template <int DEPTH, int SLABS> DEVICE void pass(const Rows& rows, const double*
         for (int s = 0; s < SLABS; s++) {
             double score = row[s].score;
 #pragma unroll
-            for (int k = 0; k < DEPTH; k++) score = fma(slopes[k], values[s][k], score);
+            for (int k = 0; k < DEPTH; k++) score = fma(k < HELD ? slopes[k % HELD] : slope(k), values[s][k], score);
             score = intercept + team_sum(score, rows.team, scores[turn][s]);
             const double residual = end_row(rows, row[s], score, lane, totals, sums);
 #pragma unroll

@@ -1,4 +1,4 @@
-// The runtime crate's exp and hashed random numbers, operation for operation, so that they give the same bits.
+// The runtime crate's exp, ln and hashed random numbers, operation for operation, so that they give the same bits.
 
 #define ROUNDER 6755399441055744.0
 
@@ -14,6 +14,18 @@ DEVICE double same_exp(double x) {
         ((((s * (1.0 / 6227020800.0) + 1.0 / 39916800.0) * s + 1.0 / 362880.0) * s + 1.0 / 5040.0) * s + 1.0 / 120.0) * s +
         1.0 / 6.0;
     return (1.0 + (r + s * (even + r * odd))) * __longlong_as_double(((u64)__double_as_longlong(rounded) + 1023) << 52);
+}
+
+DEVICE double same_ln(double x) {
+    x = x < 2.2250738585072014e-308 ? 2.2250738585072014e-308 : x;
+    const u64 low = 0x3fe6a09e667f3bcdull, shifted = (u64)__double_as_longlong(x) + (0x3ff0000000000000ull - low);
+    const double k = __longlong_as_double(__double_as_longlong(ROUNDER) + (shifted >> 52)) - (ROUNDER + 1023.0);
+    const double m = __longlong_as_double((shifted & ((1ull << 52) - 1)) + low);
+    const double t = (m - 1.0) / (m + 1.0), s = t * t;
+    double series = 0.0;
+#pragma unroll
+    for (int odd = 21; odd >= 3; odd -= 2) series = (series + 2.0 / odd) * s;
+    return k * 0.693145751953125 + (2.0 * t + (t * series + k * 1.4286068203094173e-6));
 }
 
 DEVICE u64 random_bits(u64 stream, u64 index) {

@@ -83,14 +83,11 @@ KERNEL collect(Paths paths, const u32* __restrict__ slot_of, u32 slots, const u3
 
 KERNEL add_scores(Paths paths, const double* __restrict__ values, u32 only_unsampled, double* __restrict__ scores) {
     u32 nodes[CARRIED];
-    double before[CARRIED];
-#pragma unroll
-    for (u32 i = 0; i < CARRIED; i++) before[i] = carried_row(i) < paths.rows ? scores[carried_row(i)] : 0.0;
     descend(paths, nodes);
 #pragma unroll
     for (u32 i = 0; i < CARRIED; i++)
         if (nodes[i] != NONE && !(only_unsampled && has_bit(paths.sampled, carried_row(i))))
-            scores[carried_row(i)] = before[i] + values[nodes[i]];
+            scores[carried_row(i)] += values[nodes[i]];
 }
 
 // Residuals crowd into few counts, so a block first sums those that win a place in a small table of its own.

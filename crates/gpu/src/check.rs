@@ -51,8 +51,14 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
         ("ranking", plain(Loss::Rank(None))),
         ("given gradients", Case { custom: true, ..squared }),
         ("wide gradients", Case { sentinel: true, weighted: false, ..squared }),
-        ("best-first params", Case { leaves: Some(20), depth: u32::MAX, ..squared }),
+        ("best-first growth", Case { leaves: Some(20), depth: u32::MAX, ..squared }),
         ("many levels and panels", Case { levels: 9000, numbers: 40, depth: 3, ..squared }),
+        ("vector leaves", Case { leaf_values: LeafValues::Vector, ..plain(Loss::Softmax(3)) }),
+        ("sampling by gradient", Case { gradient_sample: 0.4, row_sample: 1.0, ..squared }),
+        (
+            "vector leaves on a sample",
+            Case { leaf_values: LeafValues::Vector, gradient_sample: 0.4, row_sample: 1.0, ..plain(Loss::Softmax(3)) },
+        ),
         ("forest", Case { depth: 14, row_sample: 1.0, ..forest }),
         ("forest without a bootstrap", Case { weighted: false, ..forest }),
     ];
@@ -76,6 +82,8 @@ struct Case {
     weighted: bool,
     sentinel: bool,
     row_sample: f64,
+    gradient_sample: f64,
+    leaf_values: LeafValues,
     depth: u32,
     leaves: Option<usize>,
     numbers: usize,
@@ -92,6 +100,8 @@ impl Case {
             weighted: true,
             sentinel: false,
             row_sample: 0.8,
+            gradient_sample: 1.0,
+            leaf_values: LeafValues::Scalar,
             depth: 4,
             leaves: None,
             numbers: 5,
@@ -166,6 +176,8 @@ impl Case {
             custom: if self.custom { Some(&given) } else { None },
             learning_rate: 0.3,
             row_sample: self.row_sample,
+            gradient_sample: self.gradient_sample,
+            leaf_values: self.leaf_values,
             ..boost::Settings::new(loss, TreeParams { l2: 1.0, ..params.clone() })
         });
         let forest = forest::Settings {

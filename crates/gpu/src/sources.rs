@@ -38,6 +38,7 @@ pub const TREES: KernelSource = KernelSource {
         include_str!("../kernels/gradients.cu"),
         include_str!("../kernels/partition.cu"),
         include_str!("../kernels/histograms.cu"),
+        include_str!("../kernels/sketch.cu"),
     ],
 };
 

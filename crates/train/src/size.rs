@@ -140,7 +140,7 @@ impl Size {
 
     /// A rank's share of the work that a GPU would take over.
     pub(crate) fn workload(&self, ranks: usize) -> Workload {
-        if self.has_vector_leaves || self.gradient_sample.is_some() || self.sparse_width.is_some() {
+        if self.sparse_width.is_some() {
             return Workload::CPU_ONLY;
         }
         let (rows, features) = (self.all_rows() / ranks as f64, self.features as f64);

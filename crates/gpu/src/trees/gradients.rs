@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use paceline_learn::loss::Loss;
 use paceline_learn::trees::device::{Objective, POISSON, Problem, Sampling, Subset};
 use paceline_learn::trees::fixed::{Hessians, Magnitudes};
+use paceline_learn::trees::sketch::Source;
 
 use crate::transfer::Mirror;
 use crate::{Arg, Buffer, Gpu, Kernel, Launch, Module, Result};
@@ -27,13 +28,16 @@ pub struct Gradients<'a> {
     pub targets: Buffer<f64>,
     pub weights: Option<Buffer<f64>>,
     pub scores: Buffer<f64>,
-    pub gradients: Buffer<f32>,
-    pub hessians: Option<Buffer<f32>>,
+    gradients: Buffer<f32>,
+    hessians: Option<Buffer<f32>>,
+    /// Every row's sketched gradient and then every row's hessian, and whether they stand in for the outputs'.
+    sketch: Option<Buffer<f32>>,
+    is_sketched: bool,
     /// A bit for each row that trains, unless all do; and for each that is sampled, once a sample has been drawn.
-    trains: Option<Buffer<u32>>,
+    pub trains: Option<Buffer<u32>>,
     sampled: Option<Buffer<u32>>,
     /// The runs of the rows' numbers.
-    runs: Buffer<[u64; 2]>,
+    pub runs: Buffer<[u64; 2]>,
     evaluation: Buffer<u32>,
     picked: Mirror<f64>,
     magnitudes: Mirror<Magnitudes>,
@@ -52,7 +56,8 @@ impl<'a> Gradients<'a> {
     /// The card's memory that they will take.
     pub fn bytes(problem: Problem<'_>) -> usize {
         let of_output = if problem.hessians == Hessians::Unit { 12 } else { 16 };
-        let of_row = 9 + if problem.rows.weights.is_some() { 8 } else { 0 } + of_output * problem.outputs;
+        let sketch = if problem.hessians == Hessians::Unit { 0 } else { 8 };
+        let of_row = 9 + sketch + if problem.rows.weights.is_some() { 8 } else { 0 } + of_output * problem.outputs;
         of_row * problem.rows.rows() + (4 + 8 * problem.outputs) * problem.roles.evaluation.len()
     }
 
@@ -71,6 +76,8 @@ impl<'a> Gradients<'a> {
             scores,
             trains: (!all_train).then(|| gpu.upload(bytemuck::cast_slice(&roles.trains))).transpose()?,
             sampled: None,
+            sketch: None,
+            is_sketched: false,
             runs: gpu.upload(rows.numbers.runs())?,
             evaluation: gpu.upload(&roles.evaluation)?,
             picked: Mirror::new(gpu, outputs * roles.evaluation.len())?,
@@ -87,11 +94,40 @@ impl<'a> Gradients<'a> {
         self.sampled.as_ref().or(self.trains.as_ref())
     }
 
+    /// Where some gradients begin, and their hessians if those vary.
+    pub fn derivatives(&self, source: Source) -> [Arg<'_>; 2] {
+        let rows = self.targets.len();
+        match source {
+            Source::Output(output) => [self.gradients.at(output * rows), optional(&self.hessians, output * rows)],
+            Source::Sketch => [0, rows].map(|start| optional(&self.sketch, start)),
+        }
+    }
+
+    /// Those that a tree for this output grows on.
+    pub fn growing(&self, output: usize) -> [Arg<'_>; 2] {
+        self.derivatives(if self.is_sketched { Source::Sketch } else { Source::Output(output) })
+    }
+
+    /// Makes room for a sketch, on which trees grow until the next update.
+    pub fn begin_sketch(&mut self) -> Result<()> {
+        self.is_sketched = true;
+        if self.sketch.is_none() {
+            self.sketch = Some(self.gpu.alloc(2 * self.targets.len())?);
+        }
+        Ok(())
+    }
+
+    /// Makes room for a sample, which the caller then has to draw.
+    pub fn begin_sample(&mut self) -> Result<()> {
+        if self.sampled.is_none() {
+            self.sampled = Some(self.gpu.alloc(self.targets.len().div_ceil(32))?);
+        }
+        Ok(())
+    }
+
     pub fn sample(&mut self, sampling: Sampling) -> Result<()> {
         let words = self.targets.len().div_ceil(32);
-        if self.sampled.is_none() {
-            self.sampled = Some(self.gpu.alloc(words)?);
-        }
+        self.begin_sample()?;
         let numbers = [words as u64, sampling.stream.key(), sampling.least, self.runs.len() as u64];
         let [words_arg, stream, least, runs] = numbers.each_ref().map(Arg::value);
         self.sample.launch(
@@ -101,7 +137,7 @@ impl<'a> Gradients<'a> {
     }
 
     pub fn update(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
-        let (rows, outputs) = (self.targets.len() as u64, self.problem.outputs);
+        self.is_sketched = false;
         match objective {
             Objective::Loss(loss) => self.derive(kind_of(loss), 0)?,
             Objective::Mean { centre, bootstrap: None } => self.derive((9, centre), 0)?,
@@ -111,13 +147,16 @@ impl<'a> Gradients<'a> {
                 self.hessians.iter().try_for_each(|buffer| buffer.upload(0, &self.weighted(hessians)))?;
             }
         }
+        self.measure(Source::Output(0), self.problem.outputs)
+    }
+
+    /// Measures the derivatives of so many `outputs`, from the `first` on.
+    pub fn measure(&mut self, first: Source, outputs: usize) -> Result<Vec<Magnitudes>> {
         self.magnitudes.clear(outputs)?;
+        let (rows, [gradients, hessians]) = (self.targets.len() as u64, self.derivatives(first));
         let shape = self.gpu.elementwise(rows as usize);
         let shape = Launch { grid: (shape.grid.0.max((rows >> 22) as u32), outputs as u32), ..shape };
-        self.measure.launch(
-            shape,
-            &[Arg::value(&rows), self.gradients.arg(), optional(&self.hessians, 0), self.magnitudes.card.arg()],
-        )?;
+        self.measure.launch(shape, &[Arg::value(&rows), gradients, hessians, self.magnitudes.card.arg()])?;
         Ok(self.magnitudes.fetch(0..outputs)?.to_vec())
     }
 

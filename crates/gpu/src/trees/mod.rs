@@ -5,6 +5,7 @@
 
 mod bins;
 mod gradients;
+mod sketching;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use paceline_learn::trees::device::{
 };
 use paceline_learn::trees::fixed::{Magnitudes, PACKED_ROWS, Packing, Scale};
 use paceline_learn::trees::shards::{Shard, hand_over};
+use paceline_learn::trees::sketch::Sketcher;
 use paceline_learn::trees::tree::{NONE, NodeId, ROOT, Step, Tree};
 use paceline_message::{message, option};
 use paceline_runtime::grain;
@@ -24,6 +26,7 @@ use rayon::prelude::*;
 
 use self::bins::{Bins, Plan};
 use self::gradients::{Gradients, optional};
+use self::sketching::SketchKernels;
 use crate::transfer::{Mirror, Packed, Parcel};
 use crate::{Arg, Buffer, Gpu, Kernel, Launch, sources};
 
@@ -81,6 +84,7 @@ struct Device<'a> {
     gather: Kernel,
     count_residuals: Kernel,
     add_scores: Kernel,
+    sketching: SketchKernels,
 }
 
 /// Some nodes whose lists fit side by side. A node's rows on all ranks bound those here.
@@ -122,6 +126,7 @@ impl TreeBackend for Gpu {
             gather: module.kernel("gather")?,
             count_residuals: module.kernel("count_residuals")?,
             add_scores: module.kernel("add_scores")?,
+            sketching: SketchKernels::new(&module)?,
         }))
     }
 }
@@ -217,7 +222,7 @@ impl Device<'_> {
             lanes,
             bins: self.bins.len as u32,
         };
-        let (rows, output_start) = (self.rows as u64, self.output * self.rows);
+        let (rows, [gradients, hessians]) = (self.rows as u64, self.gradients.growing(self.output));
         let [starts, counts, lists] =
             lists.map_or([Arg::NULL; 3], |[a, b]| [self.parcel.arg(a), self.parcel.arg(b), self.lists.arg()]);
         let arguments = [
@@ -231,8 +236,8 @@ impl Device<'_> {
             counts,
             lists,
             self.gradients.sampled().map_or(Arg::NULL, Buffer::arg),
-            self.gradients.gradients.at(output_start),
-            optional(&self.gradients.hessians, output_start),
+            gradients,
+            hessians,
             self.sums.card.arg(),
         ];
         let shape = Launch {
@@ -285,19 +290,24 @@ impl TreeDevice for Device<'_> {
         self.listings(tree, nodes).iter().try_for_each(|listing| self.sum_listing(tree, nodes, Some(listing), sink))
     }
 
+    fn sketcher(&mut self) -> &mut dyn Sketcher {
+        self
+    }
+
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
-        let (features, output_start) = (self.bins.columns.len() as u32, self.output * self.rows);
+        let features = self.bins.columns.len() as u32;
         let (width, mut gathered) = (GATHERED_HEAD + features as usize, Vec::new());
         for listing in self.listings(tree, nodes) {
             let columns = self.parcel.pack(self.bins.columns.iter().copied());
             let [starts, counts] = self.collect(tree, nodes, &listing)?;
             self.gathered.clear(listing.end() * width)?;
+            let [gradients, hessians] = self.gradients.growing(self.output);
             let arguments = [
                 self.bins.by_column.arg(),
                 self.parcel.arg(columns),
                 Arg::value(&features),
-                self.gradients.gradients.at(output_start),
-                optional(&self.gradients.hessians, output_start),
+                gradients,
+                hessians,
                 self.parcel.arg(starts),
                 self.parcel.arg(counts),
                 self.lists.arg(),

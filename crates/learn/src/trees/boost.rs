@@ -80,7 +80,7 @@ impl Settings<'_> {
         Stream::new(self.seed, round / self.row_sample_rounds, purpose)
     }
 
-    /// Whether the trees need a device that has a [`sketch::Sketcher`].
+    /// Whether the trees grow on a sketch of the gradients.
     pub fn is_sketched(&self) -> bool {
         self.has_vector_leaves() || self.samples_by_gradient()
     }

@@ -83,10 +83,8 @@ pub trait TreeDevice: Send {
         0
     }
 
-    /// Its kernels for growing trees on a sketch of the gradients, if it has them.
-    fn sketcher(&mut self) -> Option<&mut dyn Sketcher> {
-        None
-    }
+    /// Its kernels for growing trees on a sketch of the gradients.
+    fn sketcher(&mut self) -> &mut dyn Sketcher;
 
     /// Each unsplit node's sampled rows, in any order, field after field: the low and the high halves of their `f32`
     /// gradients, those of their hessians, and then each feature's bins.

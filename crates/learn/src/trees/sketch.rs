@@ -4,11 +4,12 @@
 //! direction lets one tree serve them all, with a vector in each leaf (Iosipoi and Vakhrushev's SketchBoost). Sampling rows
 //! by the size of their gradients leaves out those that say least (Ibragimov and Gusev's minimal variance sampling).
 
+use bytemuck::{Pod, Zeroable};
 use paceline_message::{message, option};
 use paceline_runtime::random::Stream;
 use paceline_runtime::{Cost, Reduce, Worker};
 
-use super::device::{Scored, TreeDevice};
+use super::device::Scored;
 use super::fixed::{GradientSums, Hessians, Magnitudes, Scale};
 use super::grow::Grower;
 use super::split::Search;
@@ -26,20 +27,20 @@ const UNIFORM_SHARE: f64 = 0.3;
 pub trait Sketcher {
     /// Sets each row's sketch to the sums, from 0 and output after output, of `direction * gradient` and of
     /// `(direction * direction) * hessian`, and measures it.
-    fn project(&mut self, direction: &[f32]) -> Magnitudes;
+    fn project(&mut self, direction: &[f32]) -> Result<Magnitudes>;
 
     /// The sum of the sizes of all rows' integer gradients.
-    fn gradient_mass(&mut self, source: Source, scale: Scale) -> i64;
+    fn gradient_mass(&mut self, source: Source, scale: Scale) -> Result<i64>;
 
     /// Samples the training rows, sets the sampled ones' sketch to their derivatives times their weight, and measures those.
-    fn sample_by_gradient(&mut self, source: Source, sampling: GradientSampling) -> Magnitudes;
+    fn sample_by_gradient(&mut self, source: Source, sampling: GradientSampling) -> Result<Magnitudes>;
 
     /// For each of these outputs and then each leaf of the settled tree, the sums of the sampled rows' integer gradients and
     /// hessians.
-    fn leaf_sums(&mut self, tree: &Tree, outputs: &[(usize, Scale)]) -> Vec<[i64; 2]>;
+    fn leaf_sums(&mut self, tree: &Tree, outputs: &[(usize, Scale)]) -> Result<Vec<[i64; 2]>>;
 
     /// After `leaf_sums`, adds each leaf's value for each of these outputs to the scores of its rows.
-    fn add_leaves(&mut self, values: &[(usize, &[f64])], rows: Scored);
+    fn add_leaves(&mut self, values: &[(usize, &[f64])], rows: Scored) -> Result<()>;
 }
 
 /// Whose gradients are sampled.
@@ -52,7 +53,8 @@ pub enum Source {
 }
 
 /// Takes a row with the chance `least + slope * |gradient|`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub struct GradientSampling {
     keys: [u32; 2],
     least: f32,
@@ -72,18 +74,6 @@ impl GradientSampling {
         let chance = if chance < 1.0 { chance } else { 1.0 };
         if ((bits >> 8) as i32 as f32) < chance * (1 << 24) as f32 { 1.0 / chance } else { 0.0 }
     }
-}
-
-/// The device's [`Sketcher`], or an error that says which device has one.
-fn sketcher<'a>(device: &'a mut (dyn TreeDevice + '_)) -> Result<&'a mut dyn Sketcher> {
-    device.sketcher().ok_or_else(|| {
-        Error::Device(message!(
-            "a GPU cannot grow trees with vector leaves or on rows sampled by gradient; use ",
-            option("device").with("cpu"),
-            " or ",
-            option("leaf-values").with("scalar")
-        ))
-    })
 }
 
 /// A random direction of length 1 among classes. It sums to 0, since raising all of them alike tells none apart.
@@ -110,7 +100,7 @@ impl Grower<'_> {
         }
         let scores = (self.problem.rows.rows() * direction.len()) as u64;
         worker.superstep("gradients", cost::gradients(scores, Hessians::Varying), || {
-            let magnitudes = sketcher(&mut *self.device)?.project(direction);
+            let magnitudes = self.device.sketcher().project(direction)?;
             self.sketch_scale(magnitudes, worker)
         })
     }
@@ -124,8 +114,8 @@ impl Grower<'_> {
         worker: &Worker,
     ) -> Result<Scale> {
         worker.superstep("sample", Cost::of(self.problem.rows.rows() as u64, 1, 24), || {
-            let device = sketcher(&mut *self.device)?;
-            let mut mass = [device.gradient_mass(source, scale)];
+            let device = self.device.sketcher();
+            let mut mass = [device.gradient_mass(source, scale)?];
             worker.all_reduce(&mut mass, Reduce::Sum)?;
             let mean = mass[0].max(1) as f64 / scale.gradient / self.rows as f64;
             let sampling = GradientSampling {
@@ -133,7 +123,7 @@ impl Grower<'_> {
                 least: (fraction * UNIFORM_SHARE) as f32,
                 slope: ((fraction * (1.0 - UNIFORM_SHARE) / mean) as f32).min(f32::MAX),
             };
-            let magnitudes = device.sample_by_gradient(source, sampling);
+            let magnitudes = device.sample_by_gradient(source, sampling)?;
             self.sketch_scale(magnitudes, worker)
         })
     }
@@ -146,7 +136,7 @@ impl Grower<'_> {
     /// Adds what [`Grower::fit_leaves`] gave, or a multiple of it, to these outputs' scores.
     pub(super) fn add_leaves(&mut self, outputs: &[(usize, Scale)], values: &[Vec<f64>], rows: Scored) -> Result<()> {
         let by_output: Vec<_> = outputs.iter().zip(values).map(|((output, _), values)| (*output, &**values)).collect();
-        sketcher(&mut *self.device).map(|device| device.add_leaves(&by_output, rows))
+        self.device.sketcher().add_leaves(&by_output, rows)
     }
 
     /// For each of these outputs, each leaf's best value for the sampled rows, within the leaf's bounds.
@@ -158,7 +148,7 @@ impl Grower<'_> {
     ) -> Result<Vec<Vec<f64>>> {
         let sums =
             worker.superstep("scores", cost::scores((self.problem.rows.rows() * outputs.len()) as u64), || {
-                let mut sums = sketcher(&mut *self.device)?.leaf_sums(tree, outputs);
+                let mut sums = self.device.sketcher().leaf_sums(tree, outputs)?;
                 worker.all_reduce(sums.as_flattened_mut(), Reduce::Sum)?;
                 Ok::<_, Error>(sums)
             })?;

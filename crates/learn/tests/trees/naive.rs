@@ -158,8 +158,8 @@ impl TreeDevice for Device<'_> {
         Ok(())
     }
 
-    fn sketcher(&mut self) -> Option<&mut dyn Sketcher> {
-        Some(self)
+    fn sketcher(&mut self) -> &mut dyn Sketcher {
+        self
     }
 
     fn gather(&mut self, _: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
@@ -205,25 +205,25 @@ impl TreeDevice for Device<'_> {
 }
 
 impl Sketcher for Device<'_> {
-    fn project(&mut self, direction: &[f32]) -> Magnitudes {
-        self.set_sketch(|device, row| {
+    fn project(&mut self, direction: &[f32]) -> Result<Magnitudes> {
+        Ok(self.set_sketch(|device, row| {
             let terms = device.derivatives.iter().zip(direction);
             terms.fold((0.0, 0.0), |sums, ((g, h), part)| (sums.0 + part * g[row], sums.1 + part * part * h[row]))
-        })
+        }))
     }
 
-    fn gradient_mass(&mut self, source: Source, scale: Scale) -> i64 {
-        self.source(source).0.iter().map(|&gradient| scale.quantise(gradient, 1.0).gradient.abs()).sum()
+    fn gradient_mass(&mut self, source: Source, scale: Scale) -> Result<i64> {
+        Ok(self.source(source).0.iter().map(|&gradient| scale.quantise(gradient, 1.0).gradient.abs()).sum())
     }
 
-    fn sample_by_gradient(&mut self, source: Source, sampling: GradientSampling) -> Magnitudes {
+    fn sample_by_gradient(&mut self, source: Source, sampling: GradientSampling) -> Result<Magnitudes> {
         let (Problem { rows, roles, .. }, (gradients, hessians)) = (self.problem, self.source(source).clone());
         let weight = |row: usize| sampling.weight(rows.numbers.at(row), gradients[row]);
         self.sampled = (0..rows.rows()).filter(|&row| roles.trains(row) && weight(row) > 0.0).collect();
-        self.set_sketch(|_, row| (gradients[row] * weight(row), hessians[row] * weight(row)))
+        Ok(self.set_sketch(|_, row| (gradients[row] * weight(row), hessians[row] * weight(row))))
     }
 
-    fn leaf_sums(&mut self, tree: &Tree, outputs: &[(usize, Scale)]) -> Vec<[i64; 2]> {
+    fn leaf_sums(&mut self, tree: &Tree, outputs: &[(usize, Scale)]) -> Result<Vec<[i64; 2]>> {
         self.leaves = (0..self.nodes.len()).map(|row| self.leaf(tree, row)).collect();
         let mut sums = vec![GradientSums::default(); outputs.len() * tree.leaves.len()];
         for (&(output, scale), sums) in outputs.iter().zip(sums.chunks_mut(tree.leaves.len())) {
@@ -232,12 +232,13 @@ impl Sketcher for Device<'_> {
                 .iter()
                 .for_each(|&row| sums[self.leaves[row]] += scale.quantise(gradients[row], hessians[row]));
         }
-        sums.iter().map(|sums| [sums.gradient, sums.hessian]).collect()
+        Ok(sums.iter().map(|sums| [sums.gradient, sums.hessian]).collect())
     }
 
-    fn add_leaves(&mut self, values: &[(usize, &[f64])], rows: Scored) {
+    fn add_leaves(&mut self, values: &[(usize, &[f64])], rows: Scored) -> Result<()> {
         for row in (0..self.nodes.len()).filter(|row| rows == Scored::All || self.sampled.binary_search(row).is_err()) {
             values.iter().for_each(|&(output, values)| self.scores[output][row] += values[self.leaves[row]]);
         }
+        Ok(())
     }
 }

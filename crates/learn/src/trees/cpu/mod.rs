@@ -159,8 +159,8 @@ impl TreeDevice for Device<'_> {
         Ok(())
     }
 
-    fn sketcher(&mut self) -> Option<&mut dyn Sketcher> {
-        Some(self)
+    fn sketcher(&mut self) -> &mut dyn Sketcher {
+        self
     }
 
     fn subtracting_rows(&self) -> usize {

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::Device;
 use super::bits::{flags_to_bits, ones};
+use crate::Result;
 use crate::trees::device::Scored;
 use crate::trees::fixed::{Magnitudes, Scale};
 use crate::trees::sketch::{GradientSampling, Sketcher, Source};
@@ -34,7 +35,7 @@ impl Device<'_> {
 }
 
 impl Sketcher for Device<'_> {
-    fn project(&mut self, direction: &[f32]) -> Magnitudes {
+    fn project(&mut self, direction: &[f32]) -> Result<Magnitudes> {
         self.begin_sketch();
         let (floats, least) = (&self.floats, grain(self.sketch.len() * direction.len() / 4).max(16));
         let chunks = self.sketch.par_chunks_mut(2 * ROWS).enumerate().with_min_len(least);
@@ -55,10 +56,10 @@ impl Sketcher for Device<'_> {
                 },
             )
         };
-        chunks.map(project).reduce(Magnitudes::default, Magnitudes::merge)
+        Ok(chunks.map(project).reduce(Magnitudes::default, Magnitudes::merge))
     }
 
-    fn gradient_mass(&mut self, source: Source, scale: Scale) -> i64 {
+    fn gradient_mass(&mut self, source: Source, scale: Scale) -> Result<i64> {
         let all = pairs(if let Source::Output(output) = source { &self.floats[output] } else { &self.sketch });
         let mass = |pairs: &[[f32; 2]]| {
             widely_vectorised(
@@ -66,10 +67,10 @@ impl Sketcher for Device<'_> {
                 || pairs.iter().fold(0, |sum: i64, pair| sum.wrapping_add(scale.quantise(pair[0].abs(), 1.0).gradient)),
             )
         };
-        all.par_chunks(16 * ROWS).with_min_len(grain(all.len() / 2)).map(mass).sum()
+        Ok(all.par_chunks(16 * ROWS).with_min_len(grain(all.len() / 2)).map(mass).sum())
     }
 
-    fn sample_by_gradient(&mut self, source: Source, sampling: GradientSampling) -> Magnitudes {
+    fn sample_by_gradient(&mut self, source: Source, sampling: GradientSampling) -> Result<Magnitudes> {
         self.begin_sketch();
         let (problem, size) = (self.problem, self.block_rows());
         let source = if let Source::Output(output) = source { Some(pairs(&self.floats[output])) } else { None };
@@ -114,10 +115,10 @@ impl Sketcher for Device<'_> {
             block.sampled = Some(words);
             found
         });
-        sampled.reduce(Magnitudes::default, Magnitudes::merge)
+        Ok(sampled.reduce(Magnitudes::default, Magnitudes::merge))
     }
 
-    fn leaf_sums(&mut self, tree: &Tree, outputs: &[(usize, Scale)]) -> Vec<[i64; 2]> {
+    fn leaf_sums(&mut self, tree: &Tree, outputs: &[(usize, Scale)]) -> Result<Vec<[i64; 2]>> {
         let (problem, leaves) = (self.problem, tree.leaves.len());
         // The rows that are not sampled count towards one more leaf.
         let empty = || (vec![[[0; 2]; COPIES]; outputs.len() * (leaves + 1)], Vec::new());
@@ -141,10 +142,10 @@ impl Sketcher for Device<'_> {
             let of_leaves = sums.chunks(leaves + 1).flat_map(|sums| &sums[..leaves]);
             totals.iter_mut().zip(of_leaves).for_each(|(total, copies)| add_word(total, &sum_words(copies)));
         }
-        totals
+        Ok(totals)
     }
 
-    fn add_leaves(&mut self, values: &[(usize, &[f64])], scored: Scored) {
+    fn add_leaves(&mut self, values: &[(usize, &[f64])], scored: Scored) -> Result<()> {
         self.update_scores(values.last().map_or(0, |(output, _)| *output), &|block, _| {
             for &(output, values) in values {
                 let (scores, leaves) = (&mut block.scores[output], &block.leaves);
@@ -159,6 +160,7 @@ impl Sketcher for Device<'_> {
                 }
             }
         });
+        Ok(())
     }
 }
 
