@@ -27,6 +27,8 @@ class Job:
     min_leaf_rows: int = 1
     # Paceline grows vector leaves, for as many rounds as it needs to reach the peers' least error.
     races: bool = False
+    # The share of the rows that each tree draws. Below 1, Paceline runs until it reaches the peers' least error.
+    sample: float = 1
     # From the file to a saved model, or one of these in a Python process that holds the rows.
     timed: Literal["file", "fit", "predict"] = "file"
 
@@ -44,6 +46,7 @@ class Job:
             return options | {"min_leaf_rows": 5, "column_sample": 0.3333}
         options |= {"learning_rate": 0.1, "l2": 1, "min_leaf_rows": self.min_leaf_rows}
         options |= {"leaf_values": "vector"} if self.races else {}
+        options |= {"row_sample": self.sample} if self.sample < 1 else {}
         options |= {"loss": "softmax"} if self.classes > 2 else {}
         return options | ({"drop": ",".join(LEAKS), "categorical": ",".join(ZONES)} if self.table == "taxi-raw" else {})
 
@@ -66,8 +69,10 @@ JOBS = {
     "race-covertype": Job("covertype, vector leaves", "covertype", LIGHTGBM, classes=7, races=True, **LEAFY),
     "race-mnist": Job("mnist, vector leaves", "mnist", LIGHTGBM, classes=10, races=True, **LEAFY),
     "race-classes": Job("10 classes, vector leaves", "dense-classes", LIGHTGBM, classes=10, trees=20, races=True),
+    "race-sampled": Job("5M rows, each sampling", "dense-5m", sample=0.1),
     "small": Job("5,000 rows, in process", "small", trees=500, timed="fit"),
     "predict": Job("Predicting taxi-3m", "taxi-3m", (*TAXI_BOOSTERS, "xgboost"), timed="predict"),
     "forest": Job("Forest, taxi", "taxi", ("xgboost", "ydf", "scikit-learn"), learner="forest", trees=20, depth=16),
     "elastic-net": Job("Elastic net, taxi-3m", "taxi-3m", ("scikit-learn",), learner="elastic-net"),
+    "logistic-net": Job("Logistic elastic net, taxi", "taxi-classes", ("glmnet",), learner="elastic-net", classes=2),
 }

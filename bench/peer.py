@@ -7,7 +7,9 @@ import importlib
 import json
 import pickle
 import resource
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -43,6 +45,7 @@ def features_of(frame: pd.DataFrame, table: Table, peer: str) -> Any:
 
 def xgboost(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
     settings: dict[str, Any] = {"nthread": threads, "max_bin": 256, "max_depth": job.depth or 0, "eta": 0.1}
+    settings["subsample"] = job.sample
     if job.leaves:
         settings |= {"grow_policy": "lossguide", "max_leaves": job.leaves}
     if job.classes:
@@ -70,6 +73,8 @@ def lightgbm(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
         "max_bin": 255,
         "verbose": -1,
     }
+    if job.sample < 1:
+        settings |= {"bagging_fraction": job.sample, "bagging_freq": 1}
     # On the other tables LightGBM times both ways itself.
     if job.min_leaf_rows == 1:
         settings["force_col_wise" if job.table in ("wide", "small") else "force_row_wise"] = True
@@ -111,6 +116,17 @@ def scikit_learn(library: Any, job: Job, x: Any, y: Any, threads: int) -> Traine
     return lambda test: model.predict(np.nan_to_num((test - mean) / spread)), save
 
 
+def glmnet(job: Job, table: Table) -> dict[str, float]:
+    """R times its own cross-validation, from a matrix in memory, on one thread."""
+    with tempfile.TemporaryDirectory() as folder:
+        frames = [read(table.train), read(table.test)]
+        for name, frame in zip(("train", "test"), frames, strict=True):
+            frame.fillna(frames[0].mean()).to_csv(f"{folder}/{name}.csv", index=False)
+        command = ["Rscript", Path(__file__).with_name("glmnet.R"), folder]
+        seconds, *predictions = map(float, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split())
+    return {"seconds": seconds, "error": error(job, np.array(predictions), frames[1]["y"].to_numpy())}
+
+
 def paceline(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
     model = library.train(x, y, threads=threads, device="cpu", **job.options())
     return partial(model.predict, threads=threads, device="cpu"), model.save
@@ -134,6 +150,9 @@ def main() -> None:
     name, peer, threads, data, cache, out = sys.argv[1:]
     job = JOBS[name]
     table = prepare(job.table, Path(data), Path(cache))
+    if peer == "glmnet":
+        print(json.dumps(glmnet(job, table)))
+        return
     train = trainer(job, peer)
 
     started = time.perf_counter()

@@ -89,7 +89,7 @@ def compare(name: str, arguments: argparse.Namespace) -> dict[str, Result]:
     if job.timed != "file":
         command = [sys.executable, str(HERE / "in_process.py"), name, str(arguments.threads), str(arguments.runs)]
         return medians(json.loads(output_of([*command, arguments.data, arguments.cache]).splitlines()[-1]))
-    if job.races:
+    if job.races or job.sample < 1:
         theirs = in_turn({who: partial(peer, name, who, arguments) for who in job.peers}, 1)
         job = replace(job, trees=rounds_to(min(result["error"] for result in theirs.values()), job, arguments))
     ours = {"paceline": partial(paceline, job, job.table, arguments.threads, arguments)}

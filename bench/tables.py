@@ -92,6 +92,8 @@ def prepare(name: str, data: Path, cache: Path) -> Table:
         "taxi-3m": lambda test: taxi(test, 5),
         "taxi-30m": lambda test: taxi(test, 50),
         "taxi-3m-classes": lambda test: expensive(taxi(test, 5)),
+        "taxi-classes": lambda test: expensive(taxi(test)[:: 1 if test else 6]),
+        "dense-5m": lambda test: continuous(50_000 if test else 5_000_000, 28, test),
         "dense": lambda test: continuous(50_000 if test else 1_000_000, 28, test),
         "dense-classes": lambda test: continuous(50_000 if test else 1_000_000, 28, test, classes=10),
         "wide": lambda test: continuous(20_000 if test else 100_000, 500, test),
