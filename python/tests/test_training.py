@@ -47,6 +47,12 @@ def test_a_custom_loss_with_the_usual_derivatives_gives_the_usual_model(xy):
     assert shifted.predict(X).mean() == pytest.approx(y.mean() + 10, abs=0.01)
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e4])
+def test_the_scale_of_a_custom_loss_does_not_matter(xy, unit):
+    scaled = paceline.train(*xy, trees=20, objective=lambda y, s: (unit * (s - y), np.full_like(s, unit)))
+    np.testing.assert_allclose(scaled.predict(xy[0]), paceline.train(*xy, trees=20).predict(xy[0]), atol=1e-3)
+
+
 def test_an_exception_in_the_callers_function_comes_out_as_it_is(xy):
     def fail(*_):
         raise ZeroDivisionError("mine")

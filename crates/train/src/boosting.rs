@@ -24,6 +24,10 @@ const DEEP_STEPS: f64 = 20.0;
 /// Past this many rows, splits are chosen on a sample by gradient.
 const SAMPLED_ROWS: f64 = 150_000.0;
 
+/// The fewer the rows, the more the best of all thresholds owes to chance. Trees that each try a few cut in different places, and
+/// their sum is smoother.
+const ROWS_FOR_EACH_THRESHOLD: usize = 1500;
+
 /// What applies unless an option says otherwise.
 struct Defaults {
     rate: f64,
@@ -32,6 +36,7 @@ struct Defaults {
     /// In typical rows' hessians.
     l2: f64,
     column_sample: f64,
+    thresholds: Option<usize>,
     row_sample: f64,
     gradient_sample: f64,
     leaf_values: LeafValues,
@@ -45,6 +50,7 @@ impl Defaults {
             min_leaf_rows: (rows / 100).clamp(1, 20),
             l2: 1.0,
             column_sample: 1.0,
+            thresholds: None,
             row_sample: 1.0,
             gradient_sample: 1.0,
             leaf_values: LeafValues::Scalar,
@@ -79,6 +85,7 @@ impl Defaults {
             min_leaf_rows: (rows / 100).clamp(1, 4),
             l2: 3.0,
             column_sample: (3.0 / columns).clamp(least_share, 1.0),
+            thresholds: (effort != Effort::Quick).then(|| (rows as usize / ROWS_FOR_EACH_THRESHOLD).max(8)),
             // Leaving out a few rows also breaks the ties of a balanced design, on which no first split would gain.
             row_sample: if gradient_sample < 1.0 { 1.0 } else { 0.9 },
             gradient_sample,
@@ -99,6 +106,7 @@ impl Defaults {
             l1: options.l1.unwrap_or(0.0),
             l2: options.l2.unwrap_or(self.l2 * problem.hessian_unit),
             column_sample: options.column_sample.unwrap_or(self.column_sample),
+            thresholds: self.thresholds,
             ..given
         };
         boost::Settings {

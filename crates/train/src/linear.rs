@@ -10,9 +10,10 @@ use crate::unseen::{Unseen, Validated};
 use crate::validation::{SMALL_HOLDOUT, folds};
 use crate::{Curve, Fit, MeasuredOn, Method, PathPoint, Summary, Validation};
 
-/// Past this many rows the elastic net's folds ignore copies. So few coefficients cannot remember a row, and finding the
-/// copies would take as long as the fit.
+/// Finding copies takes as long as the elastic net's whole fit. Its folds ignore them on a table that has more rows than this,
+/// and so many for each coefficient that the model cannot remember a row.
 const MOST_COMPARED_ROWS: u64 = 200_000;
+const ROWS_FOR_EACH_COEFFICIENT: u64 = 5000;
 
 /// A split, and the fold of it to train in.
 type Fold<'a> = Option<(&'a Split, usize)>;
@@ -58,10 +59,17 @@ fn fit_fold(fit: Fit<'_>, fold: Fold<'_>, alpha: Option<f64>) -> Result<LinearMo
 fn penalty_split(fit: Fit<'_>) -> Result<Option<Split>> {
     let (Fit { training, problem, plan, worker, .. }, order) = (fit, &fit.problem.dataset.order);
     let count = folds(training, problem);
+    let levels = problem
+        .dataset
+        .encoding
+        .dictionaries
+        .iter()
+        .map(|levels| levels.as_ref().map_or(1, |levels| levels.values().len()));
+    let most_compared = MOST_COMPARED_ROWS.max(ROWS_FOR_EACH_COEFFICIENT * levels.sum::<usize>() as u64);
     let scheme = match (&order.times, &order.groups) {
         _ if !training.finds_penalty() => return Ok(None),
         (Some(_), _) => Scheme::Holdout(SMALL_HOLDOUT),
-        (_, None) if !(4 * count as u64..=MOST_COMPARED_ROWS).contains(&problem.rows()) => return Ok(None),
+        (_, None) if !(4 * count as u64..=most_compared).contains(&problem.rows()) => return Ok(None),
         _ => Scheme::Folds(count),
     };
     problem.dataset.split(scheme, plan.seed, worker).map(Some)

@@ -3,10 +3,12 @@
 use paceline_data::{Role, Split};
 use paceline_job::{Error, Result, message, option};
 use paceline_learn::binning::Binned;
+use paceline_learn::loss::Link;
 use paceline_learn::trees::boost::{self, Booster};
 use paceline_learn::trees::device::Roles;
 use paceline_learn::trees::forest::Forester;
 use paceline_learn::trees::rounds::{self, Learner, Predicted, State, Stopping};
+use paceline_runtime::ExactSum;
 
 use crate::unseen::Unseen;
 use crate::{Fit, Method, Round};
@@ -96,7 +98,14 @@ impl Rounds<'_> {
             objective.map(|objective| |scores: Vec<Vec<f64>>| Ok(objective(&binned.targets, &scores)?.checked()?));
         let boosting = match &plan.method {
             Method::Boost(settings) => {
-                Some(boost::Settings { custom: custom.as_ref().map(|custom| custom as _), ..settings.clone() })
+                let mut settings =
+                    boost::Settings { custom: custom.as_ref().map(|custom| custom as _), ..settings.clone() };
+                if let Some(custom) = settings.custom.filter(|_| training.options.l2.is_none()) {
+                    let unit = self.custom_hessian_unit(custom)?;
+                    settings.params.l2 *= unit;
+                    settings.params.min_leaf_hessian *= unit;
+                }
+                Some(settings)
             }
             _ => None,
         };
@@ -114,6 +123,23 @@ impl Rounds<'_> {
             });
         }
         work(&mut learners, state)
+    }
+
+    /// What the default penalties are multiplied by under a custom loss: its mean hessian at a typical score. A loss on the
+    /// scale of the usual ones keeps their defaults, so that a copy of one of those gives the same model.
+    fn custom_hessian_unit(self, custom: boost::CustomLoss<'_>) -> Result<f64> {
+        let Fit { problem, worker, .. } = self.fit;
+        let typical = match problem.loss.link() {
+            Link::Identity => problem.dataset.targets(worker)?.mean,
+            // Its defaults follow the target's scale already.
+            Link::Exp => return Ok(1.0),
+            _ => 0.0,
+        };
+        let hessians = custom(vec![vec![typical; self.binned.rows()]; problem.loss.outputs()])?[1].concat();
+        let mut sums = [ExactSum::from_iter([hessians.len() as f64]), hessians.into_iter().collect()];
+        worker.all_reduce_exact(&mut sums)?;
+        let mean = sums[1].value() / sums[0].value();
+        Ok(if mean == 0.0 || (0.05..=2.0).contains(&mean) { 1.0 } else { mean })
     }
 
     fn judge(self, sets: &[Predicted]) -> paceline_learn::Result<f64> {

@@ -83,7 +83,7 @@ pub fn score(fit: Fit<'_>, warnings: &mut Vec<Message>) -> Result<f64> {
 impl<'a> TreeFit<'a, '_> {
     /// Validates on a holdout or in folds, if the model is to be fitted again after that.
     fn choose_rounds(&mut self, progression: &mut Progression) -> Result<Option<Chosen>> {
-        let Fit { problem, plan, worker, .. } = self.fit;
+        let Fit { problem, plan, .. } = self.fit;
         let (scheme, stopping) = match plan.validation {
             Validation::BeforeRefit(scheme) => (scheme, plan.stopping),
             Validation::OutOfBag if self.rows_depend(progression)? => (
@@ -114,10 +114,10 @@ impl<'a> TreeFit<'a, '_> {
         let more = (kept as u128 * u128::from(problem.rows()) / u128::from(learned)).min(2 * kept as u128) as usize;
         let rounds = match stopping.patience {
             _ if was_stopped => kept,
+            Some(_) if self.fit.training.options.holdout.is_some() => kept,
             Some(_) => more.min(plan.stopping.rounds),
             None => plan.stopping.rounds,
         };
-        worker.check_cancelled()?;
         Ok(Some(Chosen { rounds, curve, validated: Validated::of(&sets, split, self.fit)? }))
     }
 

@@ -34,7 +34,7 @@ pub enum Validation {
     OutOfBag,
     /// Those that the user named, which never train.
     Named,
-    /// A share that the user set aside, which never trains.
+    /// A share that the user set aside to measure a model whose rounds are given. It never trains.
     SetAside(Scheme),
     /// A holdout or each fold, after which the model is fitted again on all rows.
     BeforeRefit(Scheme),
@@ -59,8 +59,10 @@ impl Validation {
         };
         match options.holdout {
             Some(share) if share > 0.0 && training.splits_by_number => Self::SetAside(Scheme::HoldoutByNumber(share)),
-            // The latest rows are the ones that a model can least do without.
-            Some(share) if share > 0.0 && has_time => Self::BeforeRefit(Scheme::Holdout(share)),
+            // Rows that have served to choose the rounds train after that. So do the latest, which a model can least do without.
+            Some(share) if share > 0.0 && (has_time || training.stops_early()) => {
+                Self::BeforeRefit(Scheme::Holdout(share))
+            }
             Some(share) if share > 0.0 => Self::SetAside(Scheme::Holdout(share)),
             _ if training.validations() > 0 => Self::Named,
             // The elastic net's own search for its penalty gives each fold's score, unless the folds go forward in time.

@@ -52,6 +52,8 @@ pub struct TreeParams {
     pub interactions: Vec<Interaction>,
     /// The share of its tree's features that each node draws.
     pub column_sample: f64,
+    /// The most thresholds that a node tries for a number. It draws them, so that trees differ and their sum is smoother.
+    pub thresholds: Option<usize>,
     /// For each feature, the way in which the prediction must follow it. Empty if there are no constraints.
     pub monotone: Vec<Option<Direction>>,
 }
@@ -72,6 +74,7 @@ impl Default for TreeParams {
             l1: 0.0,
             l2: 0.0,
             column_sample: 1.0,
+            thresholds: None,
             monotone: Vec::new(),
         }
     }

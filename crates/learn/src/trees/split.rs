@@ -129,6 +129,7 @@ impl Search<'_> {
         match bins {
             Bins::Number(_) => {
                 self.accumulate(occupied, scan);
+                self.draw_thresholds((stats, feature), scan);
                 self.improve_by_range(best, (stats, feature), self.real(missing), scan);
             }
             Bins::Category(_) => {
@@ -137,6 +138,20 @@ impl Search<'_> {
                 scan.levels.extend(occupied.filter(|(_, sums)| sums.rows > 0));
                 self.improve_by_set(best, (stats, feature), scan);
             }
+        }
+    }
+
+    /// Rules out all but an evenly spaced few of the thresholds, from a random one on. The last prefix stays, since it sets the
+    /// missing values apart.
+    #[inline(always)]
+    fn draw_thresholds(&self, (stats, feature): (&NodeStats, u32), scan: &mut Scan) {
+        let Some(most) = self.params.thresholds.filter(|&most| scan.len > most + 1) else { return };
+        let stride = (scan.len - 1).div_ceil(most);
+        let phase = stats.stream.branch(u64::MAX - 2).below(feature.into(), stride as u64) as usize;
+        for run in scan.rows[..scan.len - 1].chunks_mut(stride) {
+            run.iter_mut()
+                .enumerate()
+                .for_each(|(at, rows)| *rows = if at == phase { *rows } else { f64::NEG_INFINITY });
         }
     }
 

@@ -60,6 +60,7 @@ fn sampling_penalties_and_constraints() {
     let monotone = vec![Some(Direction::Falling), Some(Direction::Rising)];
     let params =
         TreeParams { l1: 2.0, column_sample: 0.5, min_leaf_rows: 3, min_level_rows: vec![5; 8], monotone, ..depth(9) };
+    let params = TreeParams { thresholds: Some(6), ..params };
     let settings = Settings { row_sample: 0.5, seed: 11, ..boosting(Loss::Squared, params) };
     assert_same_everywhere(&Case {
         bins: 1000,

@@ -59,6 +59,35 @@ fn copies_of_a_row_stay_on_one_side() {
 }
 
 #[test]
+fn a_holdout_that_has_chosen_the_rounds_then_trains() {
+    let columns = vec![("a", draws("a", 1000)), ("y", draws("a", 1000))];
+    let rows = |options: fn(Train) -> Train| train(&columns, |train| options(train.holdout(0.3))).summary.rows;
+    assert_eq!([rows(|train| train), rows(|train| train.trees(5))], [1000, 700]);
+}
+
+#[test]
+fn folds_take_no_credit_for_features_that_chance_has_constructed() {
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "y"];
+    let constructs = |table: usize| {
+        let noise: Columns = names.iter().map(|name| (*name, draws(&format!("{name}{table}"), 400))).collect();
+        String::from_utf8(train(&noise, |train| train).model.to_bytes()).unwrap().contains("constructed")
+    };
+    assert!((0..16).filter(|&table| constructs(table)).count() <= 1);
+}
+
+#[test]
+fn a_large_table_loses_its_counter_and_keeps_its_codes() {
+    let (noise, rows) = (draws("noise", 20_000), 20_000);
+    let columns = vec![
+        ("trip_id", of(rows, |row| (row * 7919 % rows) as f64)),
+        ("step_no", of(rows, |row| (row % 50) as f64)),
+        ("zone_id", of(rows, |row| (30.0 * noise[row]).round())),
+        ("y", noise.clone()),
+    ];
+    assert_eq!(train(&columns, |train| train.trees(1)).model.features(), ["zone_id"]);
+}
+
+#[test]
 fn rows_that_repeat_by_nature_may_part() {
     let (a, b) = (of(600, |row| (row % 3) as f64), of(600, |row| (row / 3 % 4) as f64));
     let cells = vec![("y", of(600, |row| f64::from([0, 1, 5, 6, 10].contains(&(row % 12))))), ("a", a), ("b", b)];

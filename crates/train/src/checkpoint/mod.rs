@@ -217,6 +217,7 @@ fn shaping_options(fit: Fit<'_>) -> BTreeMap<String, String> {
         ("min-gain", training.options.min_gain),
         ("min-leaf-weight", training.options.min_leaf_weight),
         ("ndcg-at", if let Loss::Rank(cutoff) = loss { cutoff.map(f64::from) } else { None }),
+        ("thresholds", params.thresholds.map(|most| most as f64)),
         ("row-sample", row_sample),
         ("gradient-sample", plan.method.gradient_sample()),
         ("learning-rate", learning_rate),

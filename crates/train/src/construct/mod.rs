@@ -29,6 +29,11 @@ const MOST_FEATURES: usize = 250;
 const SAMPLE_ROWS: usize = 150_000;
 const SAMPLE_VALUES: usize = 5 << 20;
 
+/// The standard errors by which arithmetic must lower the pilot's loss. The rows of folds also measure the model, so there it must
+/// be more than the best of many candidates gains by chance, or the score would take credit for that luck.
+const MARGIN: f64 = 1.0;
+const MARGIN_IN_FOLDS: f64 = 2.5;
+
 /// Gives the problem's dataset its constructed columns, and the problem its depth. `rows` is the size of the table that it stands for.
 pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, worker: &Worker) -> Result<()> {
     if !matches!(training.learner(), Learner::Boost | Learner::Forest) {
@@ -65,7 +70,10 @@ pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, work
     if let Some(drawn) = drawn {
         let sample = drawn.gather(features, &blocks, worker)?;
         let found = worker.superstep("search", Cost::of(sample.1.len() as u64, features, 8 * features), || {
-            Pilot::new(training, problem, sample, &large)?.map(|pilot| search(&pilot, training, worker)).transpose()
+            let margin = if validation.folds().is_some() { MARGIN_IN_FOLDS } else { MARGIN };
+            Pilot::new(training, problem, sample, &large)?
+                .map(|pilot| search(&pilot, training, margin, worker))
+                .transpose()
         })?;
         if let Some(found) = found {
             (arithmetic, problem.depth) = (found.arithmetic, Some(found.depth));
@@ -92,14 +100,14 @@ struct Found {
     depth: Depth,
 }
 
-fn search(pilot: &Pilot<'_>, training: &Training, worker: &Worker) -> Result<Found> {
+fn search(pilot: &Pilot<'_>, training: &Training, margin: f64, worker: &Worker) -> Result<Found> {
     let plain = pilot.fly(&[])?;
     if training.options.no_combine || !training.options.interactions.is_empty() {
         return Ok(Found { arithmetic: Vec::new(), pairs: Vec::new(), depth: plain.depth });
     }
     worker.check_cancelled()?;
     let most = if training.effort() == Some(Effort::Best) { 16 } else { 8 };
-    let (arithmetic, flown) = arithmetic::choose(pilot, plain, most)?;
+    let (arithmetic, flown) = arithmetic::choose(pilot, plain, most, margin)?;
     worker.check_cancelled()?;
     Ok(Found { pairs: pairs::choose(pilot, (&flown, &arithmetic), most)?, arithmetic, depth: flown.depth })
 }
