@@ -1,72 +1,122 @@
 #!/usr/bin/env bash
-# Checks and times a GPU, on a machine that needs neither Rust nor a network. It makes its own data, and takes under five
-# minutes. Python, NumPy, PyTorch and compute-sanitizer are used where they are present.
+# Checks and times a GPU, on a machine that needs neither Rust nor a network, and makes its own data. It stops at the first
+# failure. Each stage takes under ten minutes, and its output is kept in $OUT/STAGE.log as it comes.
 #
 #   cargo build --release -p paceline --bin paceline -p paceline-gpu --example descent_step
-#   bench/gpu.sh target/release/paceline target/release/examples/descent_step [cuda|rocm]
-set -uo pipefail
-paceline=${1:?usage: gpu.sh PACELINE DESCENT_STEP [DEVICE]}
-descent_step=${2:?usage: gpu.sh PACELINE DESCENT_STEP [DEVICE]}
+#   bench/gpu.sh target/release/paceline target/release/examples/descent_step [cuda|rocm] [STAGE...]
+#
+# check     every kernel against the CPU
+# sanitize  the same under each tool of compute-sanitizer
+# trees     boosting, validated and wide too, and a forest, each against the CPU's model
+# large     100 million rows, against the CPU's model
+# threads   the CPU on 1, 2, 4 and so on of its threads
+# parquet   from a Parquet file to a saved model, beside XGBoost's GPU build
+# descent   a step of gradient descent, beside NumPy and PyTorch
+# profile   the first trees under ncu
+#
+# ROWS, WIDE_ROWS, LARGE_ROWS and ROUNDS set the sizes. With PACELINE_KERNELS=crates/gpu/kernels, edited kernels need no rebuild.
+# A stage whose program is absent is skipped, and fails instead if CI is set.
+set -euo pipefail
+usage="usage: gpu.sh PACELINE DESCENT_STEP [DEVICE] [STAGE...]"
+paceline=${1:?$usage}
+descent_step=${2:?$usage}
 device=${3:-cuda}
+stages=("${@:4}")
+all=(check sanitize trees large threads parquet descent profile)
+[ ${#stages[@]} -gt 0 ] || stages=("${all[@]}")
 rows=${ROWS:-3000000}
-large=${LARGE_ROWS:-100000000}
-table=""
-failed=0
+out=${OUT:-gpu-results}
+here=$(dirname "$0")
 
-row() { table+=$(printf '%-44s %s' "$1" "$2")$'\n'; }
-fail() { row "$1" "FAILED"; failed=1; }
-field() { sed -E "s/.*\"$1\":\"?([^,\"}]*).*/\1/" <<<"$json"; }
-
-# check NAME SECONDS [WRAPPER...]
-check() {
-    timeout "$2" "${@:3}" "$paceline" devices --check --device "$device"
-    case $? in
-        0) row "$1" "passed" ;;
-        124) fail "$1 (not done in $2 s)" ;;
-        *) fail "$1" ;;
-    esac
+skip() {
+    echo "skipped: $1"
+    [ -z "${CI:-}" ]
 }
 
-# trial NAME ROWS [ARGUMENTS...] sets $hash, and fails if $expected is set and differs.
-trial() {
-    hash=""
-    json=$(timeout 40 "$paceline" devices --json --bench "${@:2}") || { fail "$1"; return; }
-    echo "$1: $json"
-    hash=$(field hash)
-    [ "${expected:-$hash}" = "$hash" ] || { fail "$1 (not the CPU's model)"; return; }
-    row "$1" "$(printf '%8.3f s, and %.3f s to load' "$(field rounds)" "$(sed -E 's/.*"trial_seconds":\{"load":([^,]*).*/\1/' <<<"$json")")"
-}
-
-"$paceline" devices
-check "every kernel against the CPU" 30
-if [ "$failed" = 0 ] && [ "${device%%:*}" = cuda ] && command -v compute-sanitizer >/dev/null; then
-    for tool in memcheck racecheck initcheck synccheck; do
-        check "the same under $tool" 25 compute-sanitizer --tool "$tool" --error-exitcode 1
+# The first Python that has this module. Images for cards often keep PyTorch in an environment of its own.
+python_with() {
+    for python in ${PYTHON:-} python3 /opt/torch/.venv/bin/python /opt/conda/bin/python; do
+        if "$python" -c "import $1" 2>/dev/null; then
+            echo "$python"
+            return
+        fi
     done
-fi
+    return 1
+}
 
-cores=$(nproc)
-for job in squared logistic forest; do
-    expected=""
-    trial "$job, $rows rows, $cores threads" "$rows" --job "$job"
-    expected=$hash
-    trial "$job, $rows rows, $device" "$rows" --job "$job" --device "$device"
-    if [ "$job" = squared ]; then
-        for ((threads = 1; threads < cores; threads *= 2)); do
-            trial "$job, $rows rows, $threads threads" "$rows" --threads "$threads"
-        done
-    fi
+# trial JOB ROWS [ARGUMENTS...] prints the timing, and sets $hash.
+trial() {
+    local json
+    json=$(timeout 280 "$paceline" devices --json --job "$1" --bench "$2" ${ROUNDS:+--rounds "$ROUNDS"} "${@:3}")
+    hash=$(sed -E 's/.*"hash":"([^"]*)".*/\1/' <<<"$json")
+    echo "$* $json"
+}
+
+against_the_cpu() {
+    trial "$@" --device cpu
+    local expected=$hash
+    trial "$@" --device "$device"
+    [ "$hash" = "$expected" ] || { echo "FAILED: that is not the CPU's model"; return 1; }
+}
+
+stage_check() {
+    "$paceline" devices
+    timeout 540 "$paceline" devices --check --device "$device"
+}
+
+stage_sanitize() {
+    [ "${device%%:*}" = cuda ] && command -v compute-sanitizer >/dev/null || { skip "no compute-sanitizer"; return; }
+    # It slows kernels a hundredfold, so the tools share the time and run side by side.
+    local jobs=()
+    for tool in ${SANITIZERS:-memcheck racecheck initcheck synccheck}; do
+        timeout 540 compute-sanitizer --tool "$tool" --error-exitcode 1 "$paceline" devices --check --device "$device" &
+        jobs+=($!)
+    done
+    for job in "${jobs[@]}"; do
+        wait "$job" || { kill "${jobs[@]}" 2>/dev/null || true; return 1; }
+    done
+}
+
+stage_trees() {
+    for job in squared logistic validated forest; do
+        against_the_cpu "$job" "$rows"
+    done
+    against_the_cpu wide "${WIDE_ROWS:-1000000}"
+}
+
+stage_large() {
+    against_the_cpu squared "${LARGE_ROWS:-100000000}"
+}
+
+stage_threads() {
+    for ((threads = 1; threads <= $(nproc); threads *= 2)); do
+        trial squared "$rows" --device cpu --threads "$threads"
+    done
+}
+
+stage_parquet() {
+    python=$(python_with "numpy, pyarrow") || { skip "no Python with NumPy and PyArrow"; return; }
+    timeout 540 "$python" "$here/gpu_files.py" "$paceline" --device "$device" --rows "$rows" --rounds "${ROUNDS:-100}"
+}
+
+stage_descent() {
+    python=$(python_with "numpy, torch" || python_with numpy) || { skip "no Python with NumPy"; return; }
+    local descent=(timeout 270 "$python" "$here/descent.py" --program "$descent_step" --runs 1)
+    "${descent[@]}" --dimensions "${DIMENSIONS:-1,8,64,512,4096}"
+    "${descent[@]}" --dimensions "${DIMENSIONS:-1,18,256,4096}" --gpu-only --mebibytes "${MEBIBYTES:-1024}"
+}
+
+stage_profile() {
+    [ "${device%%:*}" = cuda ] && command -v ncu >/dev/null || { skip "no ncu"; return; }
+    timeout 540 ncu --set basic --launch-count 150 --force-overwrite --export "$out/trees" \
+        "$paceline" devices --job validated --bench "$rows" --rounds 3 --device "$device"
+}
+
+for stage in "${stages[@]}"; do
+    [[ " ${all[*]} " = *" $stage "* ]] || { echo "there is no stage $stage; there are ${all[*]}" >&2; exit 2; }
 done
-expected=""
-trial "squared, $large rows, $device" "$large" --device "$device"
-
-if python3 -c 'import numpy' 2>/dev/null; then
-    descent=(timeout 30 python3 "$(dirname "$0")/descent.py" --program "$descent_step" --runs 1)
-    table+=$'\n'$("${descent[@]}" --dimensions 1,8,64,512,4096)$'\n' || failed=1
-    table+=$'\n'$("${descent[@]}" --dimensions 1,18,256,4096 --gpu-only --mebibytes 1024)$'\n' || failed=1
-else
-    row "descent" "skipped: no NumPy"
-fi
-
-printf '\n%s' "$table"
-exit "$failed"
+mkdir -p "$out"
+for stage in "${stages[@]}"; do
+    echo "== $stage"
+    "stage_$stage" 2>&1 | tee "$out/$stage.log"
+done

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use paceline_job::{Error, Message, Result, message, option};
-use paceline_learn::binning::{BinParams, Binned, Bins, Starts, choose_bins};
+use paceline_learn::binning::{BinParams, Binned, Bins, Stage, Starts, choose_bins};
 use paceline_learn::rows::{RowSource, canonical_bits};
 use paceline_runtime::random::{Stream, mix};
 use paceline_runtime::{Cost, Progress, Worker};
@@ -181,6 +181,7 @@ impl Dataset {
         &self,
         params: BinParams,
         starts: Option<Starts<'_>>,
+        stage: Stage<'_>,
         warnings: &mut Vec<Message>,
         worker: &Worker,
     ) -> Result<Binned> {
@@ -193,7 +194,10 @@ impl Dataset {
         worker.report(Progress { stage: "reading", done: 2, total: 3, metric: None });
         let validation = validation.as_ref().map(|rows| rows as &dyn RowSource);
         let queries = self.queries().into_iter().chain(&self.validation_queries).flat_map(|queries| &queries.keys);
-        Ok(Binned { queries: queries.copied().collect(), ..Binned::read(&rows, validation, bins, starts, worker)? })
+        Ok(Binned {
+            queries: queries.copied().collect(),
+            ..Binned::read_staged((&rows, validation), bins, starts, stage, worker)?
+        })
     }
 
     /// A hash of every kept row's number and values. It is a sum over the rows, so files, threads and ranks do not show.

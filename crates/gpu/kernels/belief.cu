@@ -15,6 +15,8 @@ struct Graph {
     float tolerance, damping;
 };
 
+// Sending a message takes more registers than a larger block has for each thread.
+#define MOST_THREADS 256
 #define PLAIN_DEGREE 20
 #define BELIEF_FLOOR 1e-27
 #define CAVITY_FLOOR 1e-18f
@@ -141,7 +143,7 @@ DEVICE void add_to_tally(const Graph& g, u32 updates, float change) {
 DEVICE bool is_due(const Graph& g, u32 node) { return !g.queued || atomicExch(&g.queued[node], 0u); }
 
 // By node: a thread for each node of one colour.
-KERNEL by_node(Graph g, u32 first_node, u32 end_node) {
+KERNEL __launch_bounds__(MOST_THREADS, 1) by_node(Graph g, u32 first_node, u32 end_node) {
     u32 updates = 0;
     float change = 0.0f;
     for (u64 node = first_node + grid_thread(); node < end_node; node += grid_threads()) {
@@ -167,7 +169,7 @@ KERNEL gather_nodes(Graph g, u32 nodes, u32* due) {
 }
 
 // By edge, second half: a thread for each directed edge, or for each that is due.
-KERNEL by_edge(Graph g, u32 slots, const u32* due) {
+KERNEL __launch_bounds__(MOST_THREADS, 1) by_edge(Graph g, u32 slots, const u32* due) {
     u32 updates = 0;
     float change = 0.0f;
     for (u64 index = grid_thread(), count = due ? due[0] : slots; index < count; index += grid_threads(), updates++)

@@ -51,11 +51,13 @@ struct Scale {
 #define BYTE_CELLS 257
 
 // A block for each task, and a row of blocks for each window and lane. Without lists, the one slot is every sampled row.
-// Dynamic shared memory: two words for each cell.
+// A slot's histogram is the one that `homes` names first in each pair, or else the slot's own. Dynamic shared memory: two words
+// for each cell.
 KERNEL histograms(Scale scale, u64 rows, const ulonglong2* __restrict__ records, const Window* __restrict__ windows,
                   const Share* __restrict__ shares, const Task* __restrict__ tasks, const u32* __restrict__ starts,
                   const u32* __restrict__ counts, const u32* __restrict__ lists, const u32* __restrict__ sampled,
-                  const float* __restrict__ gradients, const float* __restrict__ hessians, u64* sums) {
+                  const float* __restrict__ gradients, const float* __restrict__ hessians,
+                  const uint2* __restrict__ homes, u64* sums) {
     const Task task = tasks[blockIdx.x];
     const u32 end = lists ? min(task.first + task.count, counts[task.slot]) : task.first + task.count;
     if (task.first >= end) return;
@@ -98,7 +100,7 @@ KERNEL histograms(Scale scale, u64 rows, const ulonglong2* __restrict__ records,
         for (u32 run = 0, start = share.cell; run < share.runs; run++, start += share.pitch)
             for (u32 cell = start; cell < start + share.run; cell++) sum += (u64)highs[cell] << 32 | lows[cell];
         if (sum == 0) continue;
-        u64* const bin = sums + 3 * ((u64)task.slot * scale.bins + share.bin);
+        u64* const bin = sums + 3 * ((u64)(homes ? homes[task.slot].x : task.slot) * scale.bins + share.bin);
         if (lane == 0 && scale.lanes < 3) {
             atomicAdd(&bin[0], (u64)((i64)sum >> 16));
             atomicAdd(&bin[2], sum & 0xffff);

@@ -54,7 +54,7 @@ KERNEL sample_by_gradient(GradientSampling sampling, u64 rows, u64 run_count, co
     }
 }
 
-KERNEL __launch_bounds__(1024) find_leaves(Paths paths, const u32* __restrict__ leaf_of, u32* __restrict__ leaves) {
+KERNEL find_leaves(Paths paths, const u32* __restrict__ leaf_of, u32* __restrict__ leaves) {
     u32 nodes[CARRIED];
     descend(paths, nodes);
 #pragma unroll

@@ -3,14 +3,15 @@
 use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::predict::{Flat, Predictor};
 use paceline_learn::loss::{Levels, Loss};
+use paceline_learn::metric::Metric;
 use paceline_learn::rows::{Batch, FeatureKind, InMemory};
 use paceline_learn::trees::LeafValues;
-use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::boost::{self, Booster};
 use paceline_learn::trees::cpu::Cpu;
 use paceline_learn::trees::device::{Roles, TreeBackend};
 use paceline_learn::trees::forest::{self, Forester};
-use paceline_learn::trees::rounds::{Learner, State};
+use paceline_learn::trees::rounds::{self, Learner, State, Stopping};
+use paceline_learn::trees::{Direction, Interaction, TreeParams};
 use paceline_learn::{Error, Result};
 use paceline_runtime::Worker;
 use paceline_runtime::random::Stream;
@@ -34,7 +35,9 @@ pub fn quick_beliefs(gpu: &Gpu) -> paceline_belief::Result<()> {
 pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
     let plain = |loss| Case::new(Some(loss));
     let (squared, forest) = (plain(Loss::Squared), Case::new(None));
+    let busy = BUSY_ROWS * u64::from(gpu.properties().multiprocessors);
     let cases = [
+        ("many blocks", Case { rows: busy, depth: 3, ..squared }),
         ("squared loss", Case { weighted: false, row_sample: 1.0, ..squared }),
         ("absolute loss", Case { weighted: false, ..plain(Loss::Absolute) }),
         ("Huber loss", plain(Loss::Huber(0.5))),
@@ -59,6 +62,8 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
             "vector leaves on a sample",
             Case { leaf_values: LeafValues::Vector, gradient_sample: 0.4, row_sample: 1.0, ..plain(Loss::Softmax(3)) },
         ),
+        ("constraints and penalties", Case { constrained: true, depth: 5, ..squared }),
+        ("constrained subtrees", Case { constrained: true, depth: 12, row_sample: 1.0, ..plain(Loss::Logistic) }),
         ("forest", Case { depth: 14, row_sample: 1.0, ..forest }),
         ("forest without a bootstrap", Case { weighted: false, ..forest }),
     ];
@@ -81,6 +86,9 @@ struct Case {
     /// With weights, some of them zero, and a holdout.
     weighted: bool,
     sentinel: bool,
+    /// With every limit, penalty and random draw of the split search.
+    constrained: bool,
+    rows: u64,
     row_sample: f64,
     gradient_sample: f64,
     leaf_values: LeafValues,
@@ -90,7 +98,26 @@ struct Case {
     levels: usize,
 }
 
-const ROWS: u64 = 2500;
+/// The rows for each multiprocessor in the check that keeps them all busy with several blocks.
+const BUSY_ROWS: u64 = 8192;
+
+fn constraints() -> TreeParams {
+    let sets = [0b01, 0b11, 0b01, 0b10, 0b11, 0b00, 0b11];
+    TreeParams {
+        min_leaf_rows: 3,
+        min_level_rows: vec![12; 2],
+        min_leaf_hessian: 0.1,
+        min_gain: 1e-3,
+        max_step: 1.5,
+        l1: 0.05,
+        tree_column_sample: 0.9,
+        column_sample: 0.5,
+        thresholds: Some(9),
+        monotone: vec![None, None, Some(Direction::Rising), None, Some(Direction::Falling)],
+        interactions: (0..).zip(sets).map(|(feature, sets)| Interaction { sets, feature }).collect(),
+        ..TreeParams::default()
+    }
+}
 
 impl Case {
     fn new(loss: Option<Loss>) -> Self {
@@ -99,6 +126,8 @@ impl Case {
             custom: false,
             weighted: true,
             sentinel: false,
+            constrained: false,
+            rows: 2500,
             row_sample: 0.8,
             gradient_sample: 1.0,
             leaf_values: LeafValues::Scalar,
@@ -116,7 +145,7 @@ impl Case {
         let (kinds, sizes): (Vec<_>, Vec<_>) = categories.into_iter().chain(numbers).unzip();
         let column = |(index, &size): (usize, &usize)| {
             let stream = Stream::new(0, index as u64, "check");
-            (0..ROWS)
+            (0..self.rows)
                 .map(|row| {
                     if stream.bits(row).is_multiple_of(9) {
                         f64::NAN
@@ -127,7 +156,7 @@ impl Case {
                 .collect()
         };
         let features: Vec<Vec<f64>> = sizes.iter().enumerate().map(column).collect();
-        let targets = (0..ROWS as usize).map(|row| {
+        let targets = (0..self.rows as usize).map(|row| {
             let amount = 0.5
                 + features
                     .iter()
@@ -142,18 +171,18 @@ impl Case {
                 _ => amount,
             }
         });
-        let weights = self.weighted.then(|| (0..ROWS).map(|row| (row % 7) as f64 / 3.0).collect());
+        let weights = self.weighted.then(|| (0..self.rows).map(|row| (row % 7) as f64 / 3.0).collect());
         let all = Batch { first_row: 1 << 33, targets: targets.collect(), features, weights, ..Batch::default() };
         // The numbers have a gap, as they do where a rank holds partitions that are not neighbours.
-        let later = Batch { first_row: 1 << 34, ..all.slice(ROWS as usize / 3..all.rows()) };
-        InMemory { kinds, batches: vec![all.slice(0..ROWS as usize / 3), later] }
+        let later = Batch { first_row: 1 << 34, ..all.slice(self.rows as usize / 3..all.rows()) };
+        InMemory { kinds, batches: vec![all.slice(0..self.rows as usize / 3), later] }
     }
 
     fn agrees(&self, gpu: &Gpu) -> Result<bool> {
         let (table, worker) = (self.table(), Worker::alone());
         let mut binned = Binned::read(&table, None, choose_bins(&table, BinParams::new(256), &worker)?, None, &worker)?;
         if matches!(self.loss, Some(Loss::Rank(_))) {
-            binned.queries = (0..ROWS).map(|row| row / 20).collect();
+            binned.queries = (0..self.rows).map(|row| row / 20).collect();
         }
         let (on_card, expected) = (self.train(gpu, &binned, &worker)?, self.train(&Cpu, &binned, &worker)?);
         let flat = Flat::new(&expected.0.ensemble);
@@ -166,9 +195,13 @@ impl Case {
 
     /// The model, and the predictions that the device holds at the end.
     fn train(&self, backend: &dyn TreeBackend, binned: &Binned, worker: &Worker) -> Result<(State, Vec<Vec<f64>>)> {
-        let roles =
-            if self.weighted { Roles::new(binned, |row| row % 10 == 0) } else { Roles::all_training(binned, ROWS) };
-        let params = TreeParams { depth: self.depth, leaves: self.leaves, ..TreeParams::default() };
+        let roles = if self.weighted {
+            Roles::new(binned, |row| row % 10 == 0)
+        } else {
+            Roles::all_training(binned, self.rows)
+        };
+        let usual = if self.constrained { constraints() } else { TreeParams::default() };
+        let params = TreeParams { depth: self.depth, leaves: self.leaves, ..usual };
         let given = |scores: Vec<Vec<f64>>| {
             Ok([vec![scores[0].iter().zip(&binned.targets).map(|(s, y)| s - y).collect()], scores])
         };
@@ -192,9 +225,8 @@ impl Case {
             Some(boosting) => Box::new(Booster::new(backend, (binned, &roles), boosting, &mut state, worker)?),
             None => Box::new(Forester::new(backend, (binned, &roles), &forest, &mut state, worker)?),
         };
-        for round in 0..2 {
-            state.ensemble.trees.extend(learner.round(round, worker)?);
-        }
+        let stopping = Stopping::new(2, None, self.loss.map_or(Metric::Rmse, Loss::metric));
+        rounds::run(&mut *learner, (binned, 0.0), stopping, &mut state, &mut |_| Ok(()), worker)?;
         Ok((state, [learner.evaluation()?.scores, learner.trained()?.scores].concat()))
     }
 }

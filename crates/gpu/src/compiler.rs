@@ -131,10 +131,20 @@ impl Compiler {
         })
     }
 
+    /// What NVRTC's assembler says of each kernel's registers and spills.
+    pub fn resources(&self, source: &KernelSource, architecture: &str) -> Result<String> {
+        let options = [self.options(architecture).0, vec!["--ptxas-options=-v".into()]].concat();
+        let refused = |log| Error::Compile { compiler: self.to_string(), name: source.name, log };
+        let log = self.run(source.name, &source.text(), &options, self.log).map_err(refused)?;
+        Ok(String::from_utf8_lossy(&log).into_owned())
+    }
+
     fn options(&self, architecture: &str) -> (Vec<String>, Output) {
         if self.backend == Backend::Rocm {
             let target = format!("--offload-arch={architecture}");
-            return ([&target, "-std=c++17", "-O3", "-ffp-contract=off"].map(String::from).into(), self.machine_code);
+            // Without the last, an atomic add of doubles is a loop of swaps. It is unsafe only in host memory, which no kernel has.
+            let options = [&target, "-std=c++17", "-O3", "-ffp-contract=off", "-munsafe-fp-atomics"];
+            return (options.map(String::from).into(), self.machine_code);
         }
         let capability = architecture.trim_start_matches("sm_").parse().unwrap_or(0);
         let (target, code) = match self.capabilities.iter().filter(|&&known| known <= capability).max() {
@@ -142,7 +152,8 @@ impl Compiler {
             Some(&older) if older < capability => (format!("-arch=compute_{older}"), self.portable_code),
             _ => (format!("-arch={architecture}"), self.machine_code),
         };
-        ([&target, "--std=c++17", "--fmad=false"].map(String::from).into(), code)
+        // With 64 registers a block can have any number of threads. A kernel that states its own bound is exempt.
+        ([&target, "--std=c++17", "--fmad=false", "--maxrregcount=64"].map(String::from).into(), code)
     }
 
     fn run(&self, name: &str, text: &str, options: &[String], code: Output) -> std::result::Result<Vec<u8>, String> {
@@ -188,7 +199,7 @@ const HIPRTC_REMEDY: &str = "install ROCm 6 or later, and set ROCM_PATH if it is
 fn nvrtc_remedy(major: i32) -> String {
     let wheel = if major >= 13 { "nvidia-cuda-nvrtc" } else { "nvidia-cuda-nvrtc-cu12" };
     format!(
-        "run `pip install {wheel}` in the active Python environment, set CUDA_HOME to a CUDA {major} toolkit, \
+        "run `pip install {wheel}` in the Python environment that runs Paceline, set CUDA_HOME to a CUDA {major} toolkit, \
          or set PACELINE_NVRTC to the library's file"
     )
 }

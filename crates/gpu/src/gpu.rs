@@ -23,9 +23,18 @@ pub struct Properties {
     pub max_shared_bytes: u32,
 }
 
+/// What has held the host up since a card was opened.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Traffic {
+    /// The bytes that were copied to the host.
+    pub downloaded: u64,
+    /// The times that the host waited for the card.
+    pub waits: u64,
+}
+
 /// A card and its one stream, on which fills, copies and launches run in the order of their calls.
 ///
-/// Clones share both. The card is closed when the last clone, buffer and kernel has gone.
+/// Clones share both.
 #[derive(Clone)]
 pub struct Gpu {
     pub(crate) open: Arc<Open>,
@@ -45,12 +54,24 @@ pub(crate) struct Open {
 }
 
 impl Gpu {
-    /// Opens card `index` of a back end.
+    /// Opens card `index` of a back end, or shares it if it is open. Making a context and loading kernels take about a second,
+    /// which a loop of short jobs should not pay each time, so a card stays open until the process ends. It holds no job's memory.
     pub fn open(backend: Backend, index: usize) -> Result<Self> {
-        match backend {
+        static OPEN: Mutex<Vec<((Backend, usize), Gpu)>> = Mutex::new(Vec::new());
+        let mut open = lock(&OPEN);
+        // A kernel's fault spoils its context for good.
+        open.retain(|(card, gpu)| *card != (backend, index) || gpu.synchronize().is_ok());
+        if let Some((_, gpu)) = open.iter().find(|(card, _)| *card == (backend, index)) {
+            return Ok(gpu.clone());
+        }
+        let gpu = match backend {
+            #[cfg(feature = "emulator")]
+            _ if std::env::var_os("PACELINE_EMULATE").is_some() => Self::emulated(crate::Emulation::default()),
             Backend::Cuda => cuda::open(index).map(Self::over),
             Backend::Rocm => hip::open(index).map(Self::over),
-        }
+        }?;
+        open.push(((backend, index), gpu.clone()));
+        Ok(gpu)
     }
 
     /// A card that the CPU imitates. It fails if there is no C++ compiler (`CXX`, or else `c++`).
@@ -117,6 +138,11 @@ impl Gpu {
             None => *modules.entry(*source).or_insert(self.open.driver.load(source)?),
         };
         Ok(Module::new(self.open.clone(), handle))
+    }
+
+    /// Its traffic so far, which only the emulator counts.
+    pub fn traffic(&self) -> Traffic {
+        self.open.driver.traffic()
     }
 
     /// Waits for everything queued. A kernel's fault shows here, or in any later call.

@@ -5,7 +5,7 @@
 //! libraries are loaded at run time too, so building needs only cargo; the price is a second or so of compiling on a
 //! machine's first run. The `emulator` feature adds a driver that runs the same sources on the CPU, for tests.
 //!
-//! It does not know how a split or a step is chosen.
+//! It does not know how a tree is grown or a step is chosen.
 
 mod belief;
 mod cache;
@@ -32,8 +32,9 @@ pub use compiler::Compiler;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::Emulation;
 pub use error::{Error, Result, Size};
-pub use gpu::{Gpu, Properties};
+pub use gpu::{Gpu, Properties, Traffic};
 pub use launch::{Arg, Kernel, Launch, Module};
+pub use libraries::set_python_path;
 pub use memory::{Buffer, Pinned};
 pub use predict::GpuPredictor;
 pub use shapes::LaunchShapes;

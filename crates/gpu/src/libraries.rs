@@ -1,15 +1,26 @@
 //! Finding the vendors' shared libraries and their functions.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{env, fs};
 
 use libloading::Library;
 
 use crate::{Error, Result};
 
+/// The search path of the Python that this runs in, if it does.
+static PYTHON_PATH: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Says where the running Python finds its packages, which no variable shows for an environment that is not activated.
+pub fn set_python_path(folders: Vec<PathBuf>) {
+    PYTHON_PATH.get_or_init(|| folders);
+}
+
 /// Where to try for NVRTC, best first. `PACELINE_NVRTC` names the one file to use.
 pub fn nvrtc() -> Vec<PathBuf> {
     let mut folders = under(&["CUDA_HOME", "CUDA_PATH"], "/usr/local/cuda");
+    let versioned = entries(Path::new("/usr/local"), "cuda-").into_iter().rev();
+    folders.extend(roots_of("nvcc").chain(versioned).chain(["/opt/cuda".into()]).flat_map(library_folders));
     for packages in site_packages() {
         for wheel in ["cu13", "cuda_nvrtc"] {
             folders.extend(["lib", "bin", "bin/x86_64"].map(|end| packages.join("nvidia").join(wheel).join(end)));
@@ -52,18 +63,36 @@ fn variable(name: &str) -> Option<PathBuf> {
 fn under(variables: &[&str], usual: &str) -> Vec<PathBuf> {
     let roots =
         variables.iter().filter_map(|name| variable(name)).chain([usual.into()]).chain(variable("CONDA_PREFIX"));
-    roots.flat_map(|root| ["lib64", "lib", "bin", "bin/x64"].map(|end| root.join(end))).collect()
+    roots.flat_map(library_folders).collect()
 }
 
-/// The package folders of the active Python environment, and of the one that this program is installed in.
+fn library_folders(root: PathBuf) -> [PathBuf; 5] {
+    ["lib64", "lib", "bin", "bin/x64", "Library/bin"].map(|end| root.join(end))
+}
+
+/// The installations that have this program in a folder of the `PATH`.
+fn roots_of(program: &str) -> impl Iterator<Item = PathBuf> {
+    let folders = env::var_os("PATH").map(|path| env::split_paths(&path).collect::<Vec<_>>()).unwrap_or_default();
+    let file = format!("{program}{}", env::consts::EXE_SUFFIX);
+    let holders = folders.into_iter().filter(move |folder| folder.is_absolute() && folder.join(&file).is_file());
+    holders.filter_map(|folder| Some(folder.parent()?.to_owned()))
+}
+
+/// The package folders of the running Python, of the active environment, of the one that this program is installed in, of the
+/// user, and of each Python on the `PATH`.
 fn site_packages() -> Vec<PathBuf> {
     let beside_program = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.to_owned()));
-    let mut folders = Vec::new();
-    for root in [variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), beside_program].into_iter().flatten() {
+    let users = variable("PYTHONUSERBASE").or_else(|| Some(variable("HOME")?.join(".local")));
+    let named = [variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), beside_program, users].into_iter().flatten();
+    let mut folders = PYTHON_PATH.get().cloned().unwrap_or_default();
+    for root in named.chain(roots_of("python3")).chain(["/usr/local".into()]) {
         folders.push(root.join("Lib/site-packages"));
-        folders.extend(entries(&root.join("lib"), "python").into_iter().map(|python| python.join("site-packages")));
+        let pythons = entries(&root.join("lib"), "python").into_iter();
+        folders.extend(pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|end| python.join(end))));
     }
-    folders.extend(env::var_os("PYTHONPATH").iter().flat_map(env::split_paths).filter(|path| path.is_absolute()));
+    folders.extend(env::var_os("PYTHONPATH").iter().flat_map(env::split_paths));
+    // Nothing is loaded from wherever the job happens to run.
+    folders.retain(|folder| folder.is_absolute());
     folders
 }
 

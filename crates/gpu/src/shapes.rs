@@ -69,7 +69,7 @@ shapes! {
     histogram_blocks = 4, few;
     /// The fewest rows for which a node gets another block: at least 1.
     histogram_rows = 2048, |rows| rows > 0;
-    /// The depth from which small nodes are finished on the host.
+    /// The depth from which small nodes are each finished alone.
     finishing_depth = 9, |_| true;
     /// Threads in a block that predicts with trees: 32 for each tree that it walks at once, up to 1,024.
     predict_threads = 512, warps;

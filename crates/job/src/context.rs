@@ -141,6 +141,11 @@ impl Rank<'_> {
         Ok(device)
     }
 
+    /// Does `work`, such as reading the rows, while a card that is named is opened.
+    pub fn warming_up<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.choice.warming_up(self.worker.ranks() == 1, work)
+    }
+
     /// Ends the job's record. `shape` is its rows and features.
     pub fn finish(&self, job: &str, device: &Device, shape: (u64, usize), warnings: Vec<Message>) -> Result<Run> {
         self.worker.separate_waiting()?;

@@ -76,6 +76,20 @@ impl DeviceChoice {
         if let Self::Cards(_, cards) = self { cards.len().max(1) } else { 0 }
     }
 
+    /// Does `work`, while another thread opens the card that is named, if the job has one rank, and loads the kernels for trees. A
+    /// fault shows when the job asks for the card.
+    pub(crate) fn warming_up<T>(&self, is_alone: bool, work: impl FnOnce() -> T) -> T {
+        std::thread::scope(|scope| {
+            if let Self::Cards(backend, cards) = self
+                && is_alone
+            {
+                let index = cards.first().copied().unwrap_or(0);
+                scope.spawn(move || Gpu::open(*backend, index)?.module(&paceline_gpu::sources::TREES).map(drop));
+            }
+            work()
+        })
+    }
+
     pub(crate) fn open(&self, rank: usize, workload: Workload, warnings: &mut Vec<Message>) -> Result<Device> {
         match self {
             Self::Cpu => Ok(Device::Cpu),

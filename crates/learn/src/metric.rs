@@ -240,6 +240,14 @@ impl Tally {
         Self { metrics: metrics.to_vec(), centre, sums, ranked, confusion, listed, others }
     }
 
+    /// That of a metric which is a mean of the rows' terms, from the sums of their weights and of their weighted terms.
+    pub fn of_sums(metric: Metric, [weights, terms]: &[ExactSum; 2]) -> Self {
+        let mut tally = Self::new(&[metric], 0.0);
+        tally.sums[0].merge(weights);
+        tally.sums[MOMENTS].merge(terms);
+        tally
+    }
+
     /// The same for this many more targets. Each metric is then the mean of the targets' own.
     #[must_use]
     pub fn with_other_targets(self, count: usize) -> Self {

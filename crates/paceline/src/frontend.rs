@@ -79,3 +79,8 @@ impl Runner {
         self.within(|context| Ok(!matches!(context.device, Auto | Cpu)))
     }
 }
+
+/// Says where the running Python finds its packages, among which a GPU's compiler may be.
+pub fn set_python_path(folders: Vec<std::path::PathBuf>) {
+    paceline_gpu::set_python_path(folders);
+}

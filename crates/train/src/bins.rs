@@ -5,7 +5,7 @@ use std::ops::Deref;
 use paceline_data::{Role, Split};
 use paceline_job::devices::Device;
 use paceline_job::{Message, Result};
-use paceline_learn::binning::{Binned, Starts};
+use paceline_learn::binning::{Binned, Column, Starts};
 use paceline_learn::ensemble::Ensemble;
 use paceline_learn::rows::Batch;
 use paceline_model::{Body, Learner};
@@ -69,8 +69,14 @@ fn bin(fit: Fit<'_>, grown: &Ensemble, holdout: Option<&Split>, warnings: &mut V
         _ => Ok(scorer.scores(batch)?),
     };
     let has_starts = !grown.base.is_empty() || problem.dataset.encoding.recipe.offset().is_some();
-    let mut binned =
-        problem.dataset.bin(plan.bins, has_starts.then_some(Starts { outputs, of: &scores }), warnings, worker)?;
+    let stage = |columns: &[Column]| device.trees().stage(columns);
+    let mut binned = problem.dataset.bin(
+        plan.bins,
+        has_starts.then_some(Starts { outputs, of: &scores }),
+        &stage,
+        warnings,
+        worker,
+    )?;
     // A custom loss is promised the rows in their own order.
     if training.hooks.objective.is_none() {
         device.trees().arrange(&mut binned, worker)?;

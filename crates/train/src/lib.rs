@@ -83,7 +83,8 @@ pub fn train(training: &Training, context: &Context<'_>) -> Result<Trained> {
         let (worker, mut warnings) = (&rank.worker, Vec::from_iter(left_out.clone()));
         let stored = Checkpoint::to_resume(training, &mut warnings, worker)?;
         let training = &stored.as_ref().map_or_else(|| Ok(training.clone()), |stored| stored.complete(training))?;
-        let mut problem = Problem::read(training, training.open(rank)?, earlier.as_ref(), &mut warnings, worker)?;
+        let mut problem =
+            rank.warming_up(|| Problem::read(training, training.open(rank)?, earlier.as_ref(), &mut warnings, worker))?;
         problem.evaluation_sets = curves::count_sets(training, &problem, rank)?;
         let rows = problem.rows();
         construct(training, &mut problem, rows, worker)?;

@@ -48,6 +48,9 @@ pub trait Driver: Send + Sync {
     /// `values` points to each argument and `sizes` gives its bytes. They are copied before this returns.
     unsafe fn launch(&self, kernel: Handle, shape: Launch, values: &mut [*mut c_void], sizes: &[usize]) -> Result<()>;
     fn synchronize(&self) -> Result<()>;
+    fn traffic(&self) -> crate::Traffic {
+        crate::Traffic::default()
+    }
 }
 
 /// The text in a C array, up to its first zero.

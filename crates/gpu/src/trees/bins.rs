@@ -1,7 +1,10 @@
 //! A rank's bins on a card: by column for partitioning, and as records of feature bundles for histograms.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use bytemuck::{Pod, Zeroable};
-use paceline_learn::binning::{Binned, Column};
+use paceline_learn::binning::{Binned, Column, Staged};
 use paceline_learn::trees::layout::{FeatureBundle, ROW_BYTES, plan};
 
 use crate::{Arg, Buffer, Gpu, Module, Result};
@@ -44,11 +47,16 @@ pub struct Share {
     pitch: u32,
 }
 
-pub struct Bins {
-    /// Every feature's column, one after another.
-    pub by_column: Buffer<u8>,
+/// Every feature's column, one after another.
+pub struct Columns {
+    pub bytes: Buffer<u8>,
     /// Where each begins, as `partition.cu` has it.
-    pub columns: Vec<u32>,
+    pub starts: Vec<u32>,
+}
+
+pub struct Bins {
+    /// The fits of one training share these.
+    pub columns: Arc<Columns>,
     /// Panel after panel, a record for each row.
     pub records: Buffer<[u64; 2]>,
     pub windows: Buffer<Window>,
@@ -70,25 +78,62 @@ fn bytes_of(column: &Column) -> &[u8] {
     }
 }
 
+impl Columns {
+    /// Room for columns of these sizes.
+    pub fn alloc(gpu: &Gpu, columns: &[Column]) -> Result<Self> {
+        let (mut starts, mut end) = (Vec::new(), 0);
+        for column in columns {
+            starts.push((end / 64) as u32 * 2 + u32::from(matches!(column, Column::Wide(_))));
+            end += bytes_of(column).len();
+        }
+        Ok(Self { bytes: gpu.alloc(end)?, starts })
+    }
+
+    fn upload(&self, feature: usize, first_row: usize, bins: &[u8]) -> Result<()> {
+        let start = self.starts[feature] as usize;
+        self.bytes.upload(start / 2 * 64 + (first_row << (start % 2)), bins)
+    }
+
+    /// Those that were copied while the rows were binned, or else a new copy.
+    fn of(gpu: &Gpu, rows: &Binned) -> Result<Arc<Self>> {
+        let staged = rows.staged.clone().and_then(|staged| (staged as Arc<dyn Any + Send + Sync>).downcast().ok());
+        staged.map(Ok).unwrap_or_else(|| {
+            let copy = Self::alloc(gpu, &rows.columns)?;
+            rows.columns
+                .iter()
+                .enumerate()
+                .try_for_each(|(feature, column)| copy.upload(feature, 0, bytes_of(column)))?;
+            Ok(Arc::new(copy))
+        })
+    }
+}
+
+impl Staged for Columns {
+    fn take(&self, feature: usize, first_row: usize, bins: &[u8]) -> paceline_learn::Result<()> {
+        Ok(self.upload(feature, first_row, bins)?)
+    }
+}
+
+impl std::fmt::Debug for Columns {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Columns").finish_non_exhaustive()
+    }
+}
+
 impl Plan {
     pub fn new(rows: &Binned) -> Self {
         Self(plan(rows, &Vec::from_iter(0..rows.columns.len()), WINDOW_CELLS))
     }
 
-    /// The card's memory that the bins will take.
+    /// The card's memory that the bins have yet to take.
     pub fn bytes(&self, rows: &Binned) -> usize {
-        rows.columns.iter().map(|column| bytes_of(column).len()).sum::<usize>() + ROW_BYTES * self.0.len() * rows.rows()
+        let columns = rows.columns.iter().filter(|_| rows.staged.is_none());
+        columns.map(|column| bytes_of(column).len()).sum::<usize>() + ROW_BYTES * self.0.len() * rows.rows()
     }
 
-    /// Copies the columns, and builds the records from them on the card.
+    /// Builds the records from the columns, on the card.
     pub fn upload(&self, gpu: &Gpu, module: &Module, rows: &Binned) -> Result<Bins> {
-        let by_column = gpu.alloc(rows.columns.iter().map(|column| bytes_of(column).len()).sum())?;
-        let (mut columns, mut end) = (Vec::new(), 0);
-        for column in &rows.columns {
-            by_column.upload(end, bytes_of(column))?;
-            columns.push((end / 64) as u32 * 2 + u32::from(matches!(column, Column::Wide(_))));
-            end += bytes_of(column).len();
-        }
+        let columns = Columns::of(gpu, rows)?;
         let (count, offsets) = (rows.rows(), rows.bin_offsets());
         let (records, interleave) = (gpu.alloc(self.0.len() * count)?, module.kernel("interleave")?);
         let (mut windows, mut shares) = (Vec::new(), Vec::new());
@@ -100,7 +145,7 @@ impl Plan {
                 bases |= if wide { (cells as u128) << shift } else { 0 };
                 for member in &column.members {
                     members.push(BundleMember {
-                        column: columns[member.feature],
+                        column: columns.starts[member.feature],
                         first: member.first as u32,
                         stride: member.stride as u32,
                         shift,
@@ -119,7 +164,7 @@ impl Plan {
                 (gpu.upload(&members)?, (count as u64, members.len() as u32, bases as u64, (bases >> 64) as u64));
             let (length, low, high) = (Arg::value(&sizes.1), Arg::value(&sizes.2), Arg::value(&sizes.3));
             let arguments =
-                [Arg::value(&sizes.0), by_column.arg(), table.arg(), length, low, high, records.at(panel * count)];
+                [Arg::value(&sizes.0), columns.bytes.arg(), table.arg(), length, low, high, records.at(panel * count)];
             interleave.launch(gpu.elementwise(count), &arguments)?;
 
             // Only a single wide column can need several windows, and each of its shares is one cell.
@@ -140,7 +185,6 @@ impl Plan {
             }
         }
         Ok(Bins {
-            by_column,
             columns,
             records,
             shared_bytes: 8 * windows.iter().map(|window| window.cells as usize).max().unwrap_or(0),

@@ -1,10 +1,12 @@
 //! A rank's targets, scores, samples and gradients on a card.
 
 use bytemuck::{Pod, Zeroable};
-use paceline_learn::loss::Loss;
+use paceline_learn::loss::{Link, Loss};
+use paceline_learn::metric::{Metric, Tally};
 use paceline_learn::trees::device::{Objective, POISSON, Problem, Sampling, Subset};
 use paceline_learn::trees::fixed::{Hessians, Magnitudes};
 use paceline_learn::trees::sketch::Source;
+use paceline_runtime::ExactSum;
 
 use crate::transfer::Mirror;
 use crate::{Arg, Buffer, Gpu, Kernel, Launch, Module, Result};
@@ -19,6 +21,17 @@ struct KernelObjective {
     stream: u64,
     runs: u64,
     poisson: [u64; 8],
+}
+
+/// As in `metric.cu`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Measured {
+    term: u32,
+    link: u32,
+    outputs: u32,
+    unused: u32,
+    parameter: f64,
 }
 
 /// Scores, gradients and hessians lie output after output.
@@ -41,6 +54,8 @@ pub struct Gradients<'a> {
     evaluation: Buffer<u32>,
     picked: Mirror<f64>,
     magnitudes: Mirror<Magnitudes>,
+    tallied: Mirror<ExactSum>,
+    tally: Kernel,
     derive: Kernel,
     measure: Kernel,
     sample: Kernel,
@@ -80,8 +95,10 @@ impl<'a> Gradients<'a> {
             is_sketched: false,
             runs: gpu.upload(rows.numbers.runs())?,
             evaluation: gpu.upload(&roles.evaluation)?,
-            picked: Mirror::new(gpu, outputs * roles.evaluation.len())?,
+            picked: Mirror::new(gpu, 0)?,
             magnitudes: Mirror::new(gpu, outputs)?,
+            tallied: Mirror::new(gpu, 2)?,
+            tally: module.kernel("tally")?,
             derive: module.kernel("derive")?,
             measure: module.kernel("measure")?,
             sample: module.kernel("sample")?,
@@ -184,6 +201,31 @@ impl<'a> Gradients<'a> {
         each.map(|(row, value)| if roles.trains(row) { (value * rows.weight(row)) as f32 } else { 0.0 }).collect()
     }
 
+    /// The evaluation set's tally, unless the metric has to rank the rows or is otherwise no mean that the kernel knows.
+    pub fn tally(&mut self, metric: Metric, link: Link) -> Result<Option<Tally>> {
+        let link = [Link::Identity, Link::Exp, Link::Sigmoid, Link::Softmax].iter().position(|&known| known == link);
+        // More rows could overflow a digit of the sums.
+        let (Some((term, parameter)), Some(link), ..0x4000_0000) = (term_of(metric), link, self.evaluation.len())
+        else {
+            return Ok(None);
+        };
+        let measured = Measured { term, link: link as u32, outputs: self.problem.outputs as u32, unused: 0, parameter };
+        let sizes = [self.evaluation.len() as u64, self.targets.len() as u64];
+        self.tallied.clear(2)?;
+        let arguments = [
+            Arg::value(&measured),
+            Arg::value(&sizes[0]),
+            Arg::value(&sizes[1]),
+            self.evaluation.arg(),
+            self.scores.arg(),
+            self.targets.arg(),
+            optional(&self.weights, 0),
+            self.tallied.card.arg(),
+        ];
+        self.tally.launch(self.gpu.elementwise(self.evaluation.len()), &arguments)?;
+        Ok(self.tallied.fetch(0..2)?.first_chunk().map(|sums| Tally::of_sums(metric, sums)))
+    }
+
     pub fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
         let outputs = self.problem.outputs;
         let by_output = |all: &[f64]| {
@@ -192,6 +234,7 @@ impl<'a> Gradients<'a> {
         if subset == Subset::All {
             return Ok(by_output(&self.scores.to_vec()?));
         }
+        self.picked.reserve(outputs * self.evaluation.len())?;
         let (sizes, shape) =
             ([self.evaluation.len() as u64, self.targets.len() as u64], self.gpu.elementwise(self.evaluation.len()));
         let arguments = [
@@ -220,4 +263,17 @@ fn kind_of(loss: Loss) -> (u32, f64) {
         Loss::Softmax(_) => (8, 0.0),
         Loss::Quantiles(_) | Loss::Targets(_) | Loss::Rank(_) => unreachable!("the host gives these"),
     }
+}
+
+/// Its `Term` in `metric.cu`, and its parameter.
+fn term_of(metric: Metric) -> Option<(u32, f64)> {
+    Some(match metric {
+        Metric::Mse | Metric::Rmse => (0, 0.0),
+        Metric::Mae => (1, 0.0),
+        Metric::Huber(delta) => (2, delta),
+        Metric::Pinball(level) => (3, level),
+        Metric::Deviance(power) => (4, power),
+        Metric::LogLoss => (5, 0.0),
+        _ => return None,
+    })
 }

@@ -1,10 +1,12 @@
-//! The tree kernels for a card. Rows stay on it; only the growing tree goes there, and histograms come back.
+//! The tree kernels for a card. Rows and histograms stay on it; the growing tree goes there, and the best splits come back.
 //!
-//! A level takes one copy each way and two launches: `collect` partitions the rows and lists those of the wanted nodes, and
-//! `histograms` sums them. Partitioning is lazy, so a tree's last level is partitioned only as its scores are added.
+//! A level takes one copy each way: `collect` partitions the rows and lists those of the wanted nodes, `histograms` sums them,
+//! and `best_splits` searches. Partitioning is lazy, so a tree's last level is partitioned only as its scores are added. With
+//! several ranks the histograms come to the host instead, where they are exchanged and searched.
 
 mod bins;
 mod gradients;
+mod searching;
 mod sketching;
 
 use std::ops::Range;
@@ -12,11 +14,14 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use paceline_learn::Result;
-use paceline_learn::binning::Column;
+use paceline_learn::binning::{Binned, Column, Staged};
+use paceline_learn::loss::Link;
+use paceline_learn::metric::{Metric, Tally};
 use paceline_learn::trees::device::{
     GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Sink, Subset, TreeBackend, TreeDevice,
 };
 use paceline_learn::trees::fixed::{Magnitudes, PACKED_ROWS, Packing, Scale};
+use paceline_learn::trees::searcher::Searcher;
 use paceline_learn::trees::shards::{Shard, hand_over};
 use paceline_learn::trees::sketch::Sketcher;
 use paceline_learn::trees::tree::{NONE, NodeId, ROOT, Step, Tree};
@@ -24,11 +29,12 @@ use paceline_message::{message, option};
 use paceline_runtime::grain;
 use rayon::prelude::*;
 
-use self::bins::{Bins, Plan};
+use self::bins::{Bins, Columns, Plan};
 use self::gradients::{Gradients, optional};
+use self::searching::CardSearch;
 use self::sketching::SketchKernels;
 use crate::transfer::{Mirror, Packed, Parcel};
-use crate::{Arg, Buffer, Gpu, Kernel, Launch, sources};
+use crate::{Arg, Buffer, Gpu, Kernel, Launch, Module, sources};
 
 /// The rows that a partitioning thread carries, as in `partition.cu`.
 const CARRIED: usize = 8;
@@ -63,8 +69,12 @@ struct KernelScale {
 
 struct Device<'a> {
     gpu: &'a Gpu,
+    module: Module,
+    binned: &'a Binned,
     rows: usize,
     bins: Bins,
+    /// Absent until the search is prepared, and for good where there are several ranks.
+    search: Option<CardSearch>,
     shards: Arc<[Shard]>,
     /// Where each feature's bins begin in the card's histograms.
     offsets: Vec<usize>,
@@ -95,7 +105,20 @@ struct Listing {
     starts: Vec<u32>,
 }
 
+/// Where histograms are summed.
+#[derive(Clone, Copy)]
+enum Destination {
+    /// Side by side, to be fetched.
+    Host,
+    /// In the search's pool, at the first place of each of these pairs.
+    Pool(Packed),
+}
+
 impl TreeBackend for Gpu {
+    fn stage(&self, columns: &[Column]) -> Result<Option<Arc<dyn Staged>>> {
+        Ok(Some(Arc::new(Columns::alloc(self, columns)?)))
+    }
+
     fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>> {
         if problem.rows.columns.iter().any(Column::is_sparse) {
             let advice = message!("a GPU cannot grow trees on sparse columns; use ", option("device").with("cpu"));
@@ -108,13 +131,15 @@ impl TreeBackend for Gpu {
         let bins = plan.upload(self, &module, problem.rows)?;
         Ok(Box::new(Device {
             gpu: self,
+            binned: problem.rows,
+            search: None,
             rows,
             gradients: Gradients::upload(self, &module, problem)?,
             nodes: self.alloc(rows)?,
             fresh: true,
             lists: self.alloc(rows)?,
             parcel: Parcel::new(self)?,
-            sums: Mirror::new(self, (3 * 64 * bins.len).min(1 << 20))?,
+            sums: Mirror::new(self, 1 << 12)?,
             gathered: Mirror::new(self, 0)?,
             bins,
             shards,
@@ -127,16 +152,18 @@ impl TreeBackend for Gpu {
             count_residuals: module.kernel("count_residuals")?,
             add_scores: module.kernel("add_scores")?,
             sketching: SketchKernels::new(&module)?,
+            module,
         }))
     }
 }
 
 impl Device<'_> {
-    fn listings(&self, tree: &Tree, nodes: &[NodeId]) -> Vec<Listing> {
+    /// The nodes in runs of at most `most_rows` rows, which is no more than the lists have room for.
+    fn listings(&self, tree: &Tree, nodes: &[NodeId], most_rows: usize) -> Vec<Listing> {
         let mut listings: Vec<Listing> = Vec::new();
         for (index, &node) in nodes.iter().enumerate() {
             let most = (tree.stats(node).sums.rows as usize).min(self.rows);
-            let has_room = |open: &&mut Listing| open.nodes.len() < MOST_SLOTS && open.end() + most <= self.rows;
+            let has_room = |open: &&mut Listing| open.nodes.len() < MOST_SLOTS && open.end() + most <= most_rows;
             match listings.last_mut().filter(has_room) {
                 Some(open) => {
                     open.starts.push((open.end() + most) as u32);
@@ -150,13 +177,13 @@ impl Device<'_> {
 
     /// Sends the tree, with whatever has been packed.
     fn send_tree(&mut self, tree: &Tree) -> Result<Paths> {
-        let steps = self
-            .parcel
-            .pack(tree.steps.iter().map(|step| Step { feature: self.bins.columns[step.feature as usize], ..*step }));
+        let steps = self.parcel.pack(
+            tree.steps.iter().map(|step| Step { feature: self.bins.columns.starts[step.feature as usize], ..*step }),
+        );
         let sets = self.parcel.pack(tree.sets.iter().copied());
         self.parcel.send()?;
         Ok(Paths {
-            bins: self.bins.by_column.address(0),
+            bins: self.bins.columns.bytes.address(0),
             steps: self.parcel.address(steps),
             sets: self.parcel.address(sets),
             nodes: self.nodes.address(0),
@@ -200,9 +227,14 @@ impl Device<'_> {
         (self.parcel.pack(tasks), count)
     }
 
-    /// Sums one listing's nodes, or the root if there is none.
-    fn sum_listing(&mut self, tree: &Tree, nodes: &[NodeId], listing: Option<&Listing>, sink: Sink<'_>) -> Result<()> {
-        let indices = listing.map_or(0..1, |listing| listing.nodes.clone());
+    /// Queues the summing of one listing's nodes, or of the root if there is none. It sends whatever has been packed.
+    fn queue_histograms(
+        &mut self,
+        tree: &Tree,
+        nodes: &[NodeId],
+        listing: Option<&Listing>,
+        to: Destination,
+    ) -> Result<()> {
         let lanes = match self.scale.packing {
             Packing::Single => 1,
             Packing::Paired => 2,
@@ -214,8 +246,17 @@ impl Device<'_> {
             Some(listing) => Some(self.collect(tree, nodes, listing)?),
             None => self.parcel.send().map(|()| None)?,
         };
-        let len = 3 * self.bins.len;
-        self.sums.clear(len * indices.len())?;
+        let count = listing.map_or(1, |listing| listing.nodes.len());
+        let [homes, sums] = match (to, &self.search) {
+            (Destination::Pool(homes), Some(search)) => {
+                search.subtract(self.gpu, self.parcel.arg(homes), count)?;
+                [self.parcel.arg(homes), search.pool.arg()]
+            }
+            _ => {
+                self.sums.clear(3 * self.bins.len * count)?;
+                [Arg::NULL, self.sums.card.arg()]
+            }
+        };
         let scale = KernelScale {
             gradient: self.scale.gradient,
             hessian: self.scale.hessian,
@@ -238,7 +279,8 @@ impl Device<'_> {
             self.gradients.sampled().map_or(Arg::NULL, Buffer::arg),
             gradients,
             hessians,
-            self.sums.card.arg(),
+            homes,
+            sums,
         ];
         let shape = Launch {
             grid: (blocks, columns as u32),
@@ -246,6 +288,13 @@ impl Device<'_> {
             shared_bytes: self.bins.shared_bytes as u32,
         };
         self.histograms.launch(shape, &arguments)?;
+        Ok(())
+    }
+
+    /// Sums one listing's nodes, or the root if there is none, and hands their histograms over.
+    fn sum_listing(&mut self, tree: &Tree, nodes: &[NodeId], listing: Option<&Listing>, sink: Sink<'_>) -> Result<()> {
+        self.queue_histograms(tree, nodes, listing, Destination::Host)?;
+        let (indices, len) = (listing.map_or(0..1, |listing| listing.nodes.clone()), 3 * self.bins.len);
         let sums = self.sums.fetch(0..len * indices.len())?;
         let each = indices.into_par_iter().zip(sums.par_chunks_exact(len)).with_min_len(grain(sums.len()));
         let (shards, offsets) = (&self.shards, &self.offsets);
@@ -275,6 +324,7 @@ impl TreeDevice for Device<'_> {
 
     fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()> {
         (self.output, self.scale, self.fresh) = (output, scale, true);
+        self.search.iter_mut().for_each(CardSearch::clear);
         Ok(())
     }
 
@@ -287,7 +337,13 @@ impl TreeDevice for Device<'_> {
         if nodes == [ROOT] {
             return self.sum_listing(tree, nodes, None, sink);
         }
-        self.listings(tree, nodes).iter().try_for_each(|listing| self.sum_listing(tree, nodes, Some(listing), sink))
+        self.listings(tree, nodes, self.rows)
+            .iter()
+            .try_for_each(|listing| self.sum_listing(tree, nodes, Some(listing), sink))
+    }
+
+    fn searcher(&mut self) -> Option<&mut dyn Searcher> {
+        Some(self)
     }
 
     fn sketcher(&mut self) -> &mut dyn Sketcher {
@@ -295,15 +351,15 @@ impl TreeDevice for Device<'_> {
     }
 
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
-        let features = self.bins.columns.len() as u32;
+        let features = self.bins.columns.starts.len() as u32;
         let (width, mut gathered) = (GATHERED_HEAD + features as usize, Vec::new());
-        for listing in self.listings(tree, nodes) {
-            let columns = self.parcel.pack(self.bins.columns.iter().copied());
+        for listing in self.listings(tree, nodes, self.rows) {
+            let columns = self.parcel.pack(self.bins.columns.starts.iter().copied());
             let [starts, counts] = self.collect(tree, nodes, &listing)?;
             self.gathered.clear(listing.end() * width)?;
             let [gradients, hessians] = self.gradients.growing(self.output);
             let arguments = [
-                self.bins.by_column.arg(),
+                self.bins.columns.bytes.arg(),
                 self.parcel.arg(columns),
                 Arg::value(&features),
                 gradients,
@@ -358,5 +414,9 @@ impl TreeDevice for Device<'_> {
 
     fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
         Ok(self.gradients.scores(subset)?)
+    }
+
+    fn tally(&mut self, metric: Metric, link: Link) -> Result<Option<Tally>> {
+        Ok(self.gradients.tally(metric, link)?)
     }
 }

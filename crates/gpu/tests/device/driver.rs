@@ -6,7 +6,7 @@ use paceline_runtime::with_threads;
 
 use crate::{emulated, gpus};
 
-pub const PROBES: KernelSource = KernelSource { name: "probes", parts: &[include_str!("probes.cu")] };
+pub const PROBES: KernelSource = KernelSource { name: "probes", parts: &[("probes.cu", include_str!("probes.cu"))] };
 
 /// Whether the source's `reverse` kernel reverses each block.
 pub fn reverses(gpu: &Gpu, source: &KernelSource) -> bool {
@@ -126,7 +126,8 @@ fn a_full_card_says_how_much_is_needed() {
 #[test]
 fn mistakes_are_errors() {
     for gpu in gpus() {
-        let broken = gpu.module(&KernelSource { name: "broken", parts: &["KERNEL k() { undeclared(); }"] });
+        let broken =
+            gpu.module(&KernelSource { name: "broken", parts: &[("broken.cu", "KERNEL k() { undeclared(); }")] });
         assert!(broken.err().unwrap().to_string().contains("undeclared"));
         let module = gpu.module(&PROBES).unwrap();
         assert!(module.kernel("absent").err().unwrap().to_string().contains("absent"));

@@ -8,7 +8,7 @@ use crate::emulated;
 #[test]
 fn it_catches_a_removed_barrier_and_a_plain_add() {
     const BUGS: &str = "#define BARRIER\n#define ADD(address, value) *(address) += value";
-    const PLANTED: KernelSource = KernelSource { name: "planted", parts: &[BUGS, PROBES.parts[0]] };
+    const PLANTED: KernelSource = KernelSource { name: "planted", parts: &[("bugs.cu", BUGS), PROBES.parts[0]] };
     for seed in 0..5 {
         let Some(gpu) = emulated(Emulation { seed, ..Emulation::default() }) else { return };
         assert!(reverses(&gpu, &PROBES) && counts(&gpu, &PROBES));

@@ -54,3 +54,24 @@ fn each_fault_is_named_with_its_remedy() {
         says(opening(13_000, 3, "", &[]), "cannot compile for this card (sm_33)");
     }
 }
+
+#[test]
+fn nvrtc_is_found_wherever_pip_puts_it() {
+    let Some(_) = emulated(Emulation::default()).and(or_skip(Compiler::find(Backend::Cuda))) else { return };
+    let Some(real) = env::var_os("PACELINE_NVRTC").map(std::path::PathBuf::from) else {
+        return eprintln!("skipped: PACELINE_NVRTC does not name a library to install");
+    };
+    // Under `pip install --user`, beside Debian's Python, and in an environment that is only on the PATH.
+    for packages in [".local/lib/python3.12/site-packages", "lib/python3/dist-packages", "lib/python3.13/site-packages"]
+    {
+        let root = tempfile::tempdir().unwrap();
+        let (wheel, programs) = (root.path().join(packages).join("nvidia/cu13"), root.path().join("bin"));
+        [&wheel, &programs].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        fs::write(programs.join("python3"), "").unwrap();
+        std::os::unix::fs::symlink(real.parent().unwrap(), wheel.join("lib")).unwrap();
+        let variables =
+            [("PACELINE_NVRTC", ""), ("HOME", root.path().to_str().unwrap()), ("PATH", programs.to_str().unwrap())];
+        let printed = opening(13_000, 9, "", &variables);
+        assert!(printed.contains("opened"), "{packages}: {printed}");
+    }
+}

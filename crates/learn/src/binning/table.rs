@@ -1,6 +1,9 @@
 //! A rank's rows as bins: all that tree learners keep of the data.
 
+use std::any::Any;
+use std::fmt::Debug;
 use std::ops::Range;
+use std::sync::Arc;
 
 use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
@@ -19,6 +22,15 @@ pub struct Starts<'a> {
     pub of: &'a (dyn Fn(&Batch, bool) -> Result<Vec<Vec<f64>>> + Sync),
 }
 
+/// A device's copy of the columns, which fills part by part while the other parts are binned.
+pub trait Staged: Any + Debug + Send + Sync {
+    /// Takes the bytes of one feature's bins, from this row on. Any thread may call it.
+    fn take(&self, feature: usize, first_row: usize, bins: &[u8]) -> Result<()>;
+}
+
+/// Makes such a copy for columns of these sizes, if one is wanted.
+pub type Stage<'a> = &'a dyn Fn(&[Column]) -> Result<Option<Arc<dyn Staged>>>;
+
 /// A rank's rows: those of the training source, then those of the validation source.
 #[derive(Debug, Clone)]
 pub struct Binned {
@@ -26,6 +38,8 @@ pub struct Binned {
     pub bins: Vec<Bins>,
     /// Each feature's bins.
     pub columns: Vec<Column>,
+    /// Their copy on a device, if one was made.
+    pub staged: Option<Arc<dyn Staged>>,
     /// Each row's target.
     pub targets: Vec<f64>,
     /// A column for each target after the first.
@@ -67,6 +81,17 @@ impl Binned {
         starts: Option<Starts<'_>>,
         worker: &Worker,
     ) -> Result<Self> {
+        Self::read_staged((training, validation), bins, starts, &|_| Ok(None), worker)
+    }
+
+    /// The same, and hands each part's bins to a device as soon as they are made.
+    pub fn read_staged(
+        (training, validation): (&dyn RowSource, Option<&dyn RowSource>),
+        bins: Vec<Bins>,
+        starts: Option<Starts<'_>>,
+        stage: Stage<'_>,
+        worker: &Worker,
+    ) -> Result<Self> {
         let sources = [Some(training), validation].into_iter().flatten().enumerate();
         let parts: Vec<_> = sources
             .flat_map(|(nth, source)| source.parts().into_iter().enumerate().map(move |part| (source, nth == 1, part)))
@@ -93,6 +118,7 @@ impl Binned {
             _ => Column::Wide(vec![0; padded]),
         };
         let mut columns: Vec<Column> = bins.iter().zip(&is_sparse).map(column).collect();
+        let staged = if is_sparse.contains(&true) { None } else { stage(&columns)? };
         let zero_bins: Vec<u16> = bins.iter().map(|bins| bins.of(0.0)).collect();
         let weighted = training.is_weighted() || validation.is_some_and(RowSource::is_weighted);
         let weighted = worker.all_gather(&[u8::from(weighted)])?.concat().contains(&1);
@@ -134,6 +160,7 @@ impl Binned {
                         Ok(worker.check_cancelled()?)
                     })?;
                     if filled == room {
+                        staged.iter().try_for_each(|staged| window.hand_over(&**staged))?;
                         Ok(window.cells)
                     } else {
                         Err(Error::Data("the data changed while it was being read".into()))
@@ -152,6 +179,7 @@ impl Binned {
         Ok(Self {
             bins,
             columns,
+            staged,
             targets,
             other_targets,
             queries: Vec::new(),
@@ -215,6 +243,12 @@ impl Window<'_> {
         for &feature in self.scattered {
             batch.features[feature].iter().enumerate().for_each(|(row, &value)| note(row, feature, value));
         }
+    }
+
+    fn hand_over(&self, staged: &dyn Staged) -> Result<()> {
+        let narrow = self.narrow.iter().map(|(feature, bins)| (*feature, &**bins));
+        let wide = self.wide.iter().map(|(feature, bins)| (*feature, bytemuck::cast_slice(bins)));
+        narrow.chain(wide).try_for_each(|(feature, bins)| staged.take(feature, self.first_row, bins))
     }
 
     fn fill(&mut self, rows: Range<usize>, batch: &Batch, bins: &[Bins], weighted: bool, starts: &[Vec<f64>]) {

@@ -16,6 +16,7 @@ use super::tree::Tree;
 use super::{LeafValues, TreeParams};
 use crate::binning::Binned;
 use crate::loss::Loss;
+use crate::metric::{Metric, Tally};
 use crate::{Error, Result, ensemble};
 
 /// Newton's step for a leaf whose rows are confidently wrong is about one over their probability. Without a penalty to damp it,
@@ -253,6 +254,11 @@ impl Learner for Booster<'_> {
     fn evaluation(&mut self) -> Result<Predicted> {
         let (rows, link) = (Some(self.grower.problem.roles.evaluation.clone()), self.settings.loss.link());
         Ok(Predicted { rows, scores: self.grower.device.scores(Subset::Evaluation)?, link })
+    }
+
+    fn tally(&mut self, metric: Metric) -> Result<Option<Tally>> {
+        let loss = self.settings.loss;
+        if loss.is_on_device() { self.grower.device.tally(metric, loss.link()) } else { Ok(None) }
     }
 
     fn trained(&mut self) -> Result<Predicted> {

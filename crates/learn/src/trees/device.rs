@@ -7,21 +7,26 @@ use paceline_runtime::random::{Stream, threshold};
 use rayon::prelude::*;
 
 use super::fixed::{GradientSums, Hessians, Magnitudes, Scale};
-use super::histograms::Histograms;
+use super::searcher::Searcher;
 use super::shards::Shard;
 use super::sketch::Sketcher;
-use super::split::Search;
 use super::tree::{NodeId, Split, Tree};
 use super::words::Histogram;
 use crate::Result;
-use crate::binning::Binned;
-use crate::loss::Loss;
+use crate::binning::{Binned, Column, Staged};
+use crate::loss::{Link, Loss};
+use crate::metric::{Metric, Tally};
 
 /// A kind of processor that can hold rows for growing trees.
 pub trait TreeBackend: Sync {
     /// Puts the training rows in the order that suits it, after which no other kind may load them.
     fn arrange(&self, _rows: &mut Binned, _worker: &Worker) -> Result<()> {
         Ok(())
+    }
+
+    /// Room on the device for dense columns of these sizes, if it wants their bins as soon as they are made.
+    fn stage(&self, _columns: &[Column]) -> Result<Option<Arc<dyn Staged>>> {
+        Ok(None)
     }
 
     /// A device that holds the problem's rows, with their starting scores and every training row sampled.
@@ -44,11 +49,11 @@ pub struct Problem<'a> {
 /// A rank's rows on a device, with their scores and gradients. How it tracks each row's node is private to
 /// it. Every result is an integer or a fixed sequence of float operations, so all devices agree to the bit.
 ///
-/// For each tree the caller makes one `begin_tree`, then any number of `partition`, `best_splits` and `gather`, and once
+/// For each tree the caller makes one `begin_tree`, then any number of `partition`, `histograms` and `gather`, and once
 /// the leaves are fixed `count_residuals` and `add_scores`. The finished tree may have splits whose rows were never
 /// partitioned.
 pub trait TreeDevice: Send {
-    /// The depth from which small nodes are better gathered and finished on the host.
+    /// The depth from which small nodes are better finished each alone, from their rows.
     fn finishing_depth(&self) -> u32;
 
     /// Chooses the training rows that count in the trees that follow.
@@ -63,16 +68,9 @@ pub trait TreeDevice: Send {
     /// Moves the rows of these newly split nodes to their children.
     fn partition(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<()>;
 
-    /// The best split over all ranks of each child of `parents` that has one. Without parents it is the root's, whose
-    /// sums are then set too. A device that does not search by itself lets the host search its histograms.
-    fn best_splits(
-        &mut self,
-        (search, tree): (&Search, &mut Tree),
-        parents: Option<&[NodeId]>,
-        host: &mut Histograms,
-        worker: &Worker,
-    ) -> Result<Vec<Candidate>> {
-        host.best_splits(self, (search, tree), parents, worker)
+    /// Its own split search, if it has one. Otherwise the host searches its histograms.
+    fn searcher(&mut self) -> Option<&mut dyn Searcher> {
+        None
     }
 
     /// Hands `sink` each shard of each unsplit node's histogram once: the gradient sums, bin by bin, of its sampled rows.
@@ -98,6 +96,11 @@ pub trait TreeDevice: Send {
 
     /// Each output's scores for these rows, in order.
     fn scores(&mut self, rows: Subset) -> Result<Vec<Vec<f64>>>;
+
+    /// The tally of a metric over the evaluation set, if it can make that without handing over the scores.
+    fn tally(&mut self, _metric: Metric, _link: Link) -> Result<Option<Tally>> {
+        Ok(None)
+    }
 }
 
 /// Takes, on any thread, a node's index among those asked for, a shard's number, and that shard of its histogram.

@@ -5,6 +5,7 @@ use paceline_runtime::{Worker, grain};
 use rayon::prelude::*;
 
 use super::device::{GATHERED_HEAD, TreeDevice};
+use super::searcher::Searcher;
 use super::split::Search;
 use super::subtree::{SubtreeSplit, Subtrees};
 use super::tree::{NodeId, NodeStats, Split, Tree};
@@ -41,18 +42,40 @@ pub fn subtrees(
                 batch.iter().skip(worker.rank()).step_by(worker.ranks()).map(|&n| *tree.stats(n)).collect();
             let jobs = local.into_par_iter().zip(stats).with_min_len(grain(8 * rows * features));
             let grown = jobs.map_init(Subtrees::default, |finisher, (rows, stats)| finisher.grow(search, stats, &rows));
-            for (&root, splits) in batch.iter().zip(from_owners(grown.collect(), worker)?) {
-                let before = tree.stats.len() as NodeId - 1;
-                for SubtreeSplit { node, split, left } in splits {
-                    let node = if node == 0 { root } else { before + node };
-                    let children = search.children(tree.stats(node), &split, left);
-                    tree.split(node, split, children);
-                }
-            }
+            graft(search, tree, batch, from_owners(grown.collect(), worker)?);
             Ok::<_, crate::Error>(())
         })?;
     }
     Ok(())
+}
+
+/// The same on a device that searches by itself.
+pub fn on_device(
+    searcher: &mut dyn Searcher,
+    search: &Search,
+    tree: &mut Tree,
+    nodes: &[NodeId],
+    worker: &Worker,
+) -> Result<()> {
+    if nodes.is_empty() {
+        return Ok(());
+    }
+    let rows: i64 = nodes.iter().map(|&node| tree.stats(node).sums.rows).sum();
+    worker.superstep("subtrees", cost::subtrees(rows as u64, search.bins.len()), || {
+        searcher.subtrees(search, tree, nodes).map(|grown| graft(search, tree, nodes, grown))
+    })
+}
+
+/// Adds each root's subtree to the tree.
+fn graft(search: &Search, tree: &mut Tree, roots: &[NodeId], subtrees: Vec<Vec<SubtreeSplit>>) {
+    for (&root, splits) in roots.iter().zip(subtrees) {
+        let before = tree.stats.len() as NodeId - 1;
+        for SubtreeSplit { node, split, left } in splits {
+            let node = if node == 0 { root } else { before + node };
+            let children = search.children(tree.stats(node), &split, left);
+            tree.split(node, split, children);
+        }
+    }
 }
 
 /// Deals the nodes out to the ranks in turn, and returns all the rows of this rank's.

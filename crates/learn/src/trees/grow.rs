@@ -9,9 +9,10 @@ use super::device::{Candidate, Objective, Problem, TreeBackend, TreeDevice};
 use super::fixed::{GradientSums, Magnitudes, Scale};
 use super::frontier::Frontier;
 use super::histograms::Histograms;
+use super::searcher::{Limits, Searcher};
 use super::shards::{self, Shard};
 use super::split::{Search, shuffle};
-use super::tree::{NodeId, NodeStats, Tree};
+use super::tree::{NodeId, NodeStats, ROOT, Tree};
 use super::{Interaction, TreeParams, finish, share_of};
 use crate::{Error, Result, cost};
 
@@ -25,6 +26,8 @@ pub struct Grower<'a> {
     pub heaviest: f64,
     pub params: &'a TreeParams,
     histograms: Histograms,
+    /// Those of the device's own search, if that takes the place of the host's.
+    limits: Option<Limits>,
     finishing_depth: u32,
     /// The most nodes that best-first growth splits at once.
     together: usize,
@@ -40,7 +43,9 @@ impl<'a> Grower<'a> {
         let features = problem.rows.bins.len();
         worker.superstep("load", cost::load(problem.rows.rows() as u64, features), || {
             let shards: Arc<[Shard]> = shards::divide(problem.rows, params.min_leaf_rows, worker)?.into();
-            let device = backend.load(problem, shards.clone())?;
+            let mut device = backend.load(problem, shards.clone())?;
+            let limits =
+                device.searcher().filter(|_| worker.ranks() == 1).map(|own| own.prepare(params)).transpose()?;
             let weights =
                 problem.rows.weights.iter().flatten().enumerate().filter(|(row, _)| problem.roles.trains(*row));
             let heaviest = if problem.rows.weights.is_some() {
@@ -64,7 +69,17 @@ impl<'a> Grower<'a> {
             let is_busy =
                 worker.ranks() == 1 && finishing_depth == 0 && shards.len() >= 2 * rayon::current_num_threads();
             let (histograms, together) = (Histograms::new(shards), if is_busy { 1 } else { usize::MAX });
-            Ok(Self { device, problem, rows: rows[0] as u64, heaviest, params, histograms, finishing_depth, together })
+            Ok(Self {
+                device,
+                problem,
+                rows: rows[0] as u64,
+                heaviest,
+                params,
+                histograms,
+                limits,
+                finishing_depth,
+                together,
+            })
         })
     }
 
@@ -88,17 +103,18 @@ impl<'a> Grower<'a> {
         // Until its histogram says how many were sampled, the root has all the rows.
         let sums = GradientSums { rows: self.rows as i64, ..GradientSums::default() };
         let mut tree = Tree::new(NodeStats { sums, bounds, stream, depth: 0, path: Interaction::ROOT });
-        let mut frontier = Frontier::new(self.params.leaves, self.histograms.batch(), self.together);
+        let batch = self.limits.map_or_else(|| self.histograms.batch(), |limits| limits.batch);
+        let mut frontier = Frontier::new(self.params.leaves, batch, self.together);
         let mut small = Vec::new();
 
         self.device.begin_tree(output, scale)?;
-        frontier.extend(self.device.best_splits((&search, &mut tree), None, &mut self.histograms, worker)?);
+        frontier.extend(self.best_splits(&search, &mut tree, None, worker)?);
         loop {
             let batch = frontier.next_batch(&tree);
             if batch.is_empty() {
                 break;
             }
-            self.histograms.forget(frontier.unlikely());
+            self.forget(&Vec::from_iter(frontier.unlikely()));
             let nodes: Vec<NodeId> = batch.iter().map(|candidate| candidate.node).collect();
             let mut parents = Vec::new();
             for Candidate { node, split, left } in batch {
@@ -111,20 +127,49 @@ impl<'a> Grower<'a> {
                     parents.push(node);
                 } else {
                     small.extend((first..first + 2).filter(|&child| search.may_split(tree.stats(child))));
-                    self.histograms.forget([node]);
+                    self.forget(&[node]);
                 }
             }
             let rows: i64 = nodes.iter().map(|&node| tree.stats(node).sums.rows).sum();
             let cost = cost::partition(rows as u64 / worker.ranks() as u64);
             worker.superstep("partition", cost, || self.device.partition(&tree, &nodes))?;
-            let found = self.device.best_splits((&search, &mut tree), Some(&parents), &mut self.histograms, worker)?;
-            frontier.extend(found);
+            frontier.extend(self.best_splits(&search, &mut tree, Some(&parents), worker)?);
         }
 
-        finish::subtrees(&mut *self.device, &search, &mut tree, &small, worker)?;
+        match self.own_searcher() {
+            Some(searcher) => finish::on_device(searcher, &search, &mut tree, &small, worker)?,
+            None => finish::subtrees(&mut *self.device, &search, &mut tree, &small, worker)?,
+        }
         tree.settle(|node| frontier.keeps(node), |stats| search.value(stats));
         self.histograms.clear();
         Ok(tree)
+    }
+
+    fn own_searcher(&mut self) -> Option<&mut dyn Searcher> {
+        self.limits.and(self.device.searcher())
+    }
+
+    fn best_splits(
+        &mut self,
+        search: &Search,
+        tree: &mut Tree,
+        parents: Option<&[NodeId]>,
+        worker: &Worker,
+    ) -> Result<Vec<Candidate>> {
+        let Some(searcher) = self.own_searcher() else {
+            return self.histograms.best_splits(&mut *self.device, (search, tree), parents, worker);
+        };
+        let smaller = |&parent: &NodeId| tree.stats(tree.children_by_rows(parent)[0]).sums.rows;
+        let rows = parents.map_or(tree.stats(ROOT).sums.rows, |parents| parents.iter().map(smaller).sum());
+        let cost = cost::histograms(rows as u64, search.bins.len());
+        worker.superstep("histograms", cost, || searcher.best_splits(search, tree, parents))
+    }
+
+    fn forget(&mut self, nodes: &[NodeId]) {
+        match self.own_searcher() {
+            Some(searcher) => searcher.forget(nodes),
+            None => self.histograms.forget(nodes.iter().copied()),
+        }
     }
 
     /// The features of the tree whose root has this stream, unless it has all.
@@ -148,6 +193,6 @@ impl<'a> Grower<'a> {
         let most_rows = levels * self.histograms.bins() / 2 / finishing.saturating_sub(on_device).max(1);
         self.params.leaves.is_none()
             && stats.depth >= self.finishing_depth
-            && stats.sums.rows as usize <= most_rows.min(finish::MOST_ROWS)
+            && stats.sums.rows as usize <= self.limits.map_or(most_rows.min(finish::MOST_ROWS), |own| own.small_rows)
     }
 }

@@ -56,10 +56,11 @@ impl Histograms {
         self.spare.extend(self.kept.drain().map(|(_, kept)| kept));
     }
 
-    /// As [`TreeDevice::best_splits`], in one superstep.
-    pub fn best_splits<D: TreeDevice + ?Sized>(
+    /// The best split over all ranks of each child of `parents` that has one, in one superstep. Without parents it is the root's,
+    /// whose sums are then set too.
+    pub fn best_splits(
         &mut self,
-        device: &mut D,
+        device: &mut dyn TreeDevice,
         (search, tree): (&Search, &mut Tree),
         parents: Option<&[NodeId]>,
         worker: &Worker,

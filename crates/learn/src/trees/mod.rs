@@ -10,11 +10,12 @@ pub mod fixed;
 pub mod forest;
 mod frontier;
 mod grow;
-pub mod histograms;
+mod histograms;
 mod host_gradients;
 pub mod layout;
 mod quantile;
 pub mod rounds;
+pub mod searcher;
 pub mod shards;
 mod siblings;
 pub mod sketch;
@@ -81,7 +82,8 @@ impl Default for TreeParams {
 }
 
 impl TreeParams {
-    fn direction(&self, feature: u32) -> Option<Direction> {
+    /// The way in which the prediction must follow a feature, if it is constrained.
+    pub fn direction(&self, feature: u32) -> Option<Direction> {
         self.monotone.get(feature as usize).copied().flatten()
     }
 
@@ -145,7 +147,8 @@ impl std::fmt::Display for Direction {
 }
 
 impl Direction {
-    fn sign(self) -> f64 {
+    /// 1 or -1.
+    pub fn sign(self) -> f64 {
         if self == Self::Rising { 1.0 } else { -1.0 }
     }
 

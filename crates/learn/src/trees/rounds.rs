@@ -138,7 +138,12 @@ pub trait Learner: Send {
     /// The evaluation rows' predictions from the trees that have not seen them, or from all for boosting.
     fn evaluation(&mut self) -> Result<Predicted>;
 
-    /// The same for the rows that train.
+    /// Their tally of a metric, if the device can make it, which saves fetching those predictions.
+    fn tally(&mut self, _metric: Metric) -> Result<Option<Tally>> {
+        Ok(None)
+    }
+
+    /// The predictions for the rows that train.
     fn trained(&mut self) -> Result<Predicted>;
 }
 
@@ -174,6 +179,9 @@ pub fn run_judged(
         worker.begin_round(round);
         let trees = with_spinning_threads(binned.rows(), || learner.round(round, worker))?;
         let measured = worker.superstep("metric", Cost::default(), || {
+            if let Some(tally) = learner.tally(stopping.metric)? {
+                return Ok(tally.finish(worker)?[0].1);
+            }
             let evaluation = learner.evaluation()?;
             worker.charge(crate::cost::metric(evaluation.scores[0].len() as u64, trees.len()));
             judge(&[evaluation])

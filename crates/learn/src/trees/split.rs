@@ -1,4 +1,5 @@
-//! The one split search. It sees a feature as its bins' gradient sums, however those were gathered.
+//! The split search. It sees a feature as its bins' gradient sums, however those were gathered. The GPU's `search.cu` repeats
+//! its arithmetic operation for operation.
 
 use paceline_runtime::random::Stream;
 use paceline_runtime::vectorised;
@@ -9,15 +10,16 @@ use super::{Direction, TreeParams};
 use crate::binning::Bins;
 
 /// A gain below this share of its node's score is rounding, not signal.
-const LEAST_RELATIVE_GAIN: f64 = 1e-12;
+pub const LEAST_RELATIVE_GAIN: f64 = 1e-12;
 
 /// A level's mean is drawn towards its node's as if it had this many more rows there.
-const LEVEL_SMOOTHING: f64 = 10.0;
+pub const LEVEL_SMOOTHING: f64 = 10.0;
 
 /// A rare level keeps its own mean if it has this many rows, and its squared distance from the node's mean, in standard errors,
 /// is this many times the median level's. Among levels that differ by chance alone, that is five standard errors.
-const FEWEST_TELLING_ROWS: i64 = 5;
-const TELLING: f64 = 55.0;
+pub const FEWEST_TELLING_ROWS: i64 = 5;
+/// See [`FEWEST_TELLING_ROWS`].
+pub const TELLING: f64 = 55.0;
 
 /// The split search for one tree.
 pub struct Search<'a> {

@@ -10,8 +10,11 @@ use super::tree::{NodeStats, Split};
 
 /// One split of a subtree. The subtree's root is node 0, and its `n`th split makes nodes `2n + 1` and `2n + 2`.
 pub struct SubtreeSplit {
+    /// The node that it splits.
     pub node: u32,
+    /// How.
     pub split: Split,
+    /// The gradient sums of the rows that go left.
     pub left: GradientSums,
 }
 

@@ -8,6 +8,7 @@ use paceline_learn::binning::{BinParams, Binned, choose_bins};
 use paceline_learn::ensemble::Kind;
 use paceline_learn::loss::Loss;
 use paceline_learn::metric::Metric;
+use paceline_learn::rows::FeatureKind;
 use paceline_learn::trees::LeafValues;
 use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::boost::{self, Booster};
@@ -28,6 +29,10 @@ choices! {
         Logistic "logistic",
         /// A forest of the fare.
         Forest "forest",
+        /// Boosting the fare, with a tenth of the rows held out and measured after each round.
+        Validated "validated",
+        /// Boosting the fare from 500 features.
+        Wide "wide",
     }
 }
 
@@ -35,9 +40,11 @@ impl BenchJob {
     /// Its usual rounds, and what it then is.
     pub(super) fn described(self) -> (usize, &'static str) {
         match self {
-            Self::Squared => (100, "100 boosted trees of depth 8, squared loss"),
-            Self::Logistic => (100, "100 boosted trees of depth 8, logistic loss"),
-            Self::Forest => (20, "a forest of 20 trees of depth 16"),
+            Self::Squared => (100, "boosted trees of depth 8, squared loss"),
+            Self::Logistic => (100, "boosted trees of depth 8, logistic loss"),
+            Self::Forest => (20, "a forest's trees of depth 16"),
+            Self::Validated => (100, "validated boosted trees of depth 8, squared loss"),
+            Self::Wide => (100, "boosted trees of depth 8 on 500 features, squared loss"),
         }
     }
 }
@@ -45,11 +52,11 @@ impl BenchJob {
 /// How long a job took.
 #[derive(Debug, Clone)]
 pub struct Timed {
-    /// From bins on the host to a device that is ready for the first round.
+    /// From the finished bins to a device that is ready for the first round.
     pub load_seconds: f64,
     /// All the rounds.
     pub rounds_seconds: f64,
-    /// A hash of the leaves, which every device must give alike.
+    /// A hash of the leaves and of each round's metric, which every device must give alike.
     pub hash: u64,
     /// The job's record.
     pub run: Run,
@@ -59,12 +66,21 @@ pub fn time(job: BenchJob, rows: u64, rounds: usize, context: &Context<'_>) -> R
     context.run(|rank| {
         let (worker, mut warnings) = (&rank.worker, Vec::new());
         let share = |rank: usize| (u128::from(rows) * rank as u128 / worker.ranks() as u128) as u64;
-        let trips =
-            Trips { rows: share(worker.rank())..share(worker.rank() + 1), classifies: job == BenchJob::Logistic };
+        let features = if job == BenchJob::Wide { 500 } else { FEATURES };
+        let trips = Trips {
+            rows: share(worker.rank())..share(worker.rank() + 1),
+            classifies: job == BenchJob::Logistic,
+            kinds: vec![FeatureKind::Number; features],
+        };
         let device = rank.device(Workload::ENDLESS, &mut warnings)?;
-        let mut binned = Binned::read(&trips, None, choose_bins(&trips, BinParams::new(256), worker)?, None, worker)?;
+        let (bins, stage) =
+            (choose_bins(&trips, BinParams::new(256), worker)?, |columns: &[_]| device.trees().stage(columns));
+        let mut binned = Binned::read_staged((&trips, None), bins, None, &stage, worker)?;
         device.trees().arrange(&mut binned, worker)?;
-        let roles = Roles::all_training(&binned, rows);
+        let roles = match job {
+            BenchJob::Validated => Roles::new(&binned, |row| row % 10 == 9),
+            _ => Roles::all_training(&binned, rows),
+        };
 
         let loss = if job == BenchJob::Logistic { Loss::Logistic } else { Loss::Squared };
         let params = TreeParams { depth: 8, l2: 1.0, ..TreeParams::default() };
@@ -94,11 +110,12 @@ pub fn time(job: BenchJob, rows: u64, rounds: usize, context: &Context<'_>) -> R
         let nodes = state.ensemble.trees.iter().flat_map(|tree| &tree.nodes);
         let hash =
             nodes.fold(0, |hash, node| mix(hash ^ if let Kind::Leaf(value) = node.kind { value.to_bits() } else { 1 }));
+        let hash = state.curve.iter().fold(hash, |hash, value| mix(hash ^ value.to_bits()));
         Ok(Timed {
             load_seconds,
             rounds_seconds,
             hash,
-            run: rank.finish("bench", &device, (rows, FEATURES), warnings)?,
+            run: rank.finish("bench", &device, (rows, features), warnings)?,
         })
     })
 }

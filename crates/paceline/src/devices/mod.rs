@@ -38,9 +38,18 @@ impl Runner {
         Ok(answer)
     }
 
-    /// Times the runner's device on `rows` synthetic rows. `shapes` is as for [`Self::check_device`].
-    pub fn bench_device(&self, job: BenchJob, rows: u64, shapes: Option<&str>) -> Result<Answer> {
-        let ((rounds, description), mut answer) = (job.described(), Answer::default());
+    /// Times the runner's device on `rows` synthetic rows, for the job's usual `rounds` unless they are given. `shapes`
+    /// is as for [`Self::check_device`].
+    pub fn bench_device(
+        &self,
+        job: BenchJob,
+        rows: u64,
+        rounds: Option<usize>,
+        shapes: Option<&str>,
+    ) -> Result<Answer> {
+        let ((usual, description), mut answer) = (job.described(), Answer::default());
+        let rounds = rounds.unwrap_or(usual);
+        let description = format!("{description}, {}", counted(rounds as u64, "round"));
         let timed = self.within(|context| bench::time(job, rows, rounds, &with_shapes(context, shapes)?))?;
         let (load, rounds, hash) = (timed.load_seconds, timed.rounds_seconds, format!("{:016x}", timed.hash));
         answer.line("job", format_args!("{description}, on {}", counted(rows, "row")));

@@ -43,7 +43,8 @@ pub fn tune_shapes(
     context: &Context<'_>,
     extra: &mut Answer,
 ) -> Result<Found> {
-    let unknown = |_| Error::usage(message!(option("shapes"), " takes squared, logistic, forest or descent"));
+    let unknown =
+        |_| Error::usage(message!(option("shapes"), " takes squared, logistic, validated, wide, forest or descent"));
     let trees = (job != "descent").then(|| job.parse()).transpose().map_err(unknown)?;
     let (found, tuned) = tune(Work { trees, rows, rounds: 20 }, search, context)?;
     if let Some(gpu) = tuned {

@@ -53,6 +53,7 @@ fn tree_models_have_the_same_bytes_on_one_card_and_on_three() {
         "trees=3 depth=5 holdout=0.2 row-sample=0.7 column-sample=0.6",
         "trees=2 leaves=12 loss=quantile quantile=0.8 weight=trip_distance offset=extra",
         "trees=2 learner=forest depth=12",
+        "effort=quick leaves=4 learning-rate=0.9 patience=1 folds=2 metric=mae",
     ] {
         let expected = fit(flags, &DeviceChoice::Cpu, 1).unwrap();
         for ranks in [1, 3] {

@@ -7,7 +7,7 @@ use paceline_runtime::math::exp;
 use paceline_runtime::random::Stream;
 
 pub const FEATURES: usize = 18;
-const PART_ROWS: u64 = 4096;
+const PART_ROWS: u64 = 1 << 14;
 
 /// For each feature but distance and duration: its number of values, how strongly they crowd towards the first, and
 /// whether incomplete records lack it. These follow New York's taxi records.
@@ -34,11 +34,13 @@ pub struct Trips {
     pub rows: Range<u64>,
     /// Whether the target is that the fare is above 20, and not the fare.
     pub classifies: bool,
+    /// One for each feature. Those after the trips' own are noise.
+    pub kinds: Vec<FeatureKind>,
 }
 
 impl RowSource for Trips {
     fn kinds(&self) -> &[FeatureKind] {
-        &[FeatureKind::Number; FEATURES]
+        &self.kinds
     }
 
     fn is_weighted(&self) -> bool {
@@ -78,7 +80,7 @@ impl RowSource for Trips {
             .zip(&miles)
             .map(|(row, miles)| 60.0 + 520.0 * miles.sqrt() * exp(0.35 * traffic.bell(row)))
             .collect();
-        let targets = rows.enumerate().map(|(at, row)| {
+        let targets = rows.clone().enumerate().map(|(at, row)| {
             let [rate, from, to, hour] = [0, 1, 2, 3].map(|feature| features[feature][at]);
             let metered = 3.0 + (2.5 + 0.02 * hour) * miles[at] + 0.007 * seconds[at] + (from + 2.0 * to) % 7.0 / 4.0;
             // Negotiated fares are few and wild, which makes trees as lopsided as real ones.
@@ -93,6 +95,8 @@ impl RowSource for Trips {
         });
         let targets = targets.collect();
         features.extend([miles, seconds]);
+        let noise = |feature: usize| rows.clone().map(|row| stream.branch(200 + feature as u64).bell(row)).collect();
+        features.extend((FEATURES..self.kinds.len()).map(noise));
         sink(&Batch { first_row, features, targets, ..Batch::default() })
     }
 }

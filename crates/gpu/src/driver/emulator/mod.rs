@@ -18,7 +18,7 @@ use paceline_runtime::random::Stream;
 use self::host_compiler::HostCompiler;
 use super::{Address, Driver, Handle, Transfer};
 use crate::gpu::lock;
-use crate::{Error, KernelSource, Launch, Properties, Result, libraries};
+use crate::{Error, KernelSource, Launch, Properties, Result, Traffic, libraries};
 
 /// The card to imitate.
 #[derive(Debug, Clone, Copy)]
@@ -73,6 +73,7 @@ struct State {
     /// Each with the folder that it was loaded from, whose name must not be used again while it is loaded.
     modules: Vec<(Library, tempfile::TempDir)>,
     launches: u64,
+    traffic: Traffic,
 }
 
 pub fn open(emulation: Emulation) -> Result<(Emulator, Properties)> {
@@ -139,7 +140,8 @@ impl Driver for Emulator {
     }
 
     unsafe fn copy(&self, transfer: Transfer, bytes: usize) -> Result<()> {
-        let _stream = lock(&self.state);
+        let mut stream = lock(&self.state);
+        stream.traffic.downloaded += if matches!(transfer, Transfer::Download { .. }) { bytes as u64 } else { 0 };
         let (from, to) = match transfer {
             Transfer::Upload { from, to } => (from, to as *mut u8),
             Transfer::Download { from, to } => (from as *const u8, to),
@@ -200,6 +202,11 @@ impl Driver for Emulator {
     }
 
     fn synchronize(&self) -> Result<()> {
+        lock(&self.state).traffic.waits += 1;
         Ok(())
+    }
+
+    fn traffic(&self) -> Traffic {
+        lock(&self.state).traffic
     }
 }

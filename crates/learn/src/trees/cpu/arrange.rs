@@ -75,6 +75,7 @@ fn sample(rows: &Binned) -> Binned {
         Column::Sparse(_) => unreachable!("a sparse table is left as it is"),
     });
     Binned {
+        staged: None,
         bins: rows.bins.clone(),
         columns: columns.collect(),
         targets: pick(&rows.targets, &picked),
@@ -148,6 +149,7 @@ mod tests {
             let narrow = Column::Narrow(numbers.iter().map(|number| (number % 5) as u8).collect());
             let wide = Column::Wide(numbers.iter().map(|number| (number % 301) as u16).collect());
             let mut rows = Binned {
+                staged: None,
                 bins: vec![Bins::Category(4), Bins::Category(300)],
                 columns: vec![narrow, wide],
                 targets: floats(|number| number % 5),
