@@ -199,11 +199,11 @@ def test_offsets_are_an_input_of_both_formats(tmp_path):
 
 
 @pytest.mark.parametrize("first", [20180131, 1_700_000_000])
-def test_only_onnx_keeps_large_neighbours_apart_and_xgboost_says_so(first, tmp_path):
+def test_only_onnx_keeps_large_neighbours_apart_and_xgboost_refuses(first, tmp_path):
     days = np.repeat([first, first + 1.0], 50)
     assert np.float32(days[0]) == np.float32(days[-1])
     model = paceline.train({"day": days, "y": days - first}, "y", loss="squared", trees=3, learning_rate=1, l2=0)
-    with pytest.warns(paceline.PacelineWarning, match="`day` as float32"):
+    with pytest.raises(paceline.UsageError, match="`day` as float32"):
         model.export(tmp_path / "m.json", "xgboost")
     model.export(tmp_path / "m.onnx", "onnx")
     np.testing.assert_allclose(run_onnx(tmp_path / "m.onnx", features=days[:, None])[:, 0], days - first, atol=1e-6)

@@ -46,7 +46,9 @@ impl Bins {
             mass += pair[0].1.min(cap);
             let rest_fit = distinct.len() - index <= bins - bin;
             let by_heavy = pair[0].1 >= cap || pair[1].1 >= cap;
-            if bin + 1 < bins && (rest_fit || by_heavy || mass + pair[1].1 / 2.0 > due) {
+            // A cut that may as well lie a little further on does, if that lets a format of 32 bits follow it.
+            let may_wait = pair[0].0 as f32 == pair[1].0 as f32 && mass < 1.25 * due;
+            if bin + 1 < bins && (rest_fit || by_heavy || (mass + pair[1].1 / 2.0 > due && !may_wait)) {
                 cuts.push(between(pair[0].0, pair[1].0));
                 (mass_left, mass) = (mass_left - mass, 0.0);
                 due = mass_left * (share_before(bin + 2) - share_before(bin + 1)) / (1.0 - share_before(bin + 1));
@@ -206,6 +208,13 @@ mod tests {
             let cut = between(low, high);
             assert!(low <= cut && cut < high && (cut as f32) < cut.next_up() as f32, "{low} and {high}");
         }
+    }
+
+    #[test]
+    fn cuts_among_many_close_values_fall_between_floats_of_32_bits() {
+        let seconds = (0..100_000).map(|at| 1.7e9 + 3e6 * Stream::new(0, 0, "test").uniform(at));
+        let Bins::Number(cuts) = Bins::of_sample(seconds.collect(), 0, 256) else { unreachable!() };
+        assert!(cuts.len() == 254 && cuts.iter().all(|&cut| (cut as f32) < cut.next_up() as f32));
     }
 
     #[test]

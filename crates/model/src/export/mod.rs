@@ -85,7 +85,7 @@ pub fn inputs_beside(path: &Path) -> PathBuf {
     name.into()
 }
 
-/// The columns that have a threshold between two numbers that are one 32-bit float, each with such a threshold. Training
+/// The columns that have a threshold between two numbers that are one 32-bit float, each with the largest such. Training
 /// puts one there only to tell apart two values that it has met.
 fn splits_within_float32(ensemble: &Ensemble) -> BTreeMap<usize, f64> {
     let mut found = BTreeMap::new();
@@ -94,7 +94,8 @@ fn splits_within_float32(ensemble: &Ensemble) -> BTreeMap<usize, f64> {
             && threshold.is_finite()
             && threshold as f32 == threshold.next_up() as f32
         {
-            found.entry(feature as usize).or_insert(threshold);
+            let largest: &mut f64 = found.entry(feature as usize).or_default();
+            *largest = if threshold.abs() > largest.abs() { threshold } else { *largest };
         }
     }
     found

@@ -86,7 +86,7 @@ pub fn translate(model: &Model, category_names: CategoryNames) -> Result<Transla
             },
         },
     });
-    let mut warnings = Vec::from_iter(precision_warning(ensemble, &names));
+    let mut warnings = Vec::from_iter(check_precision(ensemble, &names)?);
     if is_recoded && (0..names.len()).any(is_category) {
         document["learner"]["gradient_booster"]["model"]["cats"] = categories::names(encoding);
         warnings.extend(categories::spelling_warning(encoding));
@@ -136,11 +136,20 @@ fn objective(model: &Model) -> (Value, &'static str) {
     }
 }
 
-fn precision_warning(ensemble: &Ensemble, names: &[String]) -> Option<String> {
+/// Past this, a 32-bit float cannot tell whole numbers apart.
+const LAST_EXACT: f64 = (1 << 24) as f64;
+
+/// Refuses thresholds that dates or identifiers would cross in 32 bits. Gives a warning for smaller ones that are not on that
+/// grid, as LightGBM's never are: only a value that agrees with one to seven digits can cross it.
+fn check_precision(ensemble: &Ensemble, names: &[String]) -> Result<Option<String>> {
     let splits = splits_within_float32(ensemble);
-    let (columns, near) = (some_of(splits.keys().map(|&column| &names[column])), splits.values().next()?);
-    Some(format!(
-        "XGBoost reads {columns} as float32, which cannot keep apart values that this model does, such as those near \
-         {near:?}, so such rows may be predicted otherwise; the ONNX formats are exact"
-    ))
+    let Some(near) = splits.values().max_by(|a, b| a.abs().total_cmp(&b.abs())) else { return Ok(None) };
+    let columns = some_of(splits.keys().map(|&column| &names[column]));
+    let problem = format!(
+        "XGBoost reads {columns} as float32, which cannot keep apart values that this model does, such as those near {near:?}"
+    );
+    if near.abs() < LAST_EXACT {
+        return Ok(Some(format!("{problem}, so such rows may be predicted otherwise; the ONNX formats are exact")));
+    }
+    Err(Error::usage(message!("{problem}; use ", option("format").with("onnx-columns"), ", which is exact")))
 }
