@@ -106,7 +106,7 @@ impl Defaults {
             l1: options.l1.unwrap_or(0.0),
             l2: options.l2.unwrap_or(self.l2 * problem.hessian_unit),
             column_sample: options.column_sample.unwrap_or(self.column_sample),
-            thresholds: self.thresholds,
+            thresholds: self.thresholds.filter(|_| [options.leaves, options.depth, options.bins] == [None; 3]),
             ..given
         };
         boost::Settings {
