@@ -41,6 +41,11 @@ def marginals(path: Path) -> list[NDArray[np.float64]]:
     return rows
 
 
+def mean_error(found: Path, problem: Path) -> float:
+    pairs = zip(marginals(found), marginals(Path(f"{problem}.MAR")), strict=True)
+    return float(np.mean([np.abs(shares - exact).mean() for shares, exact in pairs]))
+
+
 def write_grid(folder: Path, side: int, states: int) -> list[object]:
     """A Potts grid with normal fields and coupling 0.5, its matrix in full. Gives the command's arguments."""
     nodes = np.arange(side * side).reshape(side, side)
@@ -126,14 +131,49 @@ def accuracy(arguments: argparse.Namespace, folder: Path) -> None:
         errors, runs = [], []
         for path in sorted((arguments.data / "belief" / "uai").glob("*.uai")):
             runs.append(infer(path, "--evidence", f"{path}.evid", "--method", method, "--out", folder / "out.MAR"))
-            pairs = zip(marginals(folder / "out.MAR"), marginals(Path(f"{path}.MAR")), strict=True)
-            errors.append(np.mean([np.abs(found - exact).mean() for found, exact in pairs]))
-        converged, exact = sum(run["converged"] for run in runs), sum(run["method"] == "exact" for run in runs)
+            errors.append(mean_error(folder / "out.MAR", path))
+        converged, exact = sum(run["converged"] for run in runs), sum(run["exact"] for run in runs)
         print(f"| {method} | {np.mean(errors):.4f} | {converged} of {len(runs)} | {exact} |", flush=True)
 
 
+def bounded(arguments: argparse.Namespace, folder: Path) -> None:
+    print("| Problem, in 1MB | Method | Mean absolute error | Seconds |\n|---|---|---|---|")
+    errors = []
+    for path in sorted((arguments.data / "belief" / "uai").glob("*.uai")):
+        run = infer(path, "--evidence", f"{path}.evid", "--memory", "1MB", "--out", folder / "out.MAR")
+        errors.append(mean_error(folder / "out.MAR", path))
+        print(f"| {path.stem} | {run['method']} | {errors[-1]:.4f} | {run['wall']:.1f} |", flush=True)
+    print(f"| Mean | | {np.mean(errors):.4f} | |")
+
+
+def cases(arguments: argparse.Namespace, folder: Path) -> None:
+    """Every marginal of 100,000 cases on alarm, each with its childless variables observed. pyAgrum does 2,000."""
+    import pandas as pd
+    import pyagrum as gum
+
+    path = arguments.data / "belief" / "bif" / "alarm.bif"
+    network = gum.loadBN(str(path))
+    names = sorted(network.names())
+    gum.initRandom(1)
+    drawn, _ = gum.generateSample(network, 100_000, with_labels=True)
+    frame = drawn[[name for name in names if not network.children(name)]]
+    frame.to_csv(folder / "cases.csv", index=False)
+    run = infer(path, "--cases", folder / "cases.csv", "--out", folder / "out.parquet")
+    engine, rows, expected = gum.LazyPropagation(network), frame[:2000].astype(str).to_dict("records"), []
+    started = time.perf_counter()
+    for row in rows:
+        engine.setEvidence(row)
+        engine.makeInference()
+        expected.append([share for name in names for share in engine.posterior(name).tolist()])
+    peer = (time.perf_counter() - started) * len(frame) / len(rows)
+    columns = [f"{name}={state}" for name in names for state in network.variable(name).labels()]
+    difference = np.abs(pd.read_parquet(folder / "out.parquet")[columns][: len(rows)].to_numpy() - expected).max()
+    print("| Paceline, file to file | pyAgrum, scaled | Times as fast | Greatest difference |\n|---|---|---|---|")
+    print(f"| {run['wall']:.2f} s | {peer:.0f} s | {peer / run['wall']:.0f} | {difference:.0e} |")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (large, speed, queues, accuracy)}
+    parts = {part.__name__: part for part in (large, speed, queues, accuracy, bounded, cases)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds belief/")
     parser.add_argument("--only", default=",".join(parts), help="some of %(default)s")

@@ -7,6 +7,7 @@ model.predict(frame)
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ._cases import Cases
 from ._errors import DataError, DeviceError, Error, FileError, FormatError, PacelineWarning, UsageError
 from ._hooks import Round
 from ._import import import_model
@@ -14,6 +15,7 @@ from ._infer import Graph, Inference, infer
 from ._measuring import Answer, compare, forecast, forecast_inference, forecast_trace, scale
 from ._model import Model, load
 from ._native import __version__ as __version__
+from ._network import Network
 from ._summary import Summary
 from ._train import train
 from ._tune import Trial, Tuned, tune
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 # The estimators are left out, so that `import *` does not need scikit-learn.
 __all__ = [
     "Answer",
+    "Cases",
     "DataError",
     "DeviceError",
     "Error",
@@ -38,6 +41,7 @@ __all__ = [
     "Graph",
     "Inference",
     "Model",
+    "Network",
     "PacelineWarning",
     "Round",
     "Summary",

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _native
+from . import _native, _tables
+from ._cases import Cases
 from ._errors import DataError, UsageError
 from ._options import Missing, missing_words, settings
 from ._progress import Watch
@@ -33,9 +34,20 @@ class Inference:
     assignment: NDArray[np.uint32] | None = field(repr=False)
     """Each variable's state by position, if the task was `map`."""
     log10_z: float | None
-    """Exact, or the Bethe estimate. In a Bayesian network, Z is the probability of the evidence."""
+    """Exact, or an estimate. In a Bayesian network, Z is the probability of the evidence."""
     log10_weight: float | None
     """That of the assignment."""
+    joint: NDArray[np.float64] | None = field(repr=False)
+    """The joint table, with an axis for each variable of the query."""
+    exact: bool
+    exact_bytes: float | None
+    """The `memory` that exact elimination needs, if an order was looked for and found."""
+    log10_z_bounds: list[float] | None
+    """The least and the most that `log10_z` can be, where the method knows."""
+    standard_error: float | None
+    """If particles gave the answer: that of a typical probability or, for that task, of `log10_z`."""
+    fixed_points: int = field(repr=False)
+    """How many fixed points of belief propagation were weighed, where several starts were tried."""
     method: str
     converged: bool
     iterations: int
@@ -170,6 +182,8 @@ class Graph:
     def _given(self, evidence: Evidence) -> Path | list[tuple[str, str | list[float]]]:
         if isinstance(evidence, str | os.PathLike):
             return evidence
+        if _is_frame(evidence):
+            raise UsageError("a frame holds a case in each row; give it to `infer` as `cases`")
         return [(str(variable), self._finding(variable, value)) for variable, value in evidence.items()]
 
     def _finding(self, variable: str | int, value: Any) -> str | list[float]:
@@ -183,10 +197,24 @@ class Graph:
         return [float(weight) for weight in value]
 
 
+def _rows(data: Any, encoding: str | None, missing: Missing | None) -> object:
+    """A frame's numbered columns are variables' numbers."""
+    if _tables.is_pandas(data):
+        data = data.rename(columns=str)
+    return _tables.stated(_tables.source(data), encoding, missing)
+
+
+def _is_frame(evidence: object) -> bool:
+    return _tables.has_names(evidence) and not (isinstance(evidence, Mapping) or _tables.is_pandas(evidence, "Series"))
+
+
 def infer(
     model: Graph | Path,
     *,
-    evidence: Evidence | None = None,
+    evidence: Any = None,
+    cases: Any = None,
+    query: str | Iterable[str | int] | None = None,
+    joint: bool = False,
     task: Literal["marginals", "map", "logz"] = "marginals",
     method: str = "auto",
     damping: float | None = None,
@@ -200,15 +228,16 @@ def infer(
     encoding: str | None = None,
     missing: Missing | None = None,
     out: Path | None = None,
-    warm_start: bool = True,
+    warm_start: bool = False,
     threads: int | None = None,
     device: str = "auto",
     progress: bool | None = None,
-) -> Inference:
+) -> Any:
     """Finds marginals, the most probable assignment or log Z. The keywords are the options of `paceline infer`.
 
-    `evidence` is as for `Graph.observe`, but holds for this run only. On a `Graph`, belief propagation continues from
-    the last run's messages unless `warm_start` is false. A run that does not converge warns.
+    It gives an `Inference`; or `Cases`, for a frame or file as `cases` or a frame as `evidence`. Other `evidence` is as
+    for `Graph.observe`, but holds for this run only. With `warm_start`, belief propagation continues from a `Graph`'s
+    last messages, and so may stay at the last question's fixed point. A run that does not converge warns.
     """
     import numpy as np
 
@@ -219,13 +248,27 @@ def infer(
     elif any(own is not None for own in (nodes, labels, coupling)):
         raise UsageError("`nodes`, `labels` and `coupling` are for reading a file, and a Graph has its own")
     options = {"task": task, "method": method, "damping": damping, "tolerance": tolerance, "iterations": iterations}
-    chosen = list(settings({**options, "memory": memory, "chooser": chooser}, "infer"))
+    names = query if query is None or isinstance(query, str) else [str(variable) for variable in query]
+    chosen = list(settings({**options, "memory": memory, "chooser": chooser, "query": names, "joint": joint}, "infer"))
+    if cases is None and _is_frame(evidence):
+        cases, evidence = evidence, None
+    given = model._given({} if evidence is None else evidence)
+    if cases is not None:
+        with Watch(threads, device, progress) as resources:
+            answered = model._inner.infer_cases(_rows(cases, encoding, missing), given, chosen, resources)
+        answers = Cases(answered, model._inner)
+        if out is not None:
+            answers.save(out)
+        return answers
     with Watch(threads, device, progress) as resources:
-        inner = model._inner.infer(model._given({} if evidence is None else evidence), chosen, warm_start, resources)
+        inner = model._inner.infer(given, chosen, warm_start, resources)
     printed, found = json.loads(inner.json()), inner.arrays()
     found |= {
         key: printed[key] for key in ("method", "converged", "iterations", "updates", "residual", "device", "seconds")
     }
+    found |= {key: printed[key] for key in ("exact", "exact_bytes", "log10_z_bounds", "standard_error", "fixed_points")}
+    table = printed.get("joint")
+    found["joint"] = table and np.reshape(table["probabilities"], [len(states) for states in table["states"]])
     sizes, flat = np.frombuffer(found.pop("sizes"), np.uint32), np.frombuffer(found.pop("marginals"))
     states, marginals = found.pop("assignment"), None
     if flat.size == sizes.sum():

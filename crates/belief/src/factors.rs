@@ -145,6 +145,16 @@ impl FactorGraph {
         self.state_starts[variable]..self.state_starts[variable + 1]
     }
 
+    pub(crate) fn state_counts(&self) -> Vec<u32> {
+        (0..self.variables()).map(|variable| self.states(variable) as u32).collect()
+    }
+
+    /// A table of zeros over some variables, or nothing if there are none.
+    pub(crate) fn empty_joint(&self, scope: &[u32]) -> Vec<f64> {
+        let size = scope.iter().map(|&variable| self.states(variable as usize)).reduce(|a, b| a * b);
+        vec![0.0; size.unwrap_or(0)]
+    }
+
     pub(crate) fn factors(&self) -> usize {
         self.spans.len()
     }

@@ -49,6 +49,27 @@ impl Graph {
         }
     }
 
+    /// Whether it has no loops, so that belief propagation is exact on it.
+    pub fn is_forest(&self) -> bool {
+        let scopes: Box<dyn Iterator<Item = &[u32]>> = match self {
+            Self::Factors(graph) => Box::new((0..graph.factors()).map(|factor| graph.scope(factor))),
+            Self::Pairs(graph) if graph.edges.len() >= graph.nodes.max(1) => return false,
+            Self::Pairs(graph) => Box::new(graph.edges.iter().map(|ends| &ends[..])),
+        };
+        let mut leaders: Vec<u32> = (0..self.variables() as u32).collect();
+        scopes.flat_map(|scope| scope.windows(2)).all(|pair| {
+            let [a, b] = [pair[0], pair[1]].map(|mut member| {
+                while leaders[member as usize] != member {
+                    leaders[member as usize] = leaders[leaders[member as usize] as usize];
+                    member = leaders[member as usize];
+                }
+                member
+            });
+            leaders[a as usize] = b;
+            a != b
+        })
+    }
+
     pub(crate) fn as_factors(&self) -> Cow<'_, FactorGraph> {
         match self {
             Self::Factors(graph) => Cow::Borrowed(graph),

@@ -8,8 +8,8 @@ use paceline_belief::read::{self, Files, Loaded};
 use paceline_belief::{Evidence, FactorGraph, Finding, Graph, Messages, Model, Names, PairGraph, Problem, Shape};
 use paceline_job::{Context, Error, Message, Rank, Result, counted, figure, message, option};
 
-use crate::plan::Planner;
-use crate::{Inferred, Method, Settings, Task, output};
+use crate::plan::{Outcome, Planner};
+use crate::{Inferred, Method, Query, Settings, output};
 
 /// A model in memory, with its evidence and the messages of its last run.
 #[derive(Debug, Clone)]
@@ -17,10 +17,10 @@ pub struct Network {
     /// The model.
     pub model: Arc<Model>,
     /// What is known, which starts as the graph's labels.
-    evidence: Evidence,
+    pub(crate) evidence: Evidence,
     /// Changes to that since the last run. Applying each at once would take time in proportion to all evidence.
     changes: BTreeMap<u32, Vec<Finding>>,
-    /// What the next run continues from.
+    /// What a run with a warm start continues from.
     pub messages: Option<Messages>,
     /// What reading it found that the user should know.
     pub warnings: Vec<Message>,
@@ -107,13 +107,17 @@ impl Network {
         context.alone().run(|rank| Ok(read::evidence(path, &self.model, &rank.worker)?))
     }
 
-    /// Solves it from the messages that it holds, and keeps the new ones.
-    pub fn infer(&mut self, settings: &Settings, context: &Context<'_>) -> Result<Inferred> {
+    pub(crate) fn apply_changes(&mut self) {
         self.evidence.retain(|(variable, _)| !self.changes.contains_key(variable));
         let changes = std::mem::take(&mut self.changes).into_iter();
         self.evidence.extend(
             changes.flat_map(|(variable, findings)| findings.into_iter().map(move |finding| (variable, finding))),
         );
+    }
+
+    /// Solves it from the messages that it holds, and keeps the new ones.
+    pub fn infer(&mut self, settings: &Settings, context: &Context<'_>) -> Result<Inferred> {
+        self.apply_changes();
         let mut inferred = context.run(|rank| self.solve(settings, None, true, (context, rank)))?;
         self.messages = inferred.solution.messages.take().or(self.messages.take());
         Ok(inferred)
@@ -128,18 +132,22 @@ impl Network {
     ) -> Result<Inferred> {
         let (model, mut warnings, shape) = (&self.model, self.warnings.clone(), Shape::of(&self.model.graph));
         let Settings { task, limits, .. } = *settings;
+        let query = Query::new(settings, model)?;
         let problem = Problem {
             graph: &model.graph,
             evidence: &self.evidence,
             task: task.into(),
+            joint: query.joint(),
             limits,
             start: self.messages.as_ref(),
             keep_messages,
         };
-        let plan = Planner { problem, model, settings, choice: &context.device, rank };
-        let (solution, device) = plan.solve(&mut warnings)?;
+        let plan = Planner { problem, model, settings, choice: &context.device, rank, is_impossible: false.into() };
+        let Outcome { solution, device, is_exact, exact_bytes } = plan.solve(&mut warnings)?;
         let course = &solution.course;
-        if !course.converged {
+        // A join graph that `auto` keeps has been checked against particles, so its last digits need no warning.
+        let is_checked = solution.bounds.is_some() && settings.method == Method::Auto && course.residual() < 1e-3;
+        if !course.converged && !is_checked {
             let (iterations, residual) =
                 (counted(course.iterations.len() as u64, "iteration"), figure(course.residual()));
             warnings.push(message!(
@@ -151,15 +159,10 @@ impl Network {
                 option("method").with(Method::Exact)
             ));
         }
-        if task == Task::Map && solution.log_value == f64::NEG_INFINITY {
-            warnings.push(message!(
-                "the assignment that was found has probability zero; try ",
-                option("method").with(Method::Exact)
-            ));
-        }
         if let Some(path) = out.filter(|_| rank.worker.rank() == 0) {
-            rank.worker
-                .superstep("write", output::cost(&shape, task), || output::write(path, model, task, &solution))?;
+            rank.worker.superstep("write", output::cost(&shape, task), || {
+                output::write(path, model, task, &query, &solution)
+            })?;
         }
         let run = rank.finish("infer", &device, (shape.variables, shape.mean_states().round() as usize), warnings)?;
         Ok(Inferred {
@@ -167,6 +170,9 @@ impl Network {
             settings: settings.clone(),
             observed: self.evidence.len(),
             solution,
+            query,
+            is_exact,
+            exact_bytes,
             run,
         })
     }

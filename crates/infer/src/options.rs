@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use paceline_belief::schedule::{Limits, Schedule};
-use paceline_job::{Result, choices, declare_options};
+use paceline_job::{Error, Result, choices, declare_options, message, option};
 
 /// Calls `$then!` with the table of options, after any other tokens.
 #[macro_export]
@@ -13,6 +13,10 @@ macro_rules! inference_options {
             $($head)*
             /// What to find. Default: marginals.
             task "task" "TASK": value(Task) [] {};
+            /// Answer for these variables only.
+            query "query" "VARIABLE,VARIABLE": list(String) [] {};
+            /// Give the joint table of the variables in the query.
+            joint "joint" "": switch(bool) [] {};
             /// How to find it. Default: auto.
             method "method" "METHOD": value(Method) [] {};
             /// The share of the old message in each new one. Default: 0, and 0.5 once progress stalls.
@@ -21,7 +25,7 @@ macro_rules! inference_options {
             tolerance "tolerance" "X": value(f64) [] {0.0..1.0, "at least 0 and below 1"};
             /// The most iterations. Default: 1000.
             iterations "iterations" "N": value(u64) [] {1.., "at least 1"};
-            /// The most bytes that exact elimination's tables may take. Default: 1GB.
+            /// The most bytes that the tables of elimination may take. Default: 1GB.
             memory "memory" "SIZE": size(u64) [] {};
             /// A forest from `paceline chooser` to pick the method with.
             chooser "chooser" "FILE": text(PathBuf) [] {};
@@ -49,7 +53,7 @@ choices! {
     /// A way to infer.
     #[derive(Default)]
     Method {
-        /// `Exact` where that is cheap, and else `Loopy`.
+        /// The most accurate answer within the memory and some seconds of work.
         #[default]
         Auto "auto",
         /// Belief propagation by node: one colour of nodes after another.
@@ -66,6 +70,12 @@ choices! {
         Loopy "loopy",
         /// Elimination on a junction tree.
         Exact "exact",
+        /// Exact elimination for each assignment of a few variables, which trades time for memory.
+        Cutset "cutset",
+        /// Iterative join-graph propagation among mini-buckets that fit the memory.
+        JoinGraph "join-graph",
+        /// Particles, or for an assignment a beam, guided by weighted mini-buckets that fit the memory.
+        MiniBucket "mini-bucket",
     }
 }
 
@@ -100,6 +110,10 @@ impl From<Task> for paceline_belief::Task {
 pub struct Settings {
     /// What to find.
     pub task: Task,
+    /// The names of the variables to answer for; none for all.
+    pub query: Vec<String>,
+    /// Whether their joint table is wanted.
+    pub joint: bool,
     /// How.
     pub method: Method,
     /// When belief propagation stops.
@@ -114,9 +128,19 @@ impl Options {
     /// Checks them, and fills in the defaults.
     pub fn settings(&self) -> Result<Settings> {
         self.check_for("", "inference".into())?;
+        if self.joint && (self.query.is_empty() || self.task.unwrap_or_default() != Task::Marginals) {
+            return Err(Error::usage(message!(
+                option("joint"),
+                " needs ",
+                option("query"),
+                ", and the task `marginals`"
+            )));
+        }
         let usual = Limits::default();
         Ok(Settings {
             task: self.task.unwrap_or_default(),
+            query: self.query.clone(),
+            joint: self.joint,
             method: self.method.unwrap_or_default(),
             limits: Limits {
                 damping: self.damping,

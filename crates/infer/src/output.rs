@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use paceline_belief::{Model, Shape, Solution, StateNames, VariableNames};
-use paceline_job::{Error, Result};
+use paceline_job::{Error, Result, message, option};
 use paceline_runtime::Cost;
 use paceline_table::{Kept, Output, OutputColumn, OutputKind, write_table};
 use rayon::prelude::*;
 
-use crate::Task;
+use crate::{Query, Settings, Task};
 
 /// About the rows that a thread prepares at a time.
 const CHUNK: usize = 1 << 15;
@@ -21,12 +21,19 @@ fn ends_with(path: &Path, extensions: &[&str]) -> bool {
     extensions.iter().any(|extension| name.ends_with(extension))
 }
 
-fn is_uai(path: &Path) -> bool {
+pub fn is_uai(path: &Path) -> bool {
     ends_with(path, &[".mar", ".map", ".mpe", ".pr"])
 }
 
 /// Fails before the work if the name tells no format, or is taken by a file of another kind.
-pub fn check(path: &Path) -> Result<()> {
+pub fn check(path: &Path, settings: &Settings) -> Result<()> {
+    if is_uai(path) && settings.task != Task::LogZ && !settings.query.is_empty() {
+        return Err(Error::usage(message!(
+            "UAI's formats hold every variable; with ",
+            option("query"),
+            ", write .csv or .parquet"
+        )));
+    }
     paceline_files::check_replaceable(path, paceline_files::Kind::Table)?;
     match is_uai(path)
         || path.extension().is_none()
@@ -49,23 +56,42 @@ pub fn cost(shape: &Shape, task: Task) -> Cost {
     }
 }
 
-pub fn write(path: &Path, model: &Model, task: Task, solution: &Solution) -> Result<()> {
+pub fn write(path: &Path, model: &Model, task: Task, query: &Query, solution: &Solution) -> Result<()> {
     let log10_z = solution.log_value / std::f64::consts::LN_10;
     match (task, is_uai(path)) {
         (Task::LogZ, true) => Ok(paceline_files::replace(path, |out| writeln!(out, "PR\n{log10_z}"))?),
         (Task::LogZ, false) => Ok(write_table(path, vec![("log10_z".into(), OutputColumn::Numbers(vec![log10_z]))])?),
         (_, true) => uai(path, model, task, solution),
-        (_, false) => table(path, model, task, solution),
+        _ if !query.joint().is_empty() => joint(path, model, query, solution),
+        _ => table(path, model, task, query, solution),
     }
+}
+
+/// A column for each variable, and a row for each combination of their states.
+fn joint(path: &Path, model: &Model, query: &Query, solution: &Solution) -> Result<()> {
+    let (mut columns, mut stride) = (Vec::new(), solution.joint.len());
+    for variable in query.joint().iter().map(|&variable| variable as usize) {
+        let count = model.graph.state_range(variable).len();
+        stride /= count;
+        let states = (0..solution.joint.len()).map(|entry| entry / stride % count);
+        let column = match model.names.words(variable) {
+            Some(words) => {
+                OutputColumn::Labels { codes: states.map(|state| state as u32).collect(), values: words.into() }
+            }
+            None => OutputColumn::Integers(states.map(|state| Some(state as i64)).collect()),
+        };
+        columns.push((model.names.variable(variable).into_owned(), column));
+    }
+    columns.push(("probability".into(), OutputColumn::Numbers(solution.joint.clone())));
+    Ok(write_table(path, columns)?)
 }
 
 /// Threads `prepare` runs of variables, and `keep` takes them in order.
 fn in_chunks<T: Send, E>(
-    model: &Model,
+    (model, variables): (&Model, usize),
     prepare: impl Fn(Range<usize>) -> T + Sync,
     mut keep: impl FnMut(T) -> std::result::Result<(), E>,
 ) -> std::result::Result<(), E> {
-    let variables = model.graph.variables();
     let step = (CHUNK / Shape::of(&model.graph).mean_states().max(1.0) as usize).max(1);
     let starts: Vec<usize> = (0..variables).step_by(step).collect();
     starts.chunks(4 * rayon::current_num_threads()).try_for_each(|wave| {
@@ -93,13 +119,13 @@ fn uai(path: &Path, model: &Model, task: Task, solution: &Solution) -> Result<()
     };
     Ok(paceline_files::replace(path, |out| {
         write!(out, "{}\n{}", if task == Task::Map { "MAP" } else { "MAR" }, model.graph.variables())?;
-        in_chunks(model, spell, |text| out.write_all(text.as_bytes()))?;
+        in_chunks((model, model.graph.variables()), spell, |text| out.write_all(text.as_bytes()))?;
         writeln!(out)
     })?)
 }
 
 /// A row for each state; of an assignment, only for the state that it takes.
-fn table(path: &Path, model: &Model, task: Task, solution: &Solution) -> Result<()> {
+fn table(path: &Path, model: &Model, task: Task, query: &Query, solution: &Solution) -> Result<()> {
     let names = &model.names;
     let kind = |has_words: bool| if has_words { OutputKind::Text } else { OutputKind::Integer };
     let columns = [
@@ -109,20 +135,21 @@ fn table(path: &Path, model: &Model, task: Task, solution: &Solution) -> Result<
     ];
     let mut output = Output::create(Some(path), &columns, &[])?;
     let encoder = output.encoder();
-    let encode = |variables: Range<usize>| {
+    let encode = |positions: Range<usize>| {
+        let variables = positions.map(|position| query.variable(position));
         let states = |variable: usize| match task {
             Task::Map => solution.assignment[variable] as usize..solution.assignment[variable] as usize + 1,
             _ => 0..model.graph.state_range(variable).len(),
         };
         let rows: Vec<(usize, usize)> =
-            variables.clone().flat_map(|variable| states(variable).map(move |state| (variable, state))).collect();
+            variables.flat_map(|variable| states(variable).map(move |state| (variable, state))).collect();
         let labels = |code: &dyn Fn(usize) -> usize, values: Arc<[String]>| OutputColumn::Labels {
             codes: (0..rows.len()).map(|row| code(row) as u32).collect(),
             values,
         };
         let of_variables = match &names.variables {
             VariableNames::Words(words) => {
-                labels(&|row| rows[row].0 - variables.start, words[variables.clone()].into())
+                labels(&|row| row, rows.iter().map(|&(variable, _)| words[variable].clone()).collect())
             }
             _ => OutputColumn::Integers(
                 rows.iter().map(|&(variable, _)| names.number(variable).map(i64::from)).collect(),
@@ -144,6 +171,6 @@ fn table(path: &Path, model: &Model, task: Task, solution: &Solution) -> Result<
             Kept::default(),
         )
     };
-    in_chunks(model, encode, |chunk| output.write(chunk?))?;
+    in_chunks((model, query.count(model)), encode, |chunk| output.write(chunk?))?;
     Ok(output.finish()?)
 }

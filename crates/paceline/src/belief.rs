@@ -11,7 +11,10 @@ use crate::{Answer, Evidence, Graph, GraphFiles, Method, Result, Run, Runner, Ta
 /// What to infer, and how. Each method is the `paceline infer` flag of its name.
 #[derive(Debug, Clone, Default)]
 #[must_use]
-pub struct Infer(Options);
+pub struct Infer {
+    pub(crate) options: Options,
+    warm_start: bool,
+}
 
 /// Inference from files to a file, as `paceline infer` does it. Ranks can share it.
 #[derive(Debug, Clone)]
@@ -28,8 +31,14 @@ impl Infer {
         Self::default()
     }
 
+    /// Continues belief propagation from a [`Graph`]'s last messages. That saves work after a small change of evidence, but
+    /// where the model has several fixed points it can stay at the last question's.
+    pub fn warm_start(self, on: bool) -> Self {
+        Self { warm_start: on, ..self }
+    }
+
     fn options_mut(&mut self) -> &mut Options {
-        &mut self.0
+        &mut self.options
     }
 }
 
@@ -42,7 +51,7 @@ impl Inference {
             files: graph.0,
             evidence: None,
             observe: Vec::new(),
-            options: infer.0,
+            options: infer.options,
             out: None,
         })
     }
@@ -78,7 +87,32 @@ impl Inferred {
         self.0.log10_weight().map(|_| &self.0.solution.assignment[..])
     }
 
-    /// Log Z or its Bethe estimate, unless the task was an assignment.
+    /// The joint table of the query's variables, if it was asked for. The last varies fastest.
+    pub fn joint(&self) -> Option<&[f64]> {
+        Some(&self.0.solution.joint[..]).filter(|joint| !joint.is_empty())
+    }
+
+    /// Whether the answer is exact.
+    pub fn is_exact(&self) -> bool {
+        self.0.is_exact
+    }
+
+    /// The bytes that exact elimination needs, if an order was looked for and found.
+    pub fn exact_bytes(&self) -> Option<f64> {
+        self.0.exact_bytes
+    }
+
+    /// The least and the most that log10 Z can be, where the method knows.
+    pub fn log10_z_bounds(&self) -> Option<[f64; 2]> {
+        self.0.log10_z_bounds()
+    }
+
+    /// If particles gave the answer: the typical standard error of a probability or, for that task, that of log10 Z.
+    pub fn standard_error(&self) -> Option<f64> {
+        self.0.standard_error()
+    }
+
+    /// Log Z or its estimate, unless the task was an assignment.
     pub fn log10_z(&self) -> Option<f64> {
         self.0.log10_z()
     }
@@ -162,10 +196,12 @@ impl Inferred {
 }
 
 impl Runner {
-    /// Infers. Belief propagation continues from the graph's last messages, so after a small change of evidence it does
-    /// little work.
+    /// Infers. The answer does not depend on earlier questions, unless [`Infer::warm_start`] is on.
     pub fn infer(&self, graph: &mut Graph, infer: &Infer) -> Result<Inferred> {
-        self.within(|context| graph.0.infer(&infer.0.settings()?, context)).map(Inferred)
+        if !infer.warm_start {
+            graph.reset_messages();
+        }
+        self.within(|context| graph.0.infer(&infer.options.settings()?, context)).map(Inferred)
     }
 
     /// The same with more evidence, which holds for this run only.

@@ -27,6 +27,7 @@
 //! from these pages.
 
 mod belief;
+mod cases;
 mod chooser;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -42,6 +43,7 @@ pub mod frontend;
 mod graph;
 mod import;
 mod model;
+mod network;
 mod options;
 mod reports;
 mod results;
@@ -60,6 +62,7 @@ pub use paceline_train::{
 pub use paceline_tune::{Parameters, Strategy, Tuned};
 
 pub use self::belief::{Infer, Inference, Inferred};
+pub use self::cases::Cases;
 pub use self::compare::Compare;
 pub use self::data::{Column, Data};
 pub use self::devices::BenchJob;
@@ -68,6 +71,7 @@ pub use self::forecast::{Calibrate, Forecast};
 pub use self::graph::{Evidence, Graph, GraphFiles, Observation};
 pub use self::import::{Import, Imported};
 pub use self::model::Model;
+pub use self::network::Node;
 pub use self::options::{Declaration, Declared, Shape};
 pub use self::results::{Evaluation, Predictions, Run, Trained};
 pub use self::runner::{Progress, Runner, Stop};

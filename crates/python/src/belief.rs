@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use paceline::{Evidence, GraphFiles, Infer, Inferred, Observation};
+use paceline::{Evidence, GraphFiles, Infer, Inferred, Node, Observation};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
@@ -11,6 +11,7 @@ use crate::error::{raise, warn};
 use crate::job::{self, Resources};
 use crate::measuring::Answer;
 use crate::options::Settings;
+use crate::table::Data;
 
 /// A model with its evidence and its last messages.
 #[pyclass(module = "paceline._native")]
@@ -19,6 +20,17 @@ pub struct Graph(paceline::Graph);
 /// What inference gave.
 #[pyclass(module = "paceline._native", frozen)]
 pub struct Inference(Inferred);
+
+/// What inference gave for a table of cases.
+#[pyclass(module = "paceline._native", frozen)]
+pub struct Cases(paceline::Cases);
+
+/// Each variable's name, states, parents and table.
+type Nodes = Vec<(String, Vec<String>, Vec<String>, Vec<f64>)>;
+
+fn nodes_of(nodes: Nodes) -> Vec<Node> {
+    nodes.into_iter().map(|(name, states, parents, table)| Node { name, states, parents, table }).collect()
+}
 
 /// A file, or each variable's name with its state's name or its weights.
 #[derive(FromPyObject)]
@@ -103,6 +115,43 @@ impl Graph {
     }
 
     #[staticmethod]
+    fn from_nodes(nodes: Nodes) -> PyResult<Self> {
+        paceline::Graph::from_nodes(&nodes_of(nodes)).map(Self).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn save_nodes(nodes: Nodes, path: PathBuf) -> PyResult<()> {
+        paceline::Graph::save_nodes(&nodes_of(nodes), path).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn learn(
+        py: Python<'_>,
+        nodes: Nodes,
+        data: Data<'_>,
+        prior: f64,
+        resources: Resources,
+    ) -> PyResult<Vec<Vec<f64>>> {
+        let (mut nodes, rows) = (nodes_of(nodes), data.source(py)?);
+        job::run(py, &resources, |runner, _| runner.learn_tables(&mut nodes, &rows, prior))?;
+        Ok(nodes.into_iter().map(|node| node.table).collect())
+    }
+
+    /// `given` holds for this run only.
+    fn infer_cases(
+        &self,
+        py: Python<'_>,
+        data: Data<'_>,
+        given: Given,
+        settings: Settings,
+        resources: Resources,
+    ) -> PyResult<Cases> {
+        let (infer, rows, mut graph) = (settings.given_to(Infer::new())?, data.source(py)?, self.0.clone());
+        graph.observe_all(self.evidence(py, given, &resources)?);
+        job::run(py, &resources, |runner, _| runner.infer_cases(&mut graph, &rows, &infer)).map(Cases)
+    }
+
+    #[staticmethod]
     fn potts(states: usize, strength: f64) -> PyResult<Vec<f64>> {
         paceline::Graph::potts(states, strength).map_err(raise)
     }
@@ -139,10 +188,8 @@ impl Graph {
         warm_start: bool,
         resources: Resources,
     ) -> PyResult<Inference> {
-        let (infer, evidence) = (settings.given_to(Infer::new())?, self.evidence(py, given, &resources)?);
-        if !warm_start {
-            self.0.reset_messages();
-        }
+        let (infer, evidence) =
+            (settings.given_to(Infer::new().warm_start(warm_start))?, self.evidence(py, given, &resources)?);
         job::run(py, &resources, |runner, _| runner.infer_given(&mut self.0, evidence, &infer)).map(Inference)
     }
 }
@@ -176,5 +223,29 @@ impl Inference {
 
     fn save_report(&self, path: PathBuf) -> PyResult<()> {
         self.0.save_report(path).map_err(raise)
+    }
+}
+
+#[pymethods]
+impl Cases {
+    /// What `infer --json` would print. This passes on the warnings.
+    fn json(&self, py: Python<'_>) -> PyResult<String> {
+        Answer::new(py, self.0.answer()).map(|answer| answer.json())
+    }
+
+    /// The columns' names, and the rows one after another.
+    fn table<'py>(&self, py: Python<'py>) -> PyResult<(Vec<String>, Bound<'py, PyByteArray>)> {
+        let row_bytes = size_of::<f64>() * self.0.columns().len();
+        let values = PyByteArray::new_with(py, row_bytes * self.0.rows().len(), |bytes| {
+            for (place, row) in bytes.chunks_exact_mut(row_bytes).zip(self.0.rows()) {
+                place.copy_from_slice(bytemuck::cast_slice(row));
+            }
+            Ok(())
+        })?;
+        Ok((self.0.columns().to_vec(), values))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf, resources: Resources) -> PyResult<()> {
+        job::run(py, &resources, |runner, _| self.0.save(&path, &runner))
     }
 }

@@ -44,6 +44,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let folders = module.py().import("sys")?.getattr("path")?.try_iter()?;
     paceline::frontend::set_python_path(folders.filter_map(|folder| folder.ok()?.extract().ok()).collect());
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<belief::Cases>()?;
     module.add_class::<belief::Graph>()?;
     module.add_class::<belief::Inference>()?;
     module.add_class::<images::ImageBatches>()?;

@@ -1,7 +1,8 @@
 //! What is shown about inference.
 
 use paceline_belief::Shape;
-use paceline_infer::{Inferred, Task};
+use paceline_infer::{Cases, Inferred, Task, spell_bytes};
+use serde_json::{Map, Value};
 
 use super::page::{Bar, Page, Section};
 use super::plot::{Axis, Plot, Point, Scale};
@@ -10,6 +11,8 @@ use super::{Answer, Report, counted, figure};
 /// The most variables whose answers a page lists, and a terminal.
 const MOST_LISTED: usize = 60;
 const MOST_PRINTED: usize = 40;
+/// Without a query, the JSON holds the answers of a model with at most this many states in all.
+const MOST_IN_JSON: u64 = 10_000;
 
 /// The facts about the run, each under its name.
 fn facts(inferred: &Inferred) -> Vec<(&'static str, String)> {
@@ -23,8 +26,17 @@ fn facts(inferred: &Inferred) -> Vec<(&'static str, String)> {
         vec![("Model", format!("{variables} and {factors}; {}", counted(inferred.observed as u64, "observation")))];
     let damping = if course.damping > 0.0 { format!(", damped by {}", course.damping) } else { String::new() };
     facts.push(("Method", format!("{}{damping}", inferred.method())));
-    let is_loopy = inferred.solution.schedule.is_some();
-    if is_loopy {
+    let needed =
+        inferred.exact_bytes.map(|bytes| format!("; exact elimination would need {} of memory", spell_bytes(bytes)));
+    let verdict =
+        if inferred.is_exact { "yes".into() } else { format!("no, approximate{}", needed.unwrap_or_default()) };
+    facts.push(("Exact", verdict));
+    facts.extend(inferred.standard_error().map(|error| ("Standard error", figure(error))));
+    let points = inferred.solution.fixed_points;
+    facts.extend(
+        (points > 1).then(|| ("Fixed points", format!("{points} that disagree, weighed by their estimates of Z"))),
+    );
+    if !course.iterations.is_empty() {
         let (iterations, updates) =
             (counted(course.iterations.len() as u64, "iteration"), counted(course.updates(), "update"));
         let verdict = if course.converged { "yes, after" } else { "NO, stopped after" };
@@ -33,11 +45,12 @@ fn facts(inferred: &Inferred) -> Vec<(&'static str, String)> {
             format!("{verdict} {iterations} and {updates}; residual {}", figure(course.residual())),
         ));
     }
-    facts.extend(
-        inferred
-            .log10_z()
-            .map(|log| ("Log10 Z", format!("{log:.6}{}", if is_loopy { " (Bethe estimate)" } else { "" }))),
-    );
+    let doubt = match inferred.log10_z_bounds() {
+        _ if inferred.is_exact => String::new(),
+        Some([low, high]) => format!(" (an estimate; it lies between {low:.3} and {high:.3})"),
+        None => " (Bethe estimate)".into(),
+    };
+    facts.extend(inferred.log10_z().map(|log| ("Log10 Z", format!("{log:.6}{doubt}"))));
     facts.extend(inferred.log10_weight().map(|log| ("Log10 weight", format!("{log:.6}"))));
     facts
 }
@@ -60,7 +73,15 @@ fn first_answers(inferred: &Inferred, count: usize) -> Vec<(String, String)> {
             .map(|(state, probability)| format!("{}: {probability:.4}", names.state(variable, *state)));
         Some(shown.chain((states.len() > 6).then(|| "...".into())).collect::<Vec<_>>().join("   "))
     };
-    (0..graph.variables().min(count))
+    let (query, joint) = (&inferred.query, &inferred.solution.joint);
+    if !joint.is_empty() {
+        let entries = joint.iter().take(count).enumerate();
+        return entries
+            .map(|(entry, share)| (query.joint_label(&inferred.model, entry), format!("{share:.4}")))
+            .collect();
+    }
+    (0..query.count(&inferred.model).min(count))
+        .map(|position| query.variable(position))
         .filter_map(|variable| Some((names.variable(variable).into_owned(), answer(variable)?)))
         .collect()
 }
@@ -84,9 +105,61 @@ impl Answer {
             "residual": course.residual(),
             "damping": course.damping,
             "log10_z": inferred.log10_z(),
+            "log10_z_bounds": inferred.log10_z_bounds(),
+            "exact": inferred.is_exact,
+            "exact_bytes": inferred.exact_bytes,
+            "standard_error": inferred.standard_error(),
+            "fixed_points": inferred.solution.fixed_points,
         }));
+        if !inferred.query.variables.is_empty() || shape.states <= MOST_IN_JSON {
+            answer.probabilities(inferred);
+        }
         inferred.log10_weight().into_iter().for_each(|log| answer.field("log10_weight", log));
         answer.timing(&inferred.run.trace);
+        answer
+    }
+
+    /// Adds the answer itself to the JSON, by name.
+    fn probabilities(&mut self, Inferred { model, query, solution, .. }: &Inferred) {
+        let by_variable = |value: &dyn Fn(usize) -> Value| -> Map<String, Value> {
+            let variables = (0..query.count(model)).map(|position| query.variable(position));
+            variables.map(|variable| (model.names.variable(variable).into_owned(), value(variable))).collect()
+        };
+        if !solution.marginals.is_empty() {
+            let marginal = |variable: usize| {
+                let shares = solution.marginals[model.graph.state_range(variable)].iter().enumerate();
+                shares.map(|(state, &share)| (model.names.state(variable, state), share)).collect()
+            };
+            self.field("marginals", by_variable(&marginal));
+        }
+        if !solution.assignment.is_empty() {
+            let state = |variable: usize| model.names.state(variable, solution.assignment[variable] as usize).into();
+            self.field("assignment", by_variable(&state));
+        }
+        if !solution.joint.is_empty() {
+            let (names, states): (Vec<_>, Vec<Vec<_>>) = (query.joint().iter().map(|&variable| variable as usize))
+                .map(|variable| {
+                    let states = 0..model.graph.state_range(variable).len();
+                    (model.names.variable(variable), states.map(|state| model.names.state(variable, state)).collect())
+                })
+                .unzip();
+            self.field(
+                "joint",
+                serde_json::json!({"variables": names, "states": states, "probabilities": solution.joint}),
+            );
+        }
+    }
+
+    /// About a table of cases.
+    pub fn of_cases(cases: &Cases) -> Self {
+        let mut answer = Self::of_run(&cases.run);
+        let (count, impossible) = (cases.rows().len(), cases.rows().filter(|row| !row[0].is_finite()).count());
+        answer.line("cases", format_args!("{count}, of which {impossible} impossible"));
+        answer.line("exact", if cases.is_exact { "yes" } else { "no, approximate" });
+        answer.fields(
+            serde_json::json!({"task": cases.task, "cases": count, "impossible": impossible, "exact": cases.is_exact}),
+        );
+        answer.timing(&cases.run.trace);
         answer
     }
 
@@ -95,9 +168,13 @@ impl Answer {
         let first = first_answers(inferred, MOST_PRINTED);
         let entries: Vec<(&str, String)> = first.iter().map(|(name, text)| (name.as_str(), text.clone())).collect();
         self.list(&inferred.settings.task.to_string(), &entries);
-        let rest = inferred.model.graph.variables() - first.len();
+        let (all, noun) = match inferred.solution.joint.len() {
+            0 => (inferred.query.count(&inferred.model), "more variable"),
+            entries => (entries, "more row"),
+        };
+        let rest = all - first.len();
         if !first.is_empty() && rest > 0 {
-            self.line("", format_args!("and {}; --out writes them all", counted(rest as u64, "more variable")));
+            self.line("", format_args!("and {}; --out writes them all", counted(rest as u64, noun)));
         }
     }
 }

@@ -5,16 +5,39 @@
 //! tiles and are read straight through.
 
 use paceline_runtime::vectorised;
+use rayon::prelude::*;
 
 use crate::factors::{log_of, weight_of};
 
 const TILE: usize = 512;
+/// The tiles that a thread takes at a time.
+const PIECE_TILES: usize = 32;
 
 /// Logarithms of weights. The last variable varies fastest.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Table {
     pub scope: Vec<u32>,
     pub logs: Vec<f64>,
+}
+
+/// How far apart a variable's states lie in a table over `scope`, or 0 if it is not in it.
+pub fn stride_in(scope: &[u32], variable: u32, states: &[u32]) -> usize {
+    let after = |at: usize| scope[at + 1..].iter().map(|&member| states[member as usize] as usize).product();
+    scope.iter().position(|&member| member == variable).map_or(0, after)
+}
+
+/// The offset of every combination of some axes, each a number of states and a stride. The last varies fastest.
+pub fn offsets(axes: impl DoubleEndedIterator<Item = (usize, usize)> + Clone) -> Vec<u32> {
+    let mut offsets = Vec::with_capacity(axes.clone().map(|(states, _)| states).product());
+    offsets.push(0);
+    for (states, stride) in axes.rev() {
+        let block = offsets.len();
+        for state in 1..states {
+            offsets.extend_from_within(..block);
+            offsets[state * block..].iter_mut().for_each(|offset| *offset += (state * stride) as u32);
+        }
+    }
+    offsets
 }
 
 /// How a table's entries are found from a clique's.
@@ -35,6 +58,8 @@ pub struct Clique {
     outer: Vec<usize>,
     tile: usize,
     accesses: Vec<Access>,
+    /// The product of the tables is raised to this.
+    power: f64,
 }
 
 impl Clique {
@@ -47,33 +72,25 @@ impl Clique {
         }
         let outer = || [&variable].into_iter().chain(&separator[..split]);
         let access = |table: &Table| {
-            let stride = |axis: &u32| {
-                table
-                    .scope
-                    .iter()
-                    .position(|other| other == axis)
-                    .map_or(0, |at| table.scope[at + 1..].iter().map(count).product())
-            };
+            let stride = |axis: &u32| stride_in(&table.scope, *axis, states);
             let inner = &separator[split..];
             let within = match inner.iter().filter(|axis| table.scope.contains(axis)).count() {
                 0 => Within::Constant,
                 shared if shared == inner.len() => Within::Consecutive,
-                _ => Within::Scattered(inner.iter().fold(vec![0], |offsets, axis| {
-                    let (states, stride) = (count(axis) as u32, stride(axis) as u32);
-                    offsets.iter().flat_map(|offset| (0..states).map(move |state| offset + state * stride)).collect()
-                })),
+                _ => Within::Scattered(offsets(inner.iter().map(|axis| (count(axis), stride(axis))))),
             };
             Access { strides: outer().map(stride).collect(), within }
         };
-        Self { outer: outer().map(count).collect(), tile, accesses: tables.iter().map(access).collect() }
+        Self { outer: outer().map(count).collect(), tile, accesses: tables.iter().map(access).collect(), power: 1.0 }
     }
 
-    pub fn separator_size(&self) -> usize {
+    /// The same clique with its entries raised to a power, as a weighted mini-bucket needs.
+    pub fn raised_to(self, power: f64) -> Self {
+        Self { power, ..self }
+    }
+
+    fn separator_size(&self) -> usize {
         self.tile * self.outer[1..].iter().product::<usize>()
-    }
-
-    pub fn tile(&self) -> usize {
-        self.tile
     }
 
     /// Where a tile begins in each table.
@@ -107,10 +124,25 @@ impl Clique {
                 }
             }
         }
+        if self.power != 1.0 {
+            row.iter_mut().for_each(|log| *log *= self.power);
+        }
     }
 
-    /// Sums or maximises the variable out, into the tiles of the separator from `first` on.
-    pub fn eliminate(&self, tables: &[Table], maximise: bool, first: usize, out: &mut [f64]) {
+    /// Sums or maximises the variable out, which gives a table over the separator.
+    pub fn eliminate(&self, tables: &[Table], maximise: bool) -> Vec<f64> {
+        let (mut logs, piece) = (vec![0.0; self.separator_size()], PIECE_TILES * self.tile);
+        if logs.len() <= piece {
+            self.eliminate_tiles(tables, maximise, 0, &mut logs);
+        } else {
+            let pieces = logs.par_chunks_mut(piece).enumerate();
+            pieces.for_each(|(index, out)| self.eliminate_tiles(tables, maximise, index * PIECE_TILES, out));
+        }
+        logs
+    }
+
+    /// The same for the separator's tiles from `first` on.
+    fn eliminate_tiles(&self, tables: &[Table], maximise: bool, first: usize, out: &mut [f64]) {
         let (mut rows, mut sums, mut starts) = (vec![0.0; self.tile * self.outer[0]], vec![0.0; self.tile], Vec::new());
         vectorised(
             #[inline(always)]

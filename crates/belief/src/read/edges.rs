@@ -111,6 +111,16 @@ impl<'a> List<'a> {
                 return Err(rows.fault(offset, format!("the edge has {extra} values where a matrix needs {needed}")));
             }
         };
+        if let Some(names) = rows.header.as_ref().and_then(|header| header.get(2..)).filter(|_| entries > 1)
+            && !name_a_matrix(names)
+        {
+            let names = crate::names::some_of(names.len(), |at| &names[at]);
+            let advice = "delete them if they are attributes of the edges, or name them as m00, m01 and so on";
+            return Err(content(
+                path,
+                format!("has the columns {names}, which are not named as a matrix's entries; {advice}"),
+            ));
+        }
         states.count = states.count.or((entries > 0).then_some(side));
         Ok(Self { rows, declared, width, entries })
     }
@@ -149,6 +159,21 @@ impl<'a> List<'a> {
         })?;
         Ok(all)
     }
+}
+
+/// Whether columns are named as a matrix's entries: by one word with numbers, by single letters, or by pairs of states.
+fn name_a_matrix(names: &[String]) -> bool {
+    let letters =
+        |name: &String| name.to_lowercase().chars().filter(|letter| letter.is_alphabetic()).collect::<Vec<_>>();
+    let (words, side) = (names.iter().map(letters).collect::<Vec<_>>(), names.len().isqrt());
+    let sorted = |at: usize| {
+        let mut word = words[at].clone();
+        word.sort_unstable();
+        word
+    };
+    // Each of the longer forms spells an entry with the same letters as the one across the diagonal.
+    words.iter().all(|word| word.len() <= 1)
+        || (0..side * side).all(|at| sorted(at) == sorted(at % side * side + at / side))
 }
 
 /// The shared matrix, if a file gives it.

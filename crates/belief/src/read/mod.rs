@@ -128,7 +128,7 @@ impl Files {
         }
         let (graph, names) = match format {
             Format::Edges => return edges::read(&input, self, worker),
-            Format::Uai => (uai::read(&input)?, Names::default()),
+            Format::Uai => (uai::read(&input, &mut warnings)?, Names::default()),
             Format::Fg => fg::read(&input)?,
             Format::Bif => bif::read(&input)?.finish(&input, &mut warnings)?,
             Format::XmlBif => xmlbif::read(&input)?.finish(&input, &mut warnings)?,

@@ -5,12 +5,10 @@ use paceline_files::Input;
 use paceline_message::Message;
 
 use super::{at_line, content, room_for};
+use crate::bayes::{SLACK, flaw, misfit, transposed};
 use crate::error::quoted;
 use crate::names::{position_of, some_of};
 use crate::{FactorGraph, Names, Result, StateNames, VariableNames};
-
-/// How far a distribution's sum may lie from 1, as it does when it was rounded.
-const SLACK: f64 = 0.021;
 
 #[derive(Default)]
 pub struct Network {
@@ -42,16 +40,6 @@ pub struct Row {
     pub line: u64,
     pub labels: Vec<String>,
     pub values: Vec<f64>,
-}
-
-/// How far the worst row's sum lies from 1.
-fn misfit(table: &[f64], states: usize) -> f64 {
-    table.chunks_exact(states).map(|row| (row.iter().sum::<f64>() - 1.0).abs()).fold(0.0, f64::max)
-}
-
-/// From the child slowest to the child fastest.
-fn transposed(table: &[f64], states: usize) -> Vec<f64> {
-    (0..table.len()).map(|at| table[at % states * (table.len() / states) + at / states]).collect()
 }
 
 impl Network {
@@ -188,21 +176,4 @@ impl Network {
         }
         Ok(table)
     }
-}
-
-/// A variable that keeps these parents from making a network, and why.
-fn flaw(parents: &[Option<Vec<u32>>]) -> Option<(usize, &'static str)> {
-    if let Some(variable) = parents.iter().position(Option::is_none) {
-        return Some((variable, "has no probabilities; the file may be a truncated copy"));
-    }
-    let mut children = vec![0; parents.len()];
-    parents.iter().flatten().flatten().for_each(|&parent| children[parent as usize] += 1);
-    let mut childless: Vec<usize> = (0..parents.len()).filter(|&variable| children[variable] == 0).collect();
-    while let Some(variable) = childless.pop() {
-        for &parent in parents[variable].iter().flatten() {
-            children[parent as usize] -= 1;
-            childless.extend((children[parent as usize] == 0).then_some(parent as usize));
-        }
-    }
-    children.iter().rposition(|&count| count > 0).map(|variable| (variable, "lies on or above a cycle of parents"))
 }

@@ -1,5 +1,6 @@
 //! Every method against brute force, and every reader against the model that was written.
 
+mod bounded;
 mod brute;
 mod fuzzing;
 mod methods;

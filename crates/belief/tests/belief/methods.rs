@@ -41,7 +41,7 @@ fn every_schedule_is_exact_on_trees() {
     on_threads(|worker| {
         for seed in 0..240 {
             let plain = Plain::random(seed, None, [Entries::Mild, Entries::Tied, Entries::Harsh][seed as usize % 3], 0);
-            check(&plain, 1e-9, "loopy", |problem| problem.best_of_schedules(worker));
+            check(&plain, 1e-9, "loopy", |problem| problem.weigh_fixed_points(worker));
             for (schedule, damping) in
                 Schedule::ALL.into_iter().flat_map(|method| [0.0, 0.3].map(|damping| (method, damping)))
             {

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::flags::{Flags, Seed, Text};
 use super::outputs::Running;
-use crate::{Answer, GraphFiles, Inference, Result, Runner};
+use crate::{Answer, Cases, GraphFiles, Inference, Result, Runner};
 
 #[derive(Args)]
 pub struct Infer {
@@ -23,6 +23,9 @@ pub struct Infer {
     /// An observation: 'Smoker=yes', or soft as 'Smoker=0.8,0.2'. May be repeated
     #[arg(long, value_name = "VARIABLE=STATE")]
     observe: Vec<String>,
+    /// A table with a row of evidence for each case, and a column for each variable
+    #[arg(long, value_name = "TABLE", conflicts_with = "report")]
+    cases: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags<crate::Infer>,
     #[command(flatten)]
@@ -60,11 +63,30 @@ impl Infer {
 
     pub fn run(self, runner: Runner) -> Result<Answer> {
         let job = self.job()?;
-        let files =
-            [Some(self.model.clone()), self.evidence, self.nodes, self.labels, self.coupling.map(PathBuf::from)];
+        let files = [
+            Some(self.model.clone()),
+            self.cases.clone(),
+            self.evidence,
+            self.nodes,
+            self.labels,
+            self.coupling.map(PathBuf::from),
+        ];
         let inputs: Vec<PathBuf> = files.into_iter().flatten().chain(self.flags.paths(&["chooser"])).collect();
         let runner =
             self.running.prepare(self.ranks.into_iter().fold(runner, Runner::ranks), &inputs, self.out.as_slice())?;
+        if let Some(table) = &self.cases {
+            let cases = runner.infer_file_cases(&job, &self.text.data(std::slice::from_ref(table))?)?;
+            if !runner.leads() {
+                return Ok(Answer::default());
+            }
+            self.running.conclude(&cases.run(), |_| Ok(()))?;
+            let mut answer = cases.answer();
+            match &self.out {
+                Some(out) => answer.line("saved", out.display()),
+                None => list_cases(&cases, &mut answer),
+            }
+            return Ok(answer);
+        }
         let inferred = runner.infer_files(&job)?;
         if !runner.leads() {
             return Ok(Answer::default());
@@ -78,4 +100,14 @@ impl Infer {
         }
         Ok(answer)
     }
+}
+
+/// Lists the first numbers of the first cases.
+fn list_cases(cases: &Cases, answer: &mut Answer) {
+    for (row, number) in cases.rows().take(20).zip(1..) {
+        let cells = cases.columns().iter().zip(row).take(9).map(|(name, value)| format!("{name}: {value:.4}"));
+        let text = if row[0].is_finite() { cells.collect::<Vec<_>>().join("   ") } else { "impossible".into() };
+        answer.line(format_args!("case {number}"), text);
+    }
+    answer.line("", "--out writes every case and column");
 }

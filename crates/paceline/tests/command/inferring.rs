@@ -133,7 +133,7 @@ fn the_library_changes_evidence_and_continues() {
     let (desk, runner) = (desk(), Runner::new().threads(2));
     let mut graph =
         runner.read_graph(&GraphFiles::new(desk.path("g.csv")).labels(desk.path("l.csv")).coupling(0.3)).unwrap();
-    let infer = Infer::new().method(Method::NodeQueue);
+    let infer = Infer::new().method(Method::NodeQueue).warm_start(true);
     runner.infer(&mut graph, &infer).unwrap();
     graph.observe_named("10", "eel").unwrap();
     let warm = runner.infer(&mut graph, &infer).unwrap();
@@ -225,4 +225,51 @@ fn real_files_are_read_as_their_makers_meant() {
         assert_eq!((found.len(), found[0].len()), (variables, states), "{line}");
     }
     desk.check(&format!("infer \"{}/bif/dialects/carpo.bif\"", folder.display()), 1, &["`N5` is a noisy-max node"]);
+}
+
+#[test]
+fn queries_and_joint_tables_are_written_by_name() {
+    let desk = desk();
+    let found = desk.json("infer n.bif --query cough,smoker --joint --out j.csv");
+    assert!(found["exact"] == true && (number(&found["marginals"]["Smoker"]["yes"]) - 0.25).abs() < 1e-12);
+    assert_close(&Sheet::of(&desk.read("j.csv")).numbers("probability"), &[0.05, 0.6, 0.1, 0.15, 0.1, 0.0], 1e-12);
+    desk.run("infer n.bif --query smoker --out q.csv");
+    assert_eq!(Sheet::of(&desk.read("q.csv")).0["state"], ["yes", "no"]);
+    desk.check("infer n.bif --joint", 2, &["--query"]);
+    let many: Vec<String> = (0..70).map(|node| node.to_string()).collect();
+    desk.check(&format!("infer g.csv --joint --query {}", many.join(",")), 2, &["name fewer"]);
+}
+
+#[test]
+fn cases_mark_the_impossible_and_name_an_unknown_state() {
+    let desk = desk();
+    desk.write("c.csv", "id;COUGH;smoker\n07;<b>mild;\n08;=1+1;No\n09;None;\n");
+    for method in ["auto", "node"] {
+        let found = desk.json(&format!("infer n.bif --cases c.csv --query Smoker --method {method} --out a.csv"));
+        let sheet = Sheet::of(&desk.read("a.csv"));
+        assert!(found["impossible"] == 1 && sheet.0["id"] == ["07", "08", "09"] && sheet.0["Smoker=yes"][1].is_empty());
+        assert_close(&[0, 2].map(|row| sheet.0["Smoker=yes"][row].parse().unwrap()), &[0.4, 0.05 / 0.65], 1e-12);
+    }
+    desk.write("c.csv", "Cough\nnone\nloud\n");
+    desk.check("infer n.bif --cases c.csv", 1, &["line 3", "no state `loud`"]);
+}
+
+#[test]
+fn files_that_could_be_misread_are_refused() {
+    let desk = Desk::new();
+    desk.write("t.uai", "BAYES\n2\n2 2\n2\n1 0\n2 0 1\n2\n0.2 0.8\n4\n0.9 0.3 0.1 0.7\n");
+    desk.check("infer t.uai", 1, &["factor 1", "does not add up to 1"]);
+    desk.write("e.csv", "source,target,weight,year,month,day\n1,2,5,2020,3,4\n");
+    desk.check("infer e.csv", 1, &["`year`", "matrix"]);
+    desk.write("e.csv", "source,target,m00,m01,m10,m11\n1,2,5,1,1,1\n");
+    assert_close(&[number(&desk.json("infer e.csv")["marginals"]["1"]["0"])], &[0.75], 1e-12);
+}
+
+#[test]
+fn little_memory_gives_a_close_answer_that_is_marked() {
+    let Some(folder) = shared("uai") else { return };
+    let (error, found) = solve_uai(&folder, "Promedus_11", "--memory 1MB");
+    assert!(error < 1e-6 && found["exact"] == true && found["method"] == "cutset");
+    let (error, found) = solve_uai(&folder, "linkage_14", "--memory 1MB");
+    assert!(error < 0.01 && found["exact"] == false && number(&found["exact_bytes"]) > 1e6);
 }
