@@ -126,7 +126,9 @@ def test_a_literal_meets_a_float32_in_its_precision(compare):
 
 
 def test_an_integer_meets_a_float32_in_its_precision(compare):
-    assert not compare(["f * i = 0.4", "i * f <= -0.9", "f + length(s) = 3.2", "f * day(t) = 1.8", "f / i = 0.1"])
+    assert not compare(
+        ["f * i = 0.4", "i * f <= -0.9", "f + length(s) = 3.2", "f * day(t) = 1.8", "f / nullif(i, 0) = 0.1"]
+    )
     assert not compare(["f <= i / 10", "f * floor(i) = 0.4", "f * sign(n) = 0.2", "coalesce(f, i) = 0.2"])
 
 

@@ -63,6 +63,39 @@ def test_an_expression_that_looks_for_na_finds_it_in_a_file(test, tmp_path):
     assert scores(model, str(tmp_path / "t.csv"))[:2] == scores(model, ["EU", "NA"]) == [0, 10]
 
 
+@pytest.mark.parametrize(
+    "expression", ["coalesce(length(x), 9)", "CASE WHEN x <> 'EU' THEN 1 WHEN x IS NULL THEN 9 ELSE 2 END"]
+)
+def test_a_word_that_was_missing_in_a_file_is_missing_in_a_frame(expression, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "EU,0\nNA,10\nSA,0\n" * 50)
+    model = paceline.train(tmp_path / "t.csv", "y", derive={"v": expression}, features="v", **EXACT)
+    assert scores(paceline.load(model.to_bytes()), ["EU", "NA", None]) == [0, 10, 10]
+
+
+def test_a_filter_says_that_it_takes_na_for_missing(tmp_path):
+    (tmp_path / "t.csv").write_text("x,z,y\n" + "EU,1,0\nNA,2,10\nSA,3,0\nSA,4,5\n" * 50)
+    with pytest.warns(match="`NA` counts as missing in `x`"):
+        assert paceline.train(tmp_path / "t.csv", "y", where="x <> 'EU'", trees=1).summary.rows == 100
+    assert paceline.train(tmp_path / "t.csv", "y", where="x <> 'EU'", missing="", trees=1).summary.rows == 150
+
+
+def test_padded_codes_that_are_learned_as_numbers_are_named(tmp_path):
+    (tmp_path / "t.csv").write_text("zip,y\n" + "02134,0\n10001,10\n" * 50)
+    with pytest.warns(match="`zip` is learned as numbers, but some start with a zero"):
+        paceline.train(tmp_path / "t.csv", "y", **EXACT)
+
+
+def test_a_file_of_another_locale_does_not_inherit_the_order_of_day_and_month(tmp_path):
+    days = "".join(f"{day:02}/03/2024;{day},5;{day}\n" for day in range(1, 29))
+    (tmp_path / "t.csv").write_text("day;price;y\n" + days * 4)
+    model = paceline.train(tmp_path / "t.csv", "y", trees=2)
+    (tmp_path / "same.csv").write_text("day;price\n03/04/2024;2,5\n")
+    (tmp_path / "other.csv").write_text("day,price\n03/04/2024,2.5\n")
+    assert len(model.predict(tmp_path / "same.csv")) == 1
+    with pytest.raises(paceline.DataError, match="month"):
+        model.predict(tmp_path / "other.csv")
+
+
 def test_text_codes_stay_apart():
     for codes in (["3.1", "3.10", "0870", "870"], ["132", "132.0"]):
         assert scores(learned(codes, categorical="x"), codes) == [10 * at for at in range(len(codes))]

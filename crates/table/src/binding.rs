@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use paceline_message::Message;
+use paceline_message::{Message, message};
 
 use crate::cell::Style;
 use crate::cell::number::Decimal;
@@ -10,7 +10,7 @@ use crate::conventions::Conventions;
 use crate::decode::Rules;
 use crate::error::Quoted;
 use crate::expression::{Columns, Program, Slot};
-use crate::names::{nearest, unknown_column};
+use crate::names::{advised, nearest, unknown_column};
 use crate::sketch::Carrier;
 use crate::values::{Kind, Reading};
 use crate::{Error, OutputKind, Recipe, Result, Table};
@@ -120,11 +120,30 @@ impl Binding<'_> {
             let remembered =
                 known.mark().filter(|&mark| applies || mark == Decimal::Point || place.inferred.decimal.is_none());
             let decimal = remembered.map(|mark| place.proven.decimal.or(departure.decimal).unwrap_or(mark));
-            let order = known.order.map(|order| place.proven.order.or(departure.order).unwrap_or(order));
+            // Another decimal mark means another locale, whose order of day and month training does not know.
+            let remembered = known.order.filter(|_| departure.decimal.is_none());
+            let order = known.order.and(place.proven.order.or(departure.order).or(remembered));
             let style = Style { decimal: decimal.or(place.inferred.decimal), order: order.or(place.inferred.order) };
             Some((place.position, style))
         };
         (0..departures.len()).map(place).collect()
+    }
+
+    /// A warning if a filter reads the column and a word there, such as `NA`, counts as missing, since comparisons then drop
+    /// its rows.
+    pub(crate) fn filtered_blank(&self, name: &str, reading: Reading) -> Option<Message> {
+        let column = &self.table.schema().columns[self.position(name)?];
+        let (_, word) = column.ambiguous.as_ref().filter(|_| matches!(column.kind, Ok(Some(Kind::Text))))?;
+        let is_blank = matches!(reading, Reading::Text | Reading::Cast)
+            && !self.table.missing().are_given()
+            && self.rules(name, reading).is_missing(&word.cell);
+        let (name, word) = (Quoted(name), Quoted(&word.cell));
+        is_blank.then(|| {
+            message!(
+                "{word} counts as missing in {name}, so no comparison in the filter holds for its rows; if it is a value, pass ",
+                advised("missing", "")
+            )
+        })
     }
 
     /// Whether the column holds numbers in this table, whatever the recipe makes of it.

@@ -25,6 +25,10 @@ pub(crate) struct Conventions {
     /// Words such as `NA` that are values here. Those among the column's levels go without saying.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) values: Vec<String>,
+    /// Words such as `NA` that stood for missing values in training's text files, and so do in a frame. Noted only where an
+    /// expression reads the column: a category that has no such level scores it as missing anyway.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) blanks: Vec<String>,
     /// Its codes are text, so that `3.1` and `3.10` differ.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) verbatim: bool,

@@ -91,9 +91,10 @@ impl<'a> Decoder<'a> {
 #[inline]
 fn text<'a>(cell: &'a str, origin: Cells, rules: &'a Rules, style: Style) -> Option<Cow<'a, str>> {
     let (trimmed, normalize, verbatim) = (trim(cell), rules.conventions.normalize, rules.conventions.verbatim);
+    let was_blank = || rules.conventions.blanks.iter().any(|word| word == trimmed);
     Some(Cow::Borrowed(match rules.reading {
         Reading::Verbatim | Reading::Stored => cell,
-        _ if (origin == Cells::File || normalize) && rules.is_missing(trimmed) => return None,
+        _ if (origin == Cells::File || normalize || was_blank()) && rules.is_missing(trimmed) => return None,
         Reading::Code if !verbatim => return Some(number::canonical(trimmed, style.decimal)),
         Reading::Code if origin == Cells::Values => rules.level_of_number(trimmed),
         Reading::Code => rules.level_of_code(trimmed),

@@ -49,7 +49,7 @@ impl Rules {
 
     /// Whether a trimmed cell of a text file is a missing category.
     #[inline]
-    pub(super) fn is_missing(&self, cell: &str) -> bool {
+    pub(crate) fn is_missing(&self, cell: &str) -> bool {
         let is_value = || self.conventions.values.iter().any(|value| value == cell) || has(&self.levels, cell);
         cell.is_empty() || (self.missing.holds(cell) && (self.missing.are_given() || !is_value()))
     }

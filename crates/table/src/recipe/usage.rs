@@ -32,6 +32,8 @@ pub(super) struct Usage<'a> {
     spelled: HashSet<usize>,
     /// Those whose precision matters, since they are numbers in an expression.
     computed: HashSet<usize>,
+    /// Those that an expression reads.
+    in_expressions: HashSet<usize>,
     /// The words such as `NA` that an expression looks for, by column.
     values: BTreeMap<usize, BTreeSet<String>>,
 }
@@ -39,8 +41,8 @@ pub(super) struct Usage<'a> {
 impl<'a> Usage<'a> {
     pub(super) fn new(table: &'a Table, categorical: &[String]) -> Self {
         let marked = categorical.iter().filter_map(|name| table.schema().names.find(name)).collect();
-        let (used, spelled, computed, values) = Default::default();
-        Self { table, marked, used, spelled, computed, values }
+        let (used, spelled, computed, in_expressions, values) = Default::default();
+        Self { table, marked, used, spelled, computed, in_expressions, values }
     }
 
     pub(super) fn mark(&mut self, column: usize) {
@@ -113,6 +115,12 @@ impl<'a> Usage<'a> {
                     remedy("time", stamp.conversion(&sql))
                 )
             }),
+            Doubt::Padded => (role == Role::Feature).then(|| {
+                message!(
+                    "{shown} is learned as numbers, but some start with a zero, as codes do; if they are codes, pass ",
+                    advised("categorical", name)
+                )
+            }),
             Doubt::Numbers(stray) => Some(message!(
                 "{shown} is stored as text and so is learned as categories, but it holds numbers",
                 stray.as_ref().map_or_else(String::new, |stray| format!(" and {}", Quoted(stray))),
@@ -131,7 +139,9 @@ impl<'a> Usage<'a> {
             let found = self.table.schema().columns[column].conventions.clone();
             let sought = self.values.get(&column).into_iter().flatten();
             let values: BTreeSet<&String> = found.values.iter().chain(sought).collect();
+            let is_blank = |word: &&String| self.in_expressions.contains(&column) && !values.contains(word);
             Conventions {
+                blanks: found.blanks.iter().filter(is_blank).cloned().collect(),
                 verbatim: found.verbatim && self.spelled.contains(&column),
                 float32: found.float32 && self.computed.contains(&column),
                 integer: found.integer && has_float32 && self.computed.contains(&column),
@@ -158,6 +168,7 @@ impl Columns for Usage<'_> {
         let column = self.find(name)?;
         let kind = self.kind(column, Role::Other)?;
         self.used.insert(column, Some(kind));
+        self.in_expressions.insert(column);
         Ok((self.table.column_names()[column].clone(), Some(kind)))
     }
 
@@ -183,6 +194,7 @@ impl Columns for Usage<'_> {
         self.table.check_readable(column)?;
         self.used.entry(column).or_default();
         self.spelled.insert(column);
+        self.in_expressions.insert(column);
         Ok(self.table.column_names()[column].clone())
     }
 }

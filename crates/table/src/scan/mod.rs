@@ -168,7 +168,11 @@ impl Scan {
         let mut warnings = [table.warnings(), recipe.warnings()].concat();
         let vital = results.target.as_ref().map(|target| program.columns_behind(target.slot)).unwrap_or_default();
         let (mut bound, mut inputs, departures) = (HashMap::new(), Vec::new(), binding.departures());
+        let filtered = results.filter.map(|filter| program.columns_behind(filter)).unwrap_or_default();
         for (name, reading) in program.inputs() {
+            if filtered.contains(&name) {
+                warnings.extend(binding.filtered_blank(name, reading));
+            }
             if !bound.contains_key(name) {
                 bound.insert(name, binding.input(name, vital == [name], &mut warnings)?);
             }

@@ -49,9 +49,14 @@ pub(super) fn conventions(
             (conventions.zone, conventions.offsets) = zone(filled().map(|member| member.sketch));
         }
         // A column has one way to say that a value is missing. Where that is the empty cell, `NA` is a value.
-        Ok(Some(Kind::Text)) if any(&|sketch| sketch.has_empty) => {
+        Ok(Some(Kind::Text)) => {
             let words = members.iter().flat_map(|member| &member.sketch.ambiguous).map(|word| word.cell.clone());
-            conventions.values = words.collect::<BTreeSet<_>>().into_iter().collect();
+            let words = words.collect::<BTreeSet<_>>().into_iter().collect();
+            if any(&|sketch| sketch.has_empty) {
+                conventions.values = words;
+            } else if in_text().count() == filled().count() {
+                conventions.blanks = words;
+            }
         }
         _ => {}
     }

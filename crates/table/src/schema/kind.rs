@@ -79,10 +79,11 @@ pub(super) fn doubt(members: &[Member], kind: Kind) -> Option<Doubt> {
     let first = |class| sketches().find_map(|sketch| Some(sketch.first(class)?.cell.clone()));
     match kind {
         Kind::Number => {
-            let stamp = sketches().next()?.stamp()?;
-            sketches()
-                .all(|sketch| sketch.stamp() == Some(stamp))
-                .then_some(Doubt::Stamps(stamp, first(Class::Number)?))
+            let example = first(Class::Number)?;
+            let stamp = sketches().next()?.stamp().filter(|&stamp| sketches().all(|own| own.stamp() == Some(stamp)));
+            // Months, hours and days of the year are padded too, but have fewer digits.
+            let is_padded = example.len() >= 4 && sketches().any(|sketch| sketch.has_padding);
+            stamp.map(|stamp| Doubt::Stamps(stamp, example)).or(is_padded.then_some(Doubt::Padded))
         }
         Kind::Text if sketches().all(|sketch| sketch.declared == Declared::Text) => {
             let numbers: u64 = sketches().map(|sketch| sketch.count(Class::Number)).sum();

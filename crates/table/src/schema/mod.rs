@@ -60,6 +60,8 @@ pub(crate) struct Place {
 pub(crate) enum Doubt {
     /// Every number could stand for a time, as this one does.
     Stamps(Stamp, String),
+    /// Numbers of several digits have leading zeros, as postal codes do.
+    Padded,
     /// The format says text, but most values are numbers. It holds the first that is not.
     Numbers(Option<String>),
 }
