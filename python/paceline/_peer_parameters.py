@@ -29,6 +29,8 @@ def with_peers_names(kind: _Kind) -> _Kind:
     @functools.wraps(own_init)
     def __init__(self: TakesPeersNames, **parameters: Any) -> None:
         own = {name: parameters.pop(name) for name in self._own_defaults() if name in parameters}
+        # LightGBM's regressor has this parameter too.
+        parameters = {name: value for name, value in parameters.items() if name != "class_weight" or value is not None}
         for name in parameters.keys() - _translation.NAMES:
             known = difflib.get_close_matches(name, [*self._own_defaults(), *_translation.NAMES], 1)
             advice = "".join(f"; did you mean {near!r}?" for near in known)

@@ -62,7 +62,7 @@ SETTINGS = [
         "interaction_constraints",
         "interaction_constraints",
         _literal,
-        "A feature that is in no set is used alone, as in XGBoost",
+        "A feature that is in no set is used alone, as in XGBoost; `paceline.lightgbm` refuses one",
     ),
     Setting(
         "categorical_features",
@@ -148,7 +148,8 @@ FIXED = [
         (),
         "rare levels are pooled already; raise `min_child_samples`",
     ),
-    Fixed("subsample_for_bin bin_construct_sample_cnt min_data_in_bin", (), "use `max_bins`"),
+    Fixed("subsample_for_bin bin_construct_sample_cnt", (200_000,), "use `max_bins`"),
+    Fixed("min_data_in_bin", (), "use `max_bins`"),
     Fixed("bagging_seed feature_fraction_seed data_random_seed", (), "`random_state` seeds every draw"),
     Fixed("early_stopping_min_delta", (0,), "lower `early_stopping_rounds`"),
     Fixed("label_gain", (), "a grade g gains 2^g - 1, so change the grades"),

@@ -59,6 +59,8 @@ class Trees(TakesPeersNames, Parameters):
 
     # How an evaluation set is named by its place, and how the training rows are if they are among them.
     _set_names: ClassVar[tuple[str, str]] = ("valid_{}", "training")
+    # Whether the library never splits on a feature that is in no set of interactions.
+    _drops_loose_features: ClassVar[bool] = False
     _keywords: ClassVar[Mapping[str, str]] = {
         "n_estimators": "trees",
         "max_depth": "depth",
@@ -98,6 +100,8 @@ class Trees(TakesPeersNames, Parameters):
         of_call = {name: named.pop(name) for name in _PARAMETERS_OF_FIT if name in named}
         fitted = self._translated({"early_stopping_rounds": callbacks.patience, **of_call})
 
+        # LightGBM's way to ask for no metric.
+        fitted.metric = None if fitted.metric == "None" else fitted.metric
         rows = Labelled(X, y, sample_weight)
         evaluation = fitted._evaluation(rows, eval_set, named)
         usual = fitted._usual_metric(y) if evaluation.sets else None
@@ -225,10 +229,17 @@ class Trees(TakesPeersNames, Parameters):
             options["monotone"] = dict(zip(self._named(self.monotonic_cst), self.monotonic_cst.values(), strict=True))
         elif self.monotonic_cst is not None:
             if len(self.monotonic_cst) != columns:
-                raise UsageError(f"`monotonic_cst` has {len(self.monotonic_cst)} entries, but X has {columns} columns")
+                name = self._spellings.get("monotonic_cst", "monotonic_cst")
+                raise UsageError(f"`{name}` has {len(self.monotonic_cst)} entries, but X has {columns} columns")
             options["monotone"] = dict(zip(self._columns, self.monotonic_cst, strict=True))
         if self.interaction_cst is not None:
-            options["interactions"] = [self._named(members) for members in self.interaction_cst]
+            options["interactions"] = sets = [self._named(members) for members in self.interaction_cst]
+            loose = [name for name in self._columns if not any(name in members for members in sets)]
+            if sets and loose and self._drops_loose_features:
+                raise UsageError(
+                    f"{loose[0]!r} is in no set of `interaction_constraints`, so LightGBM would never use it; "
+                    "leave it out of X, or give it a set"
+                )
         return {**options, "depth": no_limit_if_0(self.max_depth)}
 
 
@@ -286,5 +297,7 @@ def _is_auto(value: object) -> bool:
 def _earlier(named: dict[str, Any]) -> object:
     """Takes the model to continue out of the keywords: an estimator, its `model_`, or a file."""
     earlier = named.pop("init_model", None) or named.pop("xgb_model", None)
+    if type(earlier).__module__.partition(".")[0] in ("lightgbm", "xgboost"):
+        raise UsageError("to continue another library's model, give what `paceline.import_model` makes of it")
     model: Model | None = getattr(earlier, "model_", None)
     return model or earlier

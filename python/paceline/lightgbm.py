@@ -18,6 +18,7 @@ class LGBMRegressor(BoostRegressor):
     """`BoostRegressor` with LightGBM's defaults."""
 
     _library_defaults = _DEFAULTS
+    _drops_loose_features = True
 
     def _usual_metric(self, y: Any) -> str | None:
         loss = self._named_loss(self._losses) or self.loss
@@ -28,6 +29,7 @@ class LGBMClassifier(BoostClassifier):
     """`BoostClassifier` with LightGBM's defaults."""
 
     _library_defaults = _DEFAULTS
+    _drops_loose_features = True
 
     def _usual_metric(self, y: Any) -> str | None:
         return "multi_logloss" if len(np.unique(y)) > 2 else "binary_logloss"
@@ -37,6 +39,7 @@ class LGBMRanker(BoostRanker):
     """`BoostRanker` with LightGBM's defaults."""
 
     _library_defaults = {**_DEFAULTS, "ndcg_at": (1, 2, 3, 4, 5)}
+    _drops_loose_features = True
 
 
 def early_stopping(

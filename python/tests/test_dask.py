@@ -19,9 +19,11 @@ LONG = dict(target="fare", features=FEATURES, trees=400, depth=3, learning_rate=
 
 
 def start(workers):
-    cluster = distributed.LocalCluster(
-        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_port=0
-    )
+    # The tests place partitions on workers, from which an idle one would take them.
+    with need("dask").config.set({"distributed.scheduler.work-stealing": False}):
+        cluster = distributed.LocalCluster(
+            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_port=0
+        )
     return distributed.Client(cluster, set_as_default=False)
 
 

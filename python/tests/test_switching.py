@@ -82,6 +82,15 @@ def test_what_cannot_be_honoured_is_refused(xy, parameters, of_fit, words):
         paceline.BoostRegressor(n_estimators=2, **parameters).fit(*xy, **of_fit)
 
 
+def test_lightgbms_idle_values_are_taken_and_its_loose_features_refused(xy):
+    from paceline.lightgbm import LGBMRegressor
+
+    idle = LGBMRegressor(n_estimators=2, class_weight=None, subsample_for_bin=200_000, metric="None").fit(*xy)
+    assert (idle.predict(xy[0]) == LGBMRegressor(n_estimators=2).fit(*xy).predict(xy[0])).all()
+    with pytest.raises(paceline.UsageError, match="in no set"):
+        LGBMRegressor(n_estimators=2, interaction_constraints=[[0]]).fit(*xy)
+
+
 def test_no_name_in_the_table_is_ignored(xy):
     for name in _translation.NAMES - set(paceline.BoostRegressor().get_params()) - {"first_metric_only"}:
         if not any(_translation.ANY in row.honoured and name in row.names for row in _translation.FIXED):
