@@ -122,7 +122,7 @@ def glmnet(job: Job, table: Table) -> dict[str, float]:
         frames = [read(table.train), read(table.test)]
         for name, frame in zip(("train", "test"), frames, strict=True):
             frame.fillna(frames[0].mean()).to_csv(f"{folder}/{name}.csv", index=False)
-        command = ["Rscript", Path(__file__).with_name("glmnet.R"), folder]
+        command = ["Rscript", str(Path(__file__).with_name("glmnet.R")), folder]
         seconds, *predictions = map(float, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split())
     return {"seconds": seconds, "error": error(job, np.array(predictions), frames[1]["y"].to_numpy())}
 

@@ -42,7 +42,13 @@ def test_joints_and_cases_match_pyagrum(name, memory):
         alone = paceline.infer(graph, evidence=evidence, query=query, joint=True)
         np.testing.assert_allclose(alone.joint, expected, atol=2e-6)
         np.testing.assert_allclose(marginals[query[0]][row], expected.sum((1, 2)), atol=2e-6)
-        assert marginals.log10_z[row] == pytest.approx(np.log10(engine.evidenceProbability()), abs=1e-4)
+        # With a target, pyAgrum leaves out the evidence that does not bear on it.
+        whole = gum.VariableElimination(network)
+        chance = 1.0
+        for at, name in enumerate(evidence):
+            whole.setEvidence(dict(list(evidence.items())[:at]))
+            chance *= whole.posterior(name)[{name: evidence[name]}]
+        assert marginals.log10_z[row] == pytest.approx(np.log10(chance), abs=1e-4)
 
 
 def test_a_frame_of_one_column_is_a_case_for_each_row():
