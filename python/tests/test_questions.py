@@ -24,6 +24,17 @@ def test_fixed_points_that_disagree_are_weighed(method):
     assert np.abs(found.marginals - 0.5).max() < 1e-3 and found.fixed_points == 2 and not found.exact
 
 
+def test_a_pedigree_that_defeats_propagation_is_close_to_exact_in_little_memory():
+    graph = paceline.Graph.read(shared("belief/bif/link.bif"))
+    evidence = dict(line.split("=") for line in shared("../faults/loopy-unflagged/link.ev").read_text().split())
+    found, exact = (paceline.infer(graph, evidence=evidence, memory=memory) for memory in ("20MB", "4GB"))
+    assert exact.exact and found.exact_bytes > 20e6
+    assert (
+        max(abs(found[name][state] - share) for name in graph.variables for state, share in exact[name].items()) < 0.1
+    )
+    assert np.isfinite(paceline.infer(graph, evidence=evidence, memory="20MB", task="map").log10_weight)
+
+
 @pytest.mark.parametrize(("name", "memory"), [("alarm", "1GB"), ("alarm", "20kB"), ("insurance", "1GB")])
 def test_joints_and_cases_match_pyagrum(name, memory):
     gum, pandas, path = need("pyagrum"), need("pandas"), shared(f"belief/bif/{name}.bif")

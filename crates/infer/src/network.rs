@@ -9,7 +9,10 @@ use paceline_belief::{Evidence, FactorGraph, Finding, Graph, Messages, Model, Na
 use paceline_job::{Context, Error, Message, Rank, Result, counted, figure, message, option};
 
 use crate::plan::{Outcome, Planner};
-use crate::{Inferred, Method, Query, Settings, output};
+use crate::{Inferred, Method, Query, Settings, Task, output};
+
+/// The standard error of a probability past which an answer draws a warning.
+const NOISY: f64 = 0.05;
 
 /// A model in memory, with its evidence and the messages of its last run.
 #[derive(Debug, Clone)]
@@ -157,6 +160,15 @@ impl Network {
                 option("damping"),
                 ", or ",
                 option("method").with(Method::Exact)
+            ));
+        }
+        if let Some(error) = solution.standard_error.filter(|&error| error > NOISY && task != Task::LogZ) {
+            warnings.push(message!(
+                format!(
+                    "the probabilities have a standard error of {}, so they may be far off; give more ",
+                    figure(error)
+                ),
+                option("memory")
             ));
         }
         if let Some(path) = out.filter(|_| rank.worker.rank() == 0) {
