@@ -129,7 +129,8 @@ def glmnet(job: Job, table: Table) -> dict[str, float]:
 
 def paceline(library: Any, job: Job, x: Any, y: Any, threads: int) -> Trained:
     model = library.train(x, y, threads=threads, device="cpu", **job.options())
-    return partial(model.predict, threads=threads, device="cpu"), model.save
+    predict = partial(model.predict_proba if job.classes else model.predict, threads=threads, device="cpu")
+    return (lambda test: predict(test)[:, 1]) if job.classes == 2 else predict, model.save
 
 
 def trainer(job: Job, name: str) -> Callable[[Any, Any, int], Trained]:
