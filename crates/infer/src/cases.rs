@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use paceline_belief::exact::{Compiled, LANES, Plan, Workspace};
 use paceline_belief::{Evidence, Model, Problem, Shape, Solution};
+use paceline_job::devices::{Device, DeviceChoice};
 use paceline_job::memory::Room;
-use paceline_job::{Context, Error, Rank, Result, Run, counted, devices::Device, message, option, some_of};
+use paceline_job::{Context, Error, Rank, Result, Run, counted, message, option, some_of};
 use paceline_runtime::{Cost, Worker};
 use paceline_table::{Kept, MISSING_CODE, Output, OutputColumn, OutputKind, Source};
 use rayon::prelude::*;
 
-use crate::plan::{CHEAP_WORK, Planner, may_be_exact};
+use crate::plan::{CHEAP_WORK, Planner, may_be_exact, named_card, ran_on_cpu};
 use crate::states::{Rows, StateTable};
 use crate::{Method, Network, Query, Settings, Task, output};
 
@@ -149,6 +150,9 @@ impl Network {
         let (model, worker, mut warnings) = (&*self.model, &rank.worker, self.warnings.clone());
         let (query, table) = (Query::new(settings, model)?, StateTable::open(source, model)?);
         warnings.extend_from_slice(table.scan.warnings());
+        if named_card(&context.device, rank, &mut warnings)?.is_some() {
+            warnings.push(ran_on_cpu(&context.device, "cases have no GPU kernel".into()));
+        }
         if !table.others().is_empty() {
             let names = some_of(table.others().iter().map(|(name, _)| name));
             warnings.push(format!("these columns name no variable, and are only copied to the answer: {names}").into());
@@ -197,7 +201,7 @@ impl Network {
                         problem,
                         model,
                         settings,
-                        choice: &context.device,
+                        choice: &DeviceChoice::Cpu,
                         rank,
                         is_impossible: false.into(),
                     };

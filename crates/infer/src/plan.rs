@@ -29,6 +29,16 @@ pub fn may_be_exact(shape: &Shape) -> bool {
     loops <= 8_000 && shape.messages <= 400_000
 }
 
+/// Opens the card that was named, if one was. Its absence is an error, whatever the method.
+pub fn named_card(choice: &DeviceChoice, rank: &Rank<'_>, warnings: &mut Vec<Message>) -> Result<Option<Device>> {
+    let is_named = !matches!(choice, DeviceChoice::Auto | DeviceChoice::Cpu);
+    is_named.then(|| rank.device(Workload { thread_seconds: 0.0, bytes: 0 }, warnings)).transpose()
+}
+
+pub fn ran_on_cpu(choice: &DeviceChoice, why: Message) -> Message {
+    message!(format!("this ran on the CPU and not on {choice}: "), why)
+}
+
 /// An answer, and what is known about it.
 pub struct Outcome {
     pub solution: Solution,
@@ -51,15 +61,13 @@ pub struct Planner<'a> {
 impl Planner<'_> {
     /// Solves the problem by the method that was named, or else by the most accurate one that is affordable.
     pub fn solve(&self, warnings: &mut Vec<Message>) -> Result<Outcome> {
-        let is_named = !matches!(self.choice, DeviceChoice::Auto | DeviceChoice::Cpu);
-        // A card that was named and is absent is an error, whatever the method.
-        let named =
-            is_named.then(|| self.rank.device(Workload { thread_seconds: 0.0, bytes: 0 }, warnings)).transpose()?;
+        let named = named_card(self.choice, self.rank, warnings)?;
+        let is_named = named.is_some();
         let (eliminated, exact_bytes) = self.eliminate(is_named)?;
         let (solution, device) = match eliminated {
             Some(solution) => {
                 let why = message!("elimination has no GPU kernel; ask for ", option("method").with(Method::Loopy));
-                warnings.extend(is_named.then(|| self.ran_on_cpu(why)));
+                warnings.extend(is_named.then(|| ran_on_cpu(self.choice, why)));
                 (solution, Device::Cpu)
             }
             None if !self.problem.joint.is_empty() => {
@@ -87,10 +95,6 @@ impl Planner<'_> {
             )));
         }
         Ok(Outcome { solution, device, is_exact, exact_bytes })
-    }
-
-    fn ran_on_cpu(&self, why: Message) -> Message {
-        message!(format!("this ran on the CPU and not on {}: ", self.choice), why)
     }
 
     /// The answer of the methods that eliminate variables, if one is to give it, and the bytes that exact elimination needs.
@@ -156,7 +160,7 @@ impl Planner<'_> {
         let (problem, method, worker) = (&self.problem, self.settings.method, &self.rank.worker);
         let (shape, is_named) = (Shape::of(problem.graph), named.is_some());
         let mut on_cpu = |solution: paceline_belief::Result<Solution>, why: Message| {
-            warnings.extend(is_named.then(|| self.ran_on_cpu(why)));
+            warnings.extend(is_named.then(|| ran_on_cpu(self.choice, why)));
             Ok((self.explained(solution)?, Device::Cpu))
         };
         let suits_card = method != Method::Residual && problem.compact().is_some();

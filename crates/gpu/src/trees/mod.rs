@@ -121,7 +121,8 @@ impl TreeBackend for Gpu {
 
     fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>> {
         if problem.rows.columns.iter().any(Column::is_sparse) {
-            let advice = message!("a GPU cannot grow trees on sparse columns; use ", option("device").with("cpu"));
+            let advice =
+                message!("a GPU cannot grow trees on over 256 sparse columns; use ", option("device").with("cpu"));
             return Err(paceline_learn::Error::Device(advice));
         }
         let (rows, plan) = (problem.rows.rows(), Plan::new(problem.rows));

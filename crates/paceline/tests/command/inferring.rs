@@ -250,6 +250,7 @@ fn cases_mark_the_impossible_and_name_an_unknown_state() {
         assert!(found["impossible"] == 1 && sheet.0["id"] == ["07", "08", "09"] && sheet.0["Smoker=yes"][1].is_empty());
         assert_close(&[0, 2].map(|row| sheet.0["Smoker=yes"][row].parse().unwrap()), &[0.4, 0.05 / 0.65], 1e-12);
     }
+    desk.check("infer n.bif --cases c.csv --device cuda:99", 1, &["cuda"]);
     desk.write("c.csv", "Cough\nnone\nloud\n");
     desk.check("infer n.bif --cases c.csv", 1, &["line 3", "no state `loud`"]);
 }
