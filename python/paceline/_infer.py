@@ -45,7 +45,7 @@ class Inference:
     log10_z_bounds: list[float] | None
     """The least and the most that `log10_z` can be, where the method knows."""
     standard_error: float | None
-    """If particles gave the answer: that of a typical probability or, for that task, of `log10_z`."""
+    """If particles gave or checked the answer: that of a typical probability or, for that task, of `log10_z`."""
     fixed_points: int = field(repr=False)
     """How many fixed points of belief propagation were weighed, where several starts were tried."""
     method: str

@@ -151,7 +151,7 @@ impl Inferred {
         }
     }
 
-    /// If particles gave the answer: the typical standard error of a probability or, for that task, that of log10 Z.
+    /// If particles gave or checked the answer: the typical standard error of a probability or, for that task, that of log10 Z.
     pub fn standard_error(&self) -> Option<f64> {
         Some(
             self.solution.standard_error?

@@ -103,7 +103,9 @@ pub fn solve(reduced: &Reduced, budget: Budget, candidates: Candidates, worker: 
     let chosen = match estimate.filter(|_| is_sampled) {
         Some(estimate) => {
             let standing = rivals.into_iter().find(|rival| is_judged && estimate.allows(rival));
-            Some(standing.unwrap_or(estimate.solution))
+            // An answer that stands is confirmed no more closely than the particles' own error.
+            let standard_error = estimate.solution.standard_error;
+            Some(Solution { standard_error, ..standing.unwrap_or(estimate.solution) })
         }
         None => rivals.into_iter().next(),
     };
