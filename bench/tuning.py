@@ -4,6 +4,7 @@
 
 DIR holds tuning/storm and tuning/kernels. The methods `optuna-gp` and `optuna-tpe` need optuna, scipy and torch.
 `learned` is the guided search after learning from journals of the other tables, and `learned-auto` the default.
+`--smooth` searches smooth test functions instead, through the Python package, and needs no data.
 """
 
 import argparse
@@ -14,12 +15,33 @@ import os
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 BUDGETS = (20, 50)
 OBJECTIVES = {"throughput": "maximize", "latency": "minimize", "time_ms": "minimize"}
+
+
+def branin(x: list[float]) -> float:
+    bend = x[1] - 5.1 / (4 * math.pi**2) * x[0] ** 2 + 5 / math.pi * x[0] - 6
+    return bend**2 + 10 * (1 - 1 / (8 * math.pi)) * math.cos(x[0]) + 10 - 0.397887
+
+
+def camel(x: list[float]) -> float:
+    return (4 - 2.1 * x[0] ** 2 + x[0] ** 4 / 3) * x[0] ** 2 + x[0] * x[1] + 4 * (x[1] ** 2 - 1) * x[1] ** 2 + 1.031628
+
+
+# Each has its ranges and its budget, and is 0 at its least.
+SMOOTH: dict[str, tuple[Callable[[list[float]], float], list[tuple[float, float]], int]] = {
+    "bowl": (lambda x: math.dist(x, (1, 2)) ** 2, [(-5.0, 5.0)] * 2, 30),
+    "narrow bowl": (lambda x: 10 * (x[0] + 3) ** 2 + (x[1] - 3.5) ** 2, [(-5.0, 5.0)] * 2, 30),
+    "bowl in 4": (lambda x: math.dist(x, (1, 2, -3, 0.5)) ** 2, [(-5.0, 5.0)] * 4, 40),
+    "Branin": (branin, [(-5.0, 10.0), (0.0, 15.0)], 30),
+    "six-hump camel": (camel, [(-3.0, 3.0), (-2.0, 2.0)], 30),
+    "Rosenbrock": (lambda x: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2, [(-2.0, 2.0)] * 2, 30),
+}
 
 
 @dataclass
@@ -112,15 +134,39 @@ def proposal_milliseconds(task: Task, strategy: str, folder: Path) -> float:
     return 1000 * (proposing - reading) / 20
 
 
+def smooth(name: str, strategy: Any, seed: int, parallel: int) -> float:
+    """The best value found, with `parallel` trials running at a time."""
+    import paceline
+
+    function, ranges, budget = SMOOTH[name]
+    search = paceline.Search({f"x{at}": ends for at, ends in enumerate(ranges)}, budget, strategy=strategy, seed=seed)
+    for _ in range(budget):
+        while len(search.pending) < parallel and search.ask():
+            pass
+        search.tell(setting := search.pending[0], function(list(setting.values())))
+    return min(trial.value for trial in search.trials if trial.value is not None)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--smooth", action="store_true")
+    parser.add_argument("--parallel", type=int, default=1)
     parser.add_argument("--methods", default="auto,genetic,guided,learned,learned-auto,random")
     parser.add_argument("--tables", default="storm/*")
     parser.add_argument("--seeds", type=int, default=15)
     parser.add_argument("--journal-trials", type=int, default=100)
     parser.add_argument("--time", action="store_true", help="time a proposal instead")
     asked = parser.parse_args()
+    if asked.smooth:
+        for method in (method for method in asked.methods.split(",") if not method.startswith("learned")):
+            print(f"{method}: the median and the worst of {asked.seeds} seeds, where the least is 0")
+            for name in SMOOTH:
+                values = [smooth(name, method, seed, asked.parallel) for seed in range(asked.seeds)]
+                print(f"  {name:16}{statistics.median(values):10.4f}{max(values):10.4f}", flush=True)
+        return
+    if not asked.data:
+        parser.error("give --data or --smooth")
     tasks = [task for path in sorted((asked.data / "tuning").glob(asked.tables)) for task in tasks_of(path)]
 
     with tempfile.TemporaryDirectory() as folder:
@@ -135,14 +181,16 @@ def main() -> None:
                 return with_optuna(task, method, seed)
             strategy = {"learned": "guided", "learned-auto": "auto"}.get(method)
             earlier = ["--learn-from", *journals(task, Path(folder), asked.journal_trials)] if strategy else []
-            return replay(task, BUDGETS[-1], "--strategy", strategy or method, "--seed", seed, *earlier)
+            flags = ["--strategy", strategy or method, "--seed", seed, "--parallel", asked.parallel]
+            return replay(task, BUDGETS[-1], *flags, *earlier)
 
         for method in asked.methods.split(","):
-            print(f"{method}: median regret over {asked.seeds} seeds, after {BUDGETS} trials")
+            print(f"{method}: regret after {BUDGETS} trials, for the median of {asked.seeds} seeds and then the worst")
             medians = []
             for task in tasks:
                 runs = [search(task, method, seed) for seed in range(asked.seeds)]
-                medians.append([statistics.median(task.regret(run[:budget]) for run in runs) for budget in BUDGETS])
+                regrets = [[task.regret(run[:budget]) for run in runs] for budget in BUDGETS]
+                medians.append([*map(statistics.median, regrets), *map(max, regrets)])
                 print(f"  {task.path.stem:22}{task.objective:11}", *(f"{own:8.2%}" for own in medians[-1]), flush=True)
             print(f"  {'mean':33}", *(f"{statistics.mean(own):8.2%}" for own in zip(*medians, strict=True)), flush=True)
 

@@ -18,7 +18,7 @@ from ._native import __version__ as __version__
 from ._network import Network
 from ._summary import Summary
 from ._train import train
-from ._tune import Trial, Tuned, tune
+from ._tune import Search, Trial, Tuned, tune
 
 if TYPE_CHECKING:
     from ._estimators import BoostClassifier as BoostClassifier
@@ -44,6 +44,7 @@ __all__ = [
     "Network",
     "PacelineWarning",
     "Round",
+    "Search",
     "Summary",
     "Trial",
     "Tuned",

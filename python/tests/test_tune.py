@@ -65,3 +65,37 @@ def test_training_reports_the_options_that_it_chose():
     assert np.array_equal(
         tuned.predict(data), paceline.train(data, target="y", trees=5, **tuned.summary.tuned).predict(data)
     )
+
+
+def test_asking_and_telling_in_turn_makes_the_trials_of_tune():
+    search = paceline.Search(PLANE, 12, seed=3)
+    while (setting := search.ask()) is not None:
+        search.tell(setting, branin(setting))
+    assert search.result() == paceline.tune(branin, PLANE, 12, seed=3)
+
+
+def test_batches_are_told_in_any_order_and_their_journal_resumes(tmp_path):
+    pending = []
+    for _ in range(10):
+        search = paceline.Search(PLANE, journal=tmp_path / "journal")
+        for setting in pending:
+            search.tell(setting, branin(setting))
+        batch = [search.ask() for _ in range(5)]
+        for setting in batch[:0:-1]:
+            search.tell(setting, np.float32(branin(setting)))
+        pending = search.pending
+        assert pending == batch[:1]
+    assert len({tuple(trial.parameters.values()) for trial in search.trials}) == len(search.trials) == 49
+    assert search.best.value == pytest.approx(0.397887, abs=0.1)
+    assert len(paceline.tune(branin, PLANE, 50, journal=tmp_path / "journal").trials) == 50
+    search.tell(pending[0], RuntimeError("no node"))
+    assert len(search.trials) == 51 and "no node" in search.trials[-1].note
+
+
+def test_a_search_refuses_what_is_not_a_setting_or_a_value():
+    search = paceline.Search({"n": [1, 2]})
+    for setting, value in [({"n": 3}, 1), ({"n": 1, "m": 1}, 1), ({}, 1), ({"n": 1}, "5"), (None, 1)]:
+        with pytest.raises(paceline.UsageError):
+            search.tell(setting, value)
+    search.tell({"n": 1}, math.nan)
+    assert search.best is None and [search.ask(), search.ask()] == [{"n": 2}, None]

@@ -77,4 +77,4 @@ pub use self::results::{Evaluation, Predictions, Run, Trained};
 pub use self::runner::{Progress, Runner, Stop};
 pub use self::scale::Scale;
 pub use self::train::Train;
-pub use self::tune::{Space, Target, Tune, Tuning};
+pub use self::tune::{Search, Space, Target, Tune, Tuning};

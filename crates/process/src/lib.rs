@@ -1,8 +1,11 @@
-//! Running another program under a time limit, and ending whatever it started. Internal; the public crate is `paceline`.
+//! Running another program under a time limit, ending whatever it started, and reading the numbers that it printed.
+//! Internal; the public crate is `paceline`.
 //!
 //! There is no shell, so a value that is filled into a word stays one word, whatever it holds.
 
 mod family;
+mod printed;
+mod quantity;
 
 use std::io::Read;
 use std::process::{Command, ExitStatus, Stdio};
@@ -11,6 +14,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use paceline_runtime::Cancel;
+
+pub use self::printed::{Printed, Unread};
+pub use self::quantity::Quantity;
 
 /// How much of the end of each output is kept.
 const KEPT_BYTES: usize = 1 << 20;

@@ -52,6 +52,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<measuring::Answer>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<table::Table>()?;
+    module.add_class::<tune::Search>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(replace, module)?)?;
     module.add_function(wrap_pyfunction!(options::declarations, module)?)?;

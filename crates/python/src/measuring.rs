@@ -13,7 +13,7 @@ use crate::train::Training;
 
 /// What a job found, as the command would print it.
 #[pyclass(frozen, module = "paceline._native")]
-pub struct Answer(paceline::Answer);
+pub struct Answer(pub paceline::Answer);
 
 impl Answer {
     /// Passes on the warnings.

@@ -19,6 +19,15 @@ fn setting(parameters: &Parameters) -> String {
     if words.is_empty() { "the defaults".into() } else { words.join(" ") }
 }
 
+/// What must be said before any figure, since the best of many trials always looks like a gain.
+fn caution(found: &Found) -> Option<&'static str> {
+    let is_baseline = found.best()?.trial == found.baseline_trial?;
+    (!found.beats_baseline()?).then_some(match is_baseline || found.is_exact {
+        true => "Nothing beat the baseline.",
+        false => "Nothing beat the baseline by more than the noise. Keep it, or measure with more repeats.",
+    })
+}
+
 /// The summary, each line under its name.
 pub fn facts(found: &Found) -> Vec<(&'static str, String)> {
     let (objective, mut facts) = (&found.goal.objective, Vec::new());
@@ -31,14 +40,14 @@ pub fn facts(found: &Found) -> Vec<(&'static str, String)> {
     facts.push(("best", setting(&best.parameters)));
     let repeats =
         if best.values.len() > 1 { format!(", the median of {} repeats", best.values.len()) } else { String::new() };
-    facts.push(("value", format!("{objective} {} from trial {}{repeats}", figure(best.value), best.trial)));
+    let amount = |value: f64| format!("{} {}", figure(value), found.unit()).trim_end().to_owned();
+    facts.push(("value", format!("{objective} {} from trial {}{repeats}", amount(best.value), best.trial)));
     if let Some(baseline) = found.baseline() {
         let change = Some(100.0 * (best.value - baseline) / baseline.abs())
-            .filter(|change| change.is_finite() && *change != 0.0);
-        facts.push((
-            "baseline",
-            figure(baseline) + &change.map_or_else(String::new, |change| format!(", so the best is {change:+.1}%")),
-        ));
+            .filter(|change| change.is_finite() && found.beats_baseline() != Some(false));
+        let doubt = if found.beats_baseline().is_none() { ", which no repeats have confirmed" } else { "" };
+        let change = change.map_or_else(String::new, |change| format!(", so the best is {change:+.1}%{doubt}"));
+        facts.push(("baseline", amount(baseline) + &change));
     }
     let trials_where = |worse: bool| {
         let numbers = found
@@ -126,6 +135,10 @@ impl Answer {
             |index: &usize| found.trials[*index].outcome.valid().map_or(f64::INFINITY, |value| found.goal.cost(value));
         let mut order: Vec<usize> = (0..found.trials.len()).collect();
         order.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        if let Some(caution) = caution(found) {
+            answer.text(caution);
+            answer.text("");
+        }
         answer.grid(&trials(found, order.into_iter().take(MOST_PRINTED)));
         answer.text("");
         facts(found).into_iter().for_each(|(name, text)| answer.line(name, text));
@@ -139,6 +152,7 @@ impl Report {
     /// About a search.
     fn of_tuning(subject: &str, found: &Found) -> Self {
         let (title, warnings) = (format!("Tuning of {subject}"), found.warnings.clone());
-        Self(Page { title, facts: facts(found), warnings, sections: sections(found), ..Page::default() })
+        let facts = caution(found).map(|caution| ("verdict", caution.to_owned())).into_iter().chain(facts(found)).collect();
+        Self(Page { title, facts, warnings, sections: sections(found), ..Page::default() })
     }
 }

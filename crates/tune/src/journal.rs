@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use paceline_files::{Error as FileError, Input, MAX_READ_BYTES};
 use paceline_message::{message, option};
@@ -16,6 +17,8 @@ use crate::{Error, Experience, Goal, Parameters, Result, Trial};
 /// The version of the journal's format.
 pub const JOURNAL_VERSION: u64 = 1;
 const FORMAT: &str = "paceline-journal";
+const PATIENCE: Duration = Duration::from_secs(5);
+const GLANCE: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Header {
@@ -104,6 +107,17 @@ impl Journal {
         path.map(LockedFile::open).transpose().map(Self)
     }
 
+    /// The same, but it gives another holder some seconds to let go.
+    pub fn wait_for(path: Option<&Path>) -> Result<Self> {
+        for _ in 0..PATIENCE.as_millis() / GLANCE.as_millis() {
+            match Self::lock(path) {
+                Err(Error::Usage(_)) => std::thread::sleep(GLANCE),
+                locked => return locked,
+            }
+        }
+        Self::lock(path)
+    }
+
     /// Begins the file, or continues it if it is of the same search. Gives the baseline and the entries so far.
     pub fn begin(&mut self, header: Header) -> Result<(Option<Parameters>, Vec<Entry>)> {
         let Some(locked) = &mut self.0 else { return Ok((header.baseline, Vec::new())) };
@@ -118,7 +132,10 @@ impl Journal {
         old.check(&header, &locked.path)?;
         // Rewriting drops a torn last line, and undoes any compression.
         let whole = Input::open_text(&locked.path)?.head(length)?;
-        locked.replace(&[whole.trim_ascii_end(), b"\n"].concat())?;
+        let whole = [whole.trim_ascii_end(), b"\n"].concat();
+        if !std::fs::read(&locked.path).is_ok_and(|stored| stored == whole) {
+            locked.replace(&whole)?;
+        }
         Ok((old.baseline, entries))
     }
 

@@ -1,18 +1,19 @@
 //! A whole search: the trials, the repeats that confirm the winner, and the journal of both.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use paceline_message::{Message, message, option};
+use paceline_message::{message, option};
 use paceline_runtime::{Cancel, Progress};
+use serde_json::Value;
 
-use crate::journal::{Entry, Header, Journal, recall};
-use crate::verdict::{differ, effects, median};
-use crate::{Contender, Effect, Error, Goal, Parameters, Result, Space, Status, Strategy, Target, Trial, Tuner};
+use crate::journal::{Header, Journal};
+use crate::ledger::Ledger;
+use crate::pool::{Queue, drain};
+use crate::verdict::{Confidence, exceeds, median};
+use crate::{Contender, Error, Found, Goal, Outcome, Parameters, Result, Space, Status, Strategy, Target, Trial};
 
 /// How many of the best trials are measured again, beside the baseline.
 const FINALISTS: usize = 3;
-const MOST_TRIALS: usize = 1_000_000;
 
 /// How to search.
 #[derive(Clone, Default)]
@@ -25,6 +26,8 @@ pub struct Search<'a> {
     pub seed: u64,
     /// How often each finalist of a noisy target is measured again, beyond the budget.
     pub repeats: usize,
+    /// How many measurements run at once; 0 means 1.
+    pub parallel: usize,
     /// The file to record in, and to resume from if it exists.
     pub journal: Option<PathBuf>,
     /// Other jobs' journals or tables.
@@ -35,37 +38,28 @@ pub struct Search<'a> {
     pub progress: Option<&'a (dyn Fn(Progress<'_>) + Sync)>,
 }
 
-/// What a search found.
-#[derive(Debug, Clone)]
-pub struct Found {
-    /// What was sought.
-    pub goal: Goal,
-    /// How.
-    pub strategy: Strategy,
-    /// In the order in which they ran.
-    pub trials: Vec<Trial>,
-    /// The winner, and then the others that were measured again. Empty if no trial succeeded.
-    pub contenders: Vec<Contender>,
-    /// Whether the first trial is the setting that was to be beaten.
-    pub has_baseline: bool,
-    /// How many trials came from the journal.
-    pub resumed: usize,
-    /// Whether every setting was tried.
-    pub exhausted: bool,
-    /// One for each parameter.
-    pub effects: Vec<Effect>,
-    /// What the user should know.
-    pub warnings: Vec<Message>,
+/// The measurements of one stage: the trials, or a round of repeats.
+struct Stage<'a> {
+    search: &'a Search<'a>,
+    ledger: &'a mut Ledger,
+    journal: &'a mut Journal,
 }
 
-struct Running<'a> {
-    search: &'a Search<'a>,
-    target: &'a mut dyn Target,
-    journal: &'a mut Journal,
-    found: &'a mut Found,
+struct Trials<'a, 'b> {
+    stage: &'a mut Stage<'b>,
+    started: usize,
+}
+
+struct Repeats<'a, 'b> {
+    stage: &'a mut Stage<'b>,
+    due: std::vec::IntoIter<Parameters>,
+    made: &'a mut Vec<Trial>,
 }
 
 impl Search<'_> {
+    /// The greatest budget.
+    pub const MOST_TRIALS: usize = 1_000_000;
+
     /// Searches until the budget or the space is used up.
     pub fn run(&self, space: &Space, goal: &Goal, target: &mut dyn Target) -> Result<Found> {
         let (found, ending) = self.attempt(space, goal, target, &mut Journal::lock(self.journal.as_deref())?);
@@ -80,22 +74,11 @@ impl Search<'_> {
         target: &mut dyn Target,
         journal: &mut Journal,
     ) -> (Found, Result<()>) {
-        let mut found = Found {
-            goal: goal.clone(),
-            strategy: self.strategy,
-            trials: Vec::new(),
-            contenders: Vec::new(),
-            has_baseline: false,
-            resumed: 0,
-            exhausted: false,
-            effects: Vec::new(),
-            warnings: Vec::new(),
-        };
-        let ending = self.fill(space, target, journal, &mut found);
-        if found.contenders.is_empty() {
-            found.contenders.extend(found.leaders().into_iter().take(1));
-        }
-        found.effects = effects(space, goal, &found.trials);
+        let mut ledger = Ledger::new(self, space, goal);
+        let header = self.header(space, goal, target.identity(), target.baseline());
+        let ending = (self.check().and_then(|()| ledger.begin(self, header, journal)))
+            .and_then(|()| Stage { search: self, ledger: &mut ledger, journal }.fill(target));
+        let found = ledger.found.concluded(space);
         let ending = match (ending, &self.journal) {
             (Err(Error::Cancelled(_)), Some(path)) => {
                 let (count, path) = (found.trials.len(), path.display());
@@ -106,167 +89,135 @@ impl Search<'_> {
         (found, ending)
     }
 
-    pub(crate) fn header(&self, space: &Space, goal: &Goal, target: &dyn Target) -> Header {
+    pub(crate) fn header(&self, space: &Space, goal: &Goal, target: Value, baseline: Option<Parameters>) -> Header {
         Header {
             goal: goal.clone(),
             strategy: self.strategy.to_string(),
             seed: self.seed,
             space: space.description.clone(),
-            target: target.identity(),
-            baseline: target.baseline().or_else(|| space.defaults()),
+            target,
+            baseline: baseline.or_else(|| space.defaults()),
         }
     }
 
-    fn fill(&self, space: &Space, target: &mut dyn Target, journal: &mut Journal, found: &mut Found) -> Result<()> {
-        if !(1..=MOST_TRIALS).contains(&self.budget) {
-            return Err(Error::Usage(message!(
-                option("budget"),
-                " must be from 1 to {MOST_TRIALS}, not ",
-                self.budget.to_string()
-            )));
+    pub(crate) fn check(&self) -> Result<()> {
+        let (budget, most) = (self.budget, Self::MOST_TRIALS);
+        match (1..=most).contains(&budget) {
+            true => Ok(()),
+            false => Err(Error::Usage(message!(option("budget"), " must be from 1 to {most}, not {budget}"))),
         }
-        let goal = &found.goal.clone();
-        let mut tuner = Tuner::new(space, goal, self.strategy, self.seed);
-        let others = self.learn_from.iter().map(|path| recall(path, goal)).collect::<Result<Vec<_>>>()?;
-        found.warnings = tuner.learn(&others)?;
-        let (baseline, entries) = journal.begin(self.header(space, goal, target))?;
-        let (repeats, earlier): (Vec<Entry>, Vec<Entry>) = entries.into_iter().partition(|entry| entry.repeat);
-        found.trials.extend(earlier.into_iter().map(|entry| entry.measured));
-        found.trials.iter().for_each(|trial| tuner.tell(&trial.parameters, &trial.outcome));
-        (found.resumed, found.has_baseline) = (found.trials.len(), baseline.is_some());
-
-        let mut running = Running { search: self, target, journal, found };
-        let mut best = running.found.leaders().first().map(|leader| leader.value);
-        while running.found.trials.len() < self.budget {
-            let number = running.found.trials.len() + 1;
-            let next = baseline.clone().filter(|_| number == 1).map_or_else(|| tuner.ask(), |given| Ok(Some(given)))?;
-            let Some(parameters) = next else {
-                running.found.exhausted = true;
-                running.found.warnings.push(format!("the space is exhausted after {} trials", number - 1).into());
-                break;
-            };
-            self.report("tuning", number - 1, self.budget, best.map(|best| (goal.objective.as_str(), best)));
-            let trial = running.measure(number, false, parameters, best)?;
-            tuner.tell(&trial.parameters, &trial.outcome);
-            best = best.into_iter().chain(trial.outcome.valid()).min_by(|a, b| goal.cost(*a).total_cmp(&goal.cost(*b)));
-            running.found.trials.push(trial);
-        }
-        let count = running.found.trials.len();
-        running
-            .confirm(repeats.into_iter().filter(|entry| entry.trial == count).map(|entry| entry.measured).collect())?;
-
-        let is_broken =
-            |trial: &&Trial| matches!(trial.outcome.status, Status::Failed | Status::Silent | Status::Timeout);
-        if let Some(first) = found.trials.iter().find(is_broken) {
-            let broken = found.trials.iter().filter(is_broken).count();
-            found.warnings.push(
-                format!("{broken} of {count} trials gave no value; the first because {}", first.outcome.note).into(),
-            );
-        }
-        Ok(())
     }
 
     fn report(&self, stage: &str, done: usize, total: usize, metric: Option<(&str, f64)>) {
         self.progress.iter().for_each(|show| show(Progress { stage, done: done as u64, total: total as u64, metric }));
     }
+
+    fn check_cancelled(&self) -> Result<()> {
+        if self.cancel.is_cancelled() { Err(Error::Cancelled(String::new())) } else { Ok(()) }
+    }
 }
 
-impl Running<'_> {
-    fn measure(&mut self, trial: usize, repeat: bool, parameters: Parameters, best: Option<f64>) -> Result<Trial> {
-        if self.search.cancel.is_cancelled() {
-            return Err(Error::Cancelled(String::new()));
+impl Queue for Trials<'_, '_> {
+    fn next(&mut self) -> Result<Option<(Parameters, Option<f64>)>> {
+        let Stage { search, ledger, .. } = self.stage;
+        if self.started >= search.budget || ledger.found.exhausted {
+            return Ok(None);
         }
-        let outcome = self.found.goal.judge(self.target.measure(&parameters, best)?);
-        let entry = Entry { trial, repeat, measured: Trial { parameters, outcome } };
-        self.journal.write(&entry)?;
-        Ok(entry.measured)
+        let Some(parameters) = ledger.ask()? else { return Ok(None) };
+        let (found, best) = (&ledger.found, ledger.found.best_value());
+        search.report("tuning", found.trials.len(), search.budget, best.map(|best| (&*found.goal.objective, best)));
+        self.started += 1;
+        search.check_cancelled().map(|()| Some((parameters, best)))
     }
 
-    /// Measures the finalists in turns, so that a drifting machine treats them alike. One that fails is out.
-    fn confirm(&mut self, mut recorded: VecDeque<Trial>) -> Result<()> {
-        let (leaders, count, rounds) = (self.found.leaders(), self.found.trials.len(), self.search.repeats);
-        if rounds == 0 || !self.target.is_noisy() || leaders.is_empty() {
-            return Ok(());
-        }
-        let is_final = |(place, finalist): &(usize, Contender)| {
-            *place < FINALISTS || (finalist.trial == 1 && self.found.has_baseline)
-        };
-        let mut contenders: Vec<Contender> =
-            leaders.into_iter().enumerate().filter(is_final).map(|(_, finalist)| finalist).collect();
-        for round in 0..rounds {
-            self.search.report("confirming", round, rounds, None);
-            let mut survivors = Vec::new();
-            for mut contender in contenders {
-                let again = match recorded.pop_front().filter(|trial| trial.parameters == contender.parameters) {
-                    Some(trial) => trial,
-                    None => self.measure(count, true, contender.parameters.clone(), None)?,
-                };
-                let Some(value) = again.outcome.valid() else {
-                    let (number, status) = (contender.trial, again.outcome.status);
-                    self.found
-                        .warnings
-                        .push(format!("trial {number} did not hold when it was repeated: {status}").into());
-                    continue;
-                };
-                contender.values.push(value);
-                survivors.push(contender);
-            }
-            contenders = survivors;
-            // The same digits again show that there is no noise.
-            if contenders.iter().all(|finalist| finalist.values == [finalist.value]) {
-                break;
-            }
-        }
-        if contenders.is_empty() {
-            self.found.warnings.push("no finalist could be confirmed, so the best trial is given as it was".into());
-        }
-        let goal = &self.found.goal;
-        contenders.iter_mut().for_each(|finalist| finalist.value = median(&finalist.values).unwrap_or(finalist.value));
-        contenders.sort_by(|a, b| goal.cost(a.value).total_cmp(&goal.cost(b.value)));
-        if let Some((winner, others)) = contenders.split_first_mut() {
-            others.iter_mut().for_each(|finalist| finalist.worse = differ(&finalist.values, &winner.values));
-        }
-        self.found.contenders = contenders;
+    fn done(&mut self, parameters: Parameters, outcome: Outcome) -> Result<()> {
+        self.stage.ledger.tell(parameters, outcome, self.stage.journal)
+    }
+}
+
+impl Queue for Repeats<'_, '_> {
+    fn next(&mut self) -> Result<Option<(Parameters, Option<f64>)>> {
+        self.due.next().map(|parameters| self.stage.search.check_cancelled().map(|()| (parameters, None))).transpose()
+    }
+
+    fn done(&mut self, parameters: Parameters, outcome: Outcome) -> Result<()> {
+        self.made.push(self.stage.ledger.record(Trial { parameters, outcome }, true, self.stage.journal)?);
         Ok(())
     }
 }
 
-impl Found {
-    /// The winner, if any trial succeeded.
-    pub fn best(&self) -> Option<&Contender> {
-        self.contenders.first()
+impl Stage<'_> {
+    fn fill(&mut self, target: &mut dyn Target) -> Result<()> {
+        let (started, width) = (self.ledger.found.trials.len(), self.search.parallel);
+        self.ledger.found.is_exact = !target.is_noisy();
+        drain(&mut Trials { stage: self, started }, target, width)?;
+        let count = self.ledger.found.trials.len();
+        if self.ledger.found.exhausted {
+            self.warn(format!("the space is exhausted after {count} trials"));
+        }
+        if self.search.repeats > 0 && target.is_noisy() {
+            self.confirm(target)?;
+        }
+        let is_broken =
+            |trial: &&Trial| matches!(trial.outcome.status, Status::Failed | Status::Silent | Status::Timeout);
+        if let [first, others @ ..] = &Vec::from_iter(self.ledger.found.trials.iter().filter(is_broken))[..] {
+            let (broken, cause) = (others.len() + 1, &first.outcome.note);
+            self.warn(format!("{broken} of {count} trials gave no value; the first because {cause}"));
+        }
+        Ok(())
     }
 
-    /// The value of the setting that was to be beaten: from its repeats if it has any.
-    pub fn baseline(&self) -> Option<f64> {
-        let repeated = self.contenders.iter().find(|finalist| finalist.trial == 1).map(|finalist| finalist.value);
-        repeated.or(self.trials.first()?.outcome.value).filter(|_| self.has_baseline)
-    }
-
-    /// Why there is no winner.
-    pub fn failure(&self) -> Option<Message> {
-        let cause = match self.trials.iter().any(|trial| trial.outcome.status == Status::OverLimit) {
-            true => message!("none was within the limits; loosen them, or raise ", option("budget")),
-            false => {
-                message!("the first failed because ", self.trials.first().map_or("", |trial| &trial.outcome.note))
+    /// Measures the finalists in turns, so that a drifting machine treats them alike. One that fails is out.
+    fn confirm(&mut self, target: &mut dyn Target) -> Result<()> {
+        let (found, Search { repeats: rounds, parallel, .. }) = (&self.ledger.found, self.search);
+        let (baseline, count) = (found.baseline_trial, found.trials.len());
+        let is_final = |(place, finalist): &(usize, Contender)| *place < FINALISTS || Some(finalist.trial) == baseline;
+        let mut contenders: Vec<Contender> =
+            found.leaders().into_iter().enumerate().filter(is_final).map(|(_, finalist)| finalist).collect();
+        if contenders.is_empty() {
+            return Ok(());
+        }
+        let recorded = self.ledger.repeats.iter().filter(|(after, _)| *after == count);
+        let mut made: Vec<Trial> = recorded.map(|(_, trial)| trial.clone()).collect();
+        for round in 0..*rounds {
+            self.search.report("confirming", round, *rounds, None);
+            let mut due: Vec<Parameters> = contenders.iter().map(|finalist| finalist.parameters.clone()).collect();
+            due.retain(|parameters| made.iter().all(|trial| trial.parameters != *parameters));
+            drain(&mut Repeats { stage: self, due: due.into_iter(), made: &mut made }, target, *parallel)?;
+            contenders.retain_mut(|finalist| {
+                let at = made.iter().position(|trial| trial.parameters == finalist.parameters);
+                let Some(again) = at.map(|at| made.remove(at).outcome) else { return true };
+                if again.valid().is_none() {
+                    self.warn(format!("trial {} did not hold when it was repeated: {}", finalist.trial, again.status));
+                }
+                finalist.values.extend(again.valid());
+                again.valid().is_some()
+            });
+            // The same digits again show that there is no noise.
+            if contenders.iter().all(|finalist| finalist.values == [finalist.value]) {
+                self.ledger.found.is_exact = !contenders.is_empty();
+                break;
             }
-        };
-        self.best().is_none().then(|| message!("no trial succeeded: ", cause))
+        }
+        if contenders.is_empty() {
+            self.warn("no finalist could be confirmed, so the best trial is given as it was".into());
+        }
+        let goal = &self.ledger.found.goal;
+        contenders.iter_mut().for_each(|finalist| finalist.value = median(&finalist.values).unwrap_or(finalist.value));
+        contenders.sort_by(|a, b| goal.cost(a.value).total_cmp(&goal.cost(b.value)));
+        if let Some((winner, others)) = contenders.split_first_mut() {
+            let costs = |finalist: &Contender| Vec::from_iter(finalist.values.iter().map(|&value| goal.cost(value)));
+            for finalist in others {
+                let is_baseline = Some(finalist.trial) == baseline;
+                let confidence = if is_baseline { Confidence::BestOfSeveral } else { Confidence::OnePair };
+                finalist.worse = exceeds(&costs(finalist), &costs(winner), confidence);
+            }
+        }
+        self.ledger.found.contenders = contenders;
+        Ok(())
     }
 
-    /// The valid trials from the best. The earliest wins a tie.
-    fn leaders(&self) -> Vec<Contender> {
-        let contender = |(trial, measured): (usize, &Trial)| {
-            Some(Contender {
-                trial,
-                parameters: measured.parameters.clone(),
-                value: measured.outcome.valid()?,
-                values: Vec::new(),
-                worse: None,
-            })
-        };
-        let mut leaders: Vec<Contender> = (1..).zip(&self.trials).filter_map(contender).collect();
-        leaders.sort_by(|a, b| self.goal.cost(a.value).total_cmp(&self.goal.cost(b.value)));
-        leaders
+    fn warn(&mut self, warning: String) {
+        self.ledger.found.warnings.push(warning.into());
     }
 }

@@ -1,8 +1,10 @@
 //! What is sought, what a measurement gives, and what measures.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use paceline_process::Quantity;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,6 +31,9 @@ pub struct Limit {
     pub bound: f64,
     /// Whether the measure must stay at or below it.
     pub is_upper: bool,
+    /// The bound's unit. Without one it is in the measure's own.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub unit: String,
 }
 
 /// How a trial ended.
@@ -59,6 +64,9 @@ pub struct Outcome {
     /// Other numbers that it gave, by name.
     #[serde(default, skip_serializing_if = "Parameters::is_empty")]
     pub measures: Parameters,
+    /// The unit of the objective and of each measure that was printed, which may be empty.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub units: BTreeMap<String, String>,
     /// Why it has no value.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
@@ -74,6 +82,9 @@ pub struct Trial {
     pub outcome: Outcome,
 }
 
+/// Measures a setting as [`Target::measure`] does, in a numbered slot that no other running measurement has.
+pub type Concurrent<'a> = dyn Fn(&Parameters, Option<f64>, usize) -> Result<Outcome> + Sync + 'a;
+
 /// Something to tune.
 pub trait Target {
     /// What tells it from other targets, so that a journal is not resumed on the wrong one.
@@ -87,6 +98,11 @@ pub trait Target {
     /// Whether measuring again can give another value.
     fn is_noisy(&self) -> bool {
         true
+    }
+
+    /// A way to measure on several threads at once, if it has one.
+    fn concurrently(&self) -> Option<Box<Concurrent<'_>>> {
+        None
     }
 
     /// Measures one setting. Given the `best` value so far, it may abandon a hopeless run. An error ends the search.
@@ -105,7 +121,7 @@ impl Outcome {
     /// No value, and why.
     pub fn without(status: Status, note: impl fmt::Display) -> Self {
         let note = format!("{:.400}", note.to_string().replace(char::is_control, " "));
-        Self { value: None, status, measures: Parameters::new(), note }
+        Self { value: None, status, measures: Parameters::new(), units: BTreeMap::new(), note }
     }
 
     /// The value, unless a limit was broken.
@@ -118,6 +134,13 @@ impl Goal {
     /// One with no limits.
     pub fn new(objective: impl Into<String>, maximize: bool) -> Self {
         Self { objective: objective.into(), maximize, limits: Vec::new() }
+    }
+
+    /// Refuses a limit with a unit, for a target whose measures are bare numbers.
+    pub(crate) fn check_bare(&self) -> Result<()> {
+        self.limits.iter().find(|limit| !limit.unit.is_empty()).map_or(Ok(()), |Limit { measure, unit, .. }| {
+            Err(crate::Error::usage(format!("`{measure}` is a bare number here, so write its limit without `{unit}`")))
+        })
     }
 
     /// The value, turned so that less is better.
@@ -154,7 +177,11 @@ impl Goal {
 impl Limit {
     /// How far beyond the bound the outcome is, as a share of it.
     fn excess(&self, outcome: &Outcome) -> Option<f64> {
-        let above = outcome.measures.get(&self.measure)?.as_f64()? - self.bound;
+        let value = outcome.measures.get(&self.measure)?.as_f64()?;
+        let above = match outcome.units.get(&self.measure).filter(|_| !self.unit.is_empty()) {
+            Some(unit) => Quantity { value, unit: unit.clone() }.expressed_in(&self.unit)? - self.bound,
+            None => value - self.bound,
+        };
         Some(if self.is_upper { above } else { -above }.max(0.0) / self.bound.abs().max(1e-12))
     }
 }
@@ -165,9 +192,10 @@ impl FromStr for Limit {
     fn from_str(text: &str) -> Result<Self, String> {
         let read = || {
             let (measure, bound) = text.split_once(['<', '>'])?;
-            let bound = bound.trim_start_matches('=').trim().parse().ok().filter(|bound: &f64| bound.is_finite())?;
+            let read = Quantity::alone(bound.trim_start_matches('='))?.ok();
+            let Quantity { value: bound, unit } = read.filter(|bound| bound.value.is_finite())?;
             let measure = Some(measure.trim().to_owned()).filter(|name| !name.is_empty())?;
-            Some(Self { measure, bound, is_upper: text.contains('<') })
+            Some(Self { measure, bound, is_upper: text.contains('<'), unit })
         };
         read().ok_or_else(|| format!("`{text:.80}` is not a limit such as 'latency<=20' or 'accuracy>=0.9'"))
     }

@@ -29,6 +29,8 @@ impl Serialize for Tuned {
         let fields = json!({
             "best": best,
             "baseline": found.baseline(),
+            "beats_baseline": found.beats_baseline(),
+            "unit": found.unit(),
             "objective": found.goal.objective,
             "maximize": found.goal.maximize,
             "strategy": found.strategy.to_string(),

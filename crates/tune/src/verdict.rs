@@ -20,7 +20,7 @@ pub struct Contender {
     pub value: f64,
     /// The repeats alone, since the trial was picked for being lucky as well as good.
     pub values: Vec<f64>,
-    /// Whether Welch's test at 95% finds it worse than the winner, if there are repeats enough to ask.
+    /// Whether Welch's test finds it worse than the winner, if there are repeats enough to ask.
     pub worse: Option<bool>,
 }
 
@@ -49,8 +49,17 @@ pub(crate) fn median(values: &[f64]) -> Option<f64> {
     Some(sorted.get(sorted.len() / 2)?.midpoint(sorted[(sorted.len() - 1) / 2]))
 }
 
-/// Whether the means differ at 95%, by Welch's test.
-pub(crate) fn differ(a: &[f64], b: &[f64]) -> Option<bool> {
+/// How sure a test must be.
+#[derive(Clone, Copy)]
+pub(crate) enum Confidence {
+    /// Chance passes it 2.5% of the time.
+    OnePair,
+    /// Chance passes it 1% of the time, and so about as often as that when the best of three is tested.
+    BestOfSeveral,
+}
+
+/// Whether the mean of `a` is above that of `b`, by Welch's test.
+pub(crate) fn exceeds(a: &[f64], b: &[f64], confidence: Confidence) -> Option<bool> {
     let summary = |values: &[f64]| {
         let count = values.len() as f64;
         let mean = values.iter().sum::<f64>() / count;
@@ -60,12 +69,15 @@ pub(crate) fn differ(a: &[f64], b: &[f64]) -> Option<bool> {
     let ((a, a_variance, a_freedom), (b, b_variance, b_freedom)) = (summary(a)?, summary(b)?);
     let variance = a_variance + b_variance;
     if variance == 0.0 {
-        return Some(a != b);
+        return Some(a > b);
     }
     let freedom = variance.powi(2) / (a_variance.powi(2) / a_freedom + b_variance.powi(2) / b_freedom);
-    // Student's t at 0.975, within 2% from 1 degree of freedom on.
-    let critical = 1.96 + 2.37 / freedom + 2.82 / freedom.powi(2) + 2.56 / freedom.powi(3) + 3.0 / freedom.powi(5);
-    Some((a - b).abs() > critical * variance.sqrt())
+    // Student's t as a series in the inverse of the freedom, within 2% from 1 degree on.
+    let series = match confidence {
+        Confidence::OnePair => [1.96, 2.37, 2.82, 2.56, 0.0, 3.0],
+        Confidence::BestOfSeveral => [2.326, 3.73, 5.72, 6.72, 5.63, 7.7],
+    };
+    Some(a - b > series.iter().rfold(0.0, |sum, term| sum / freedom + term) * variance.sqrt())
 }
 
 /// An additive model of the trials' ranks, fitted by backfitting. A search tries good values of all parameters

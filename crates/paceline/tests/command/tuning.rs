@@ -155,3 +155,75 @@ fn training_bins_once_and_gives_the_model_of_the_best_options() {
     desk.write("space.toml", "[parameters]\nbins = [8, 16]");
     desk.check(line, 2, &["cannot vary `bins`"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn printed_units_are_converted_or_refused() {
+    let desk = Desk::new();
+    let line = "tune space.toml --repeats 0 --minimize latency --json";
+    let values = |listed: &str, flags: &str| {
+        desk.write("space.toml", format!("[parameters]\nd = {{ values = [{listed}], default = '950ms' }}"));
+        let found: Value = serde_json::from_str(&desk.run(&format!("{line} {flags} -- echo latency: {{d}}"))).unwrap();
+        let ok = found["trials"].as_array().unwrap().iter().filter(|trial| trial["status"] == "ok");
+        let mut values: Vec<f64> = ok.map(|trial| number(&trial["value"])).collect();
+        values.sort_by(f64::total_cmp);
+        assert_eq!(found["unit"], "ms");
+        values
+    };
+    let listed = "'950ms', '1.2s', '400ms', '1m2.500s', '1.5D+02 us', '1,5 s'";
+    assert_eq!(values(listed, "--budget 1 --journal j"), [950.0]);
+    assert_eq!(values(listed, "--journal j"), [0.15, 400.0, 950.0, 1200.0, 62_500.0]);
+    assert_eq!(values(listed, "--limit latency<=1s"), [0.15, 400.0, 950.0]);
+    desk.check(&format!("{line} --limit latency<=1000 -- echo latency: {{d}}"), 0, &["limit is read in ms"]);
+    desk.write("space.toml", "[parameters]\nd = ['2m', '90s']");
+    desk.check(&format!("{line} -- echo latency: {{d}}"), 1, &["`m`", "`s`", "one unit"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_name_that_is_not_printed_is_an_error_that_lists_those_that_are() {
+    let desk = Desk::new();
+    desk.write("space.toml", "[parameters]\nn = [1, 2]");
+    desk.write("job.sh", "echo latency: $1 ms; echo memory=7; echo 4096");
+    for flags in ["--minimize latncy", "--minimize speed", "--minimize latency --limit memroy<=9"] {
+        desk.check(&format!("tune space.toml {flags} -- sh job.sh {{n}}"), 2, &["`latency`", "`memory`"]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn on_pure_noise_it_says_first_that_nothing_beat_the_baseline() {
+    let desk = Desk::new();
+    desk.write("space.toml", "[parameters]\nn = { low = 1, high = 99, default = 99 }");
+    desk.write("job.sh", "echo >> calls; echo cost: $(($(wc -l < calls) * 41 % 101 + $1 * $2))");
+    let run = |slope: u32| desk.run(&format!("tune space.toml --minimize cost --budget 12 -- sh job.sh {{n}} {slope}"));
+    let noise = run(0);
+    assert!(noise.starts_with("Nothing beat the baseline") && !noise.contains("so the best is"), "{noise}");
+    let gain = run(10);
+    assert!(gain.starts_with("trial") && gain.contains("so the best is -"), "{gain}");
+}
+
+#[cfg(unix)]
+#[test]
+fn trials_run_side_by_side_in_slots_of_their_own_and_their_journal_resumes() {
+    let desk = Desk::new();
+    desk.write("space.toml", "[parameters]\nn = { low = 1, high = 30, default = 30 }");
+    // No run ends until three have begun, and the baseline not until six have.
+    let script = "mkdir slot$2 || exit 1; echo $1 >> log
+        until [ $(wc -l < log) -ge $(($1 == 30 ? 6 : 3)) ]; do sleep 0.02; done; rmdir slot$2; echo cost: $1";
+    desk.write("job.sh", script);
+    let run = |flags: &str| -> Value {
+        let line = format!(
+            "tune space.toml --minimize cost --timeout 60 --journal j --json {flags} -- sh job.sh {{n}} {{slot}}"
+        );
+        serde_json::from_str(&desk.run(&line)).unwrap()
+    };
+    let first = run("--parallel 3 --budget 8 --repeats 0");
+    assert!(statuses(&first) == ["ok"; 8] && first["baseline"] == 30.0 && first["trials"][0]["value"] != 30.0);
+    let second = run("--parallel 2 --budget 12 --repeats 0");
+    let log = desk.read("log");
+    assert!(second["resumed"] == 8 && log.lines().count() == 12);
+    assert_eq!(log.lines().collect::<std::collections::BTreeSet<_>>().len(), 12);
+    assert_eq!(run("--parallel 4 --budget 12")["beats_baseline"], true);
+    desk.check("tune space.toml --parallel 0 -- echo {n}", 2, &["--parallel"]);
+}

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use self::nimbus::Nimbus;
 use self::topology::Topology;
 use crate::journal::{Contents, Journal};
-use crate::{Error, Found, Goal, Parameters, Result, Search, Space};
+use crate::{Error, Found, Goal, Parameters, Result, Search, Space, Target};
 
 const MEASURES: [&str; 3] = ["throughput", "latency", "failures"];
 
@@ -56,7 +56,8 @@ enum Role<'a> {
 
 impl Options {
     /// Tunes the topology. However that ends, it then puts it on the best setting so far, or else the original one.
-    pub fn tune(&self, space: &Space, goal: &Goal, search: &Search<'_>) -> Result<Found> {
+    /// It also gives the best setting as lines of Storm's configuration.
+    pub fn tune(&self, space: &Space, goal: &Goal, search: &Search<'_>) -> Result<(Found, Vec<String>)> {
         // Locked before the topology is touched, and held until it has been put right.
         let mut journal = Journal::lock(search.journal.as_deref())?;
         let (mut topology, warnings) = self.open(space, goal, search)?;
@@ -64,15 +65,16 @@ impl Options {
             search.attempt(space, goal, &mut topology, &mut journal)
         }));
         let best = attempt.as_ref().ok().and_then(|(found, _)| found.best()).map(|best| best.parameters.clone());
+        let lines = best.as_ref().map(|best| self.configuration(&topology.completed(best))).unwrap_or_default();
         let is_needed = topology.changed.is_some() || best.is_some();
         let left = is_needed.then(|| leave(&mut topology, best));
         let (mut found, ending) = attempt.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         found.warnings.extend(warnings);
         match (ending, left) {
-            (Ok(()), None | Some(Ok("best"))) => Ok(found),
+            (Ok(()), None | Some(Ok("best"))) => Ok((found, lines)),
             (Ok(()), Some(Ok(which))) => {
                 found.warnings.push(format!("the topology is left on the {which} settings").into());
-                Ok(found)
+                Ok((found, lines))
             }
             (Ok(()), Some(Err(cause))) => Err(Error::Target(format!("the search ended, but {cause}"))),
             (Err(error), None) => Err(error),
@@ -88,7 +90,7 @@ impl Options {
     }
 
     /// A setting as lines of Storm's YAML configuration. What that cannot hold is in comments.
-    pub fn configuration(&self, setting: &Parameters) -> Vec<String> {
+    fn configuration(&self, setting: &Parameters) -> Vec<String> {
         let (mut lines, mut comments, mut executors) = (Vec::new(), Vec::new(), String::new());
         for (name, value) in setting {
             match self.role(name) {
@@ -97,7 +99,9 @@ impl Options {
                 Ok(Role::Executors(component)) => {
                     executors += &format!(" -e {}", quoted(&format!("{component}={value}")))
                 }
-                _ => comments.push(format!("# {{{name}}} in the submit command: {value}")),
+                // Pinned, on a topology that is only rebalanced.
+                Err(_) => lines.push(format!("{name}: {value}")),
+                Ok(Role::Argument) => comments.push(format!("# {{{name}}} in the submit command: {value}")),
             }
         }
         comments.extend(
@@ -126,6 +130,7 @@ impl Options {
     }
 
     fn check(&self, space: &Space, goal: &Goal) -> Result<()> {
+        goal.check_bare()?;
         let wrong = |message: String| Err(Error::usage(message));
         if ![self.warmup, self.measure, self.timeout].iter().all(|seconds| (0.0..1e7).contains(seconds))
             || self.measure * self.timeout == 0.0
@@ -170,6 +175,7 @@ impl Options {
             cancel: search.cancel.clone(),
             original: Parameters::new(),
             submitted: None,
+            pinned: Parameters::new(),
             is_taken_down: false,
             changed: None,
         };
@@ -177,7 +183,7 @@ impl Options {
         if let Some(path) = &search.journal
             && let Some(Contents { header, .. }) = Contents::read(path)?
         {
-            header.check(&search.header(space, goal, &topology), path)?;
+            header.check(&search.header(space, goal, topology.identity(), None), path)?;
             recorded = header.baseline;
         }
         if topology.nimbus.report()?.is_none() && !self.submit.is_empty() {
@@ -191,6 +197,7 @@ impl Options {
             warnings.push(format!("`{}` was not running, so it was submitted", self.topology).into());
         }
         let report = topology.active()?;
+        topology.pin(&report);
         let now = topology.setting(&report)?;
         self.component.iter().try_for_each(|component| topology.parallelism(&report, component).map(drop))?;
         for parameter in space.parameters.iter().filter(|parameter| !self.mentions(&parameter.name)) {

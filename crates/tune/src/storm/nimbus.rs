@@ -53,7 +53,26 @@ pub struct Counts {
 }
 
 /// What Nimbus answered, or why it would not.
-type Answer<T> = std::result::Result<T, String>;
+type Answer<T> = std::result::Result<T, Refusal>;
+
+/// An exception of Nimbus's.
+pub struct Refusal {
+    exception: &'static str,
+    pub message: String,
+}
+
+const NOT_ALIVE: &str = "NotAliveException";
+const INVALID: &str = "InvalidTopologyException";
+const UNAUTHORIZED: &str = "AuthorizationException";
+
+/// The exceptions that a method declares. A reply tells them apart only by their place, from 1.
+fn exceptions(method: &str) -> &'static [&'static str] {
+    match method {
+        "getClusterInfo" | "getNimbusConf" => &[UNAUTHORIZED],
+        "rebalance" => &[NOT_ALIVE, INVALID, UNAUTHORIZED],
+        _ => &[NOT_ALIVE, UNAUTHORIZED],
+    }
+}
 
 impl Nimbus {
     /// `None` if no topology of this name is running.
@@ -65,7 +84,10 @@ impl Nimbus {
         };
         let id = summary.field(1).text();
         // It can go between the two calls.
-        let Ok(info) = self.call("getTopologyInfo", vec![(1, id.into())])? else { return Ok(None) };
+        let info = match self.call("getTopologyInfo", vec![(1, id.into())])? {
+            Err(refusal) if refusal.exception == NOT_ALIVE => return Ok(None),
+            answer => answer.map_err(|refusal| self.error("getTopologyInfo", refusal))?,
+        };
         let errors = info.field(6).pairs().iter().flat_map(|(_, errors)| errors.items());
         let latest = errors.max_by_key(|error| error.field(2).number() as i64);
         Ok(Some(Report {
@@ -89,7 +111,11 @@ impl Nimbus {
         let executors = executors.iter().map(|(name, &number)| (name.as_str().into(), count(number))).collect();
         let options =
             Item::Struct(vec![(1, count(0)), (2, workers.map_or(Item::Absent, count)), (3, Item::Map(executors))]);
-        Ok(self.call("rebalance", vec![(1, self.topology.as_str().into()), (2, options)])?.map(drop))
+        match self.call("rebalance", vec![(1, self.topology.as_str().into()), (2, options)])? {
+            // That is no fault of the setting's, and every other would meet it too.
+            Err(refusal) if refusal.exception == UNAUTHORIZED => Err(self.error("rebalance", refusal)),
+            answer => Ok(answer.map(drop)),
+        }
     }
 
     pub fn kill(&self, wait_seconds: u32) -> Result<()> {
@@ -98,8 +124,11 @@ impl Nimbus {
     }
 
     fn ask(&self, method: &str, arguments: Vec<(i16, Item)>) -> Result<Item> {
-        self.call(method, arguments)?
-            .map_err(|cause| Error::Target(format!("Nimbus at {} refused {method}: {cause:.300}", self.address)))
+        self.call(method, arguments)?.map_err(|refusal| self.error(method, refusal))
+    }
+
+    fn error(&self, method: &str, Refusal { exception, message }: Refusal) -> Error {
+        Error::Target(format!("Nimbus at {} refused {method} with {exception}: {message:.300}", self.address))
     }
 
     fn call(&self, method: &str, arguments: Vec<(i16, Item)>) -> Result<Answer<Item>> {
@@ -118,10 +147,14 @@ impl Nimbus {
             attempt += 1;
         };
         // Field 0 is the result, and any other an exception whose own first field is its message.
+        let refusal = |exception: Option<&&'static str>, body: &Item| Refusal {
+            exception: exception.unwrap_or(&"an exception"),
+            message: body.field(1).text().into(),
+        };
         Ok(match &reply.body {
-            body if reply.kind != REPLY => Err(body.field(1).text().into()),
+            body if reply.kind != REPLY => Err(refusal(None, body)),
             Item::Struct(fields) if fields.first().is_some_and(|(id, _)| *id != 0) => {
-                Err(fields[0].1.field(1).text().into())
+                Err(refusal(exceptions(method).get((fields[0].0 as usize).wrapping_sub(1)), &fields[0].1))
             }
             body => Ok(body.field(0).clone()),
         })

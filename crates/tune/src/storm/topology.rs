@@ -28,6 +28,8 @@ pub struct Topology<'a> {
     pub original: Parameters,
     /// The arguments and configuration that it runs on, if those are known.
     pub submitted: Option<Parameters>,
+    /// Configuration that holds for every setting. See [`Self::pin`].
+    pub pinned: Parameters,
     /// Whether it may be absent because of us.
     pub is_taken_down: bool,
     /// When it was last changed, if at all.
@@ -49,6 +51,29 @@ impl Topology<'_> {
             setting.extend((!value.is_null()).then(|| (name.clone(), value)));
         }
         Ok(setting)
+    }
+
+    /// Storm gives a topology an acker for each worker when it is submitted, and a rebalance leaves them. So where the
+    /// workers vary, the ackers are held at their present number, or a setting would depend on how it was reached.
+    pub fn pin(&mut self, report: &Report) {
+        if !self.space.names().any(|name| matches!(self.options.role(name), Ok(Role::Workers))) {
+            return;
+        }
+        for (component, key) in
+            [("__acker", "topology.acker.executors"), ("__eventlogger", "topology.eventlogger.executors")]
+        {
+            let (executors, tasks) = report.parallelism(component);
+            let is_tuned = self.space.names().any(|name| name.strip_prefix("executors.") == Some(component));
+            if executors > 0 {
+                self.pinned.insert(key.into(), if is_tuned { tasks } else { executors }.into());
+            }
+        }
+    }
+
+    /// A setting with the pinned configuration that it does not set itself.
+    pub fn completed(&self, setting: &Parameters) -> Parameters {
+        let pinned = self.pinned.iter().filter(|(key, _)| !setting.contains_key(*key));
+        setting.iter().chain(pinned).map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
     pub fn parallelism(&self, report: &Report, component: &str) -> Result<(u64, u64)> {
@@ -112,8 +137,8 @@ impl Topology<'_> {
         }
         self.settle()?;
         self.changed = Some(Instant::now());
-        if let Err(cause) = self.nimbus.rebalance(workers, &executors)? {
-            return Ok(Err((Status::Failed, format!("Nimbus refused the rebalance: {cause}"))));
+        if let Err(refusal) = self.nimbus.rebalance(workers, &executors)? {
+            return Ok(Err((Status::Failed, format!("Nimbus refused the rebalance: {}", refusal.message))));
         }
         let taken = self.watch(self.deadline(0.0), |report| has_taken(report).then_some(()))?;
         Ok(taken.ok_or((
@@ -167,9 +192,9 @@ impl Topology<'_> {
 
     /// The submit command with its placeholders filled, and `-c key=value` for the configuration.
     fn submission(&self, setting: &Parameters) -> Result<Template> {
-        let mut words = filled(&self.options.submit, self.space, setting);
-        for (name, value) in setting {
-            match self.options.role(name)? {
+        let mut words = filled(&self.options.submit, self.space, setting, None);
+        for (name, value) in &self.completed(setting) {
+            match if self.pinned.contains_key(name) { Role::Configuration } else { self.options.role(name)? } {
                 Role::Workers => words.0.extend(["-c".into(), format!("topology.workers={value}")]),
                 // Storm reads the value as JSON if it can, so text that looks like a number needs its quotes.
                 Role::Configuration

@@ -11,9 +11,74 @@ use crate::space::{Domain, INACTIVE, Setting};
 /// The most trials that the process sees, since its cost grows with their cube.
 const MOST_OBSERVED: usize = 120;
 const RANDOM_CANDIDATES: usize = 800;
-const RANK_SHARE: f64 = 0.2;
 /// How many deviations better other jobs' favourite is expected to be than what they think poor.
 const LEAN: f64 = 3.0;
+
+/// A trial that explores trusts the process no further than some length scale, and must promise some gain.
+#[derive(Clone, Copy)]
+struct Doubt {
+    /// Among three inputs.
+    reach: f64,
+    /// In deviations of the trials' scores.
+    margin: f64,
+    /// The most that any input may differ from the best trial's.
+    radius: f64,
+}
+
+/// The first looks for another basin, and the second for a slope close to the best that a smooth fit has missed.
+const FAR: Doubt = Doubt { reach: 0.5, margin: 0.1, radius: f64::INFINITY };
+const NEAR: Doubt = Doubt { reach: 0.15, margin: 0.0, radius: 0.06 };
+
+/// How a kind of space is searched.
+struct Manner {
+    /// The share of the ranks in what is fitted.
+    rank_share: f64,
+    /// Where costs level off, in multiples of the median's distance from the best.
+    level_from: f64,
+    /// Whether what the process takes for noise may be gained. On a grid it is how neighbours really differ.
+    hopes_for_luck: bool,
+    /// From this many trials on, and after so many without a fair gain, one trial in `every` explores.
+    explores_from: usize,
+    patience: usize,
+    every: usize,
+    /// They take turns.
+    doubts: &'static [Doubt],
+}
+
+/// On a grid of few values each trial is a real step, and neighbours may differ by any amount.
+const COARSE: Manner = Manner {
+    rank_share: 0.2,
+    level_from: 1.0,
+    hopes_for_luck: true,
+    explores_from: 24,
+    patience: 12,
+    every: 3,
+    doubts: &[FAR],
+};
+/// Along a fine range there is always an untried value next to the best, so a search could polish it for ever. Ranks would
+/// make those near twins look far apart.
+const FINE: Manner = Manner {
+    rank_share: 0.0,
+    level_from: 3.0,
+    hopes_for_luck: false,
+    explores_from: 0,
+    patience: 3,
+    every: 2,
+    doubts: &[FAR, NEAR],
+};
+
+impl Manner {
+    /// `None` unless this trial explores.
+    fn doubt(&self, history: &History<'_>) -> Option<Doubt> {
+        let since =
+            history.stalled.checked_sub(self.patience).filter(|_| history.ranked.len() >= self.explores_from)?;
+        (since % self.every == 0).then(|| self.doubts[since / self.every % self.doubts.len()])
+    }
+}
+
+fn is_fine(domain: &Domain) -> bool {
+    domain.is_ordered() && domain.count() > 40
+}
 
 pub fn propose(history: &History<'_>, random: &mut Random) -> Option<Setting> {
     let (space, ranked) = (history.space, &history.ranked);
@@ -28,7 +93,9 @@ pub fn propose(history: &History<'_>, random: &mut Random) -> Option<Setting> {
         false => at,
     };
     let observed: Vec<usize> = (0..ranked.len().min(MOST_OBSERVED)).map(place).collect();
-    let scores = scores(history);
+    let is_fine = space.parameters.iter().any(|parameter| is_fine(&parameter.domain));
+    let manner = if is_fine { &FINE } else { &COARSE };
+    let scores = scores(history, manner);
     let targets: Vec<f64> = observed.iter().map(|&at| scores[at]).collect();
 
     let trust = history.prior.trust(history);
@@ -46,12 +113,29 @@ pub fn propose(history: &History<'_>, random: &mut Random) -> Option<Setting> {
     let centre = points.iter().map(|point| point[point.len() - 1].0).sum::<f64>() / points.len() as f64;
     let lean =
         |point: &[(f64, bool)]| if history.prior.is_empty() { 0.0 } else { LEAN * (centre - point[point.len() - 1].0) };
-    let residuals: Vec<f64> = targets.iter().zip(&points).map(|(target, point)| target - lean(point)).collect();
-    let process = Process::fit((0..points[0].len()).map(input).collect(), &residuals);
+    let mut residuals: Vec<f64> = targets.iter().zip(&points).map(|(target, point)| target - lean(point)).collect();
+    let mut process = Process::fit((0..points[0].len()).map(input).collect(), &residuals);
+    let doubt = manner.doubt(history);
+    if let Some(Doubt { reach, .. }) = doubt {
+        process.shorten(reach * (points[0].len() as f64 / 3.0).sqrt(), &residuals);
+    }
+    let places = |point: &[(f64, bool)]| Vec::from_iter(point.iter().map(|(value, _)| *value));
+    // A running trial is taken to give what is expected of it, but no more than the best, so that little is hoped for near it.
+    let running: Vec<_> = history.pending.iter().rev().take(MOST_OBSERVED).map(inputs_of).collect();
+    if !running.is_empty() {
+        residuals.extend(running.iter().map(|point| process.predict(&places(point)).0.max(targets[0] - lean(point))));
+        process.extend(&Vec::from_iter(running.iter().map(|point| places(point))), &residuals);
+    }
+    let (margin, radius) = doubt.map_or((0.0, f64::INFINITY), |doubt| (doubt.margin, doubt.radius));
+    let noise = if doubt.is_some() || !running.is_empty() || !manner.hopes_for_luck { process.noise() } else { 0.0 };
     let score = |setting: Setting| {
         let point = inputs_of(&setting);
-        let (mean, deviation) = process.predict(&point.iter().map(|(value, _)| *value).collect::<Vec<_>>());
-        (setting, improvement(targets[0] - mean - lean(&point), deviation))
+        if point.iter().zip(&points[0]).any(|(input, best)| (input.0 - best.0).abs() > radius) {
+            return (setting, f64::MIN);
+        }
+        let (mean, deviation) = process.predict(&places(&point));
+        let deviation = (deviation * deviation - noise).max(1e-12).sqrt();
+        (setting, improvement(targets[0] - margin - mean - lean(&point), deviation))
     };
 
     let mut candidates = history.sample(RANDOM_CANDIDATES, random);
@@ -73,8 +157,8 @@ pub fn propose(history: &History<'_>, random: &mut Random) -> Option<Setting> {
 
 /// An opening move: far from the trials so far, or else well thought of by other jobs.
 fn spread(history: &History<'_>, random: &mut Random) -> Option<Setting> {
-    let tried: Vec<_> =
-        history.ranked.iter().take(MOST_OBSERVED).map(|(setting, _)| inputs(history.space, setting)).collect();
+    let begun = history.pending.iter().chain(history.ranked.iter().map(|(setting, _)| *setting));
+    let tried: Vec<_> = begun.take(MOST_OBSERVED).map(|setting| inputs(history.space, setting)).collect();
     let trust = history.prior.trust(history);
     let score = |setting: Setting| {
         let point = inputs(history.space, &setting);
@@ -121,8 +205,8 @@ fn is_aligned(domain: &Domain) -> bool {
 /// What the process is fitted to, from the best trial: lower is better, and the spread is 1.
 ///
 /// It is mostly the distance from the best, which levels off beyond the median trial's so that terrible trials are all
-/// alike. A share of the ranks' normal scores keeps the best few apart, and the failures in order.
-fn scores(history: &History<'_>) -> Vec<f64> {
+/// alike. On a grid, a share of the ranks' normal scores keeps the best few apart, and the failures in order.
+fn scores(history: &History<'_>, manner: &Manner) -> Vec<f64> {
     let standard = |mut values: Vec<f64>| {
         let mean = values.iter().sum::<f64>() / values.len() as f64;
         let spread = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / values.len() as f64).sqrt();
@@ -135,9 +219,11 @@ fn scores(history: &History<'_>) -> Vec<f64> {
     let gap =
         costs.get(costs.len() / 2).map(|median| median - costs[0]).filter(|gap| gap.is_normal() && costs.len() > 2);
     let Some(gap) = gap else { return by_rank };
+    let gap = gap * manner.level_from;
     let distance = |at: usize| costs.get(at).map_or(1.0, |cost| 1.0 - gap / (cost - costs[0] + gap));
+    let share = manner.rank_share;
     let by_value = standard((0..by_rank.len()).map(distance).collect());
-    standard(by_rank.iter().zip(by_value).map(|(rank, value)| RANK_SHARE * rank + (1.0 - RANK_SHARE) * value).collect())
+    standard(by_rank.iter().zip(by_value).map(|(rank, value)| share * rank + (1.0 - share) * value).collect())
 }
 
 /// The logarithm of the expected improvement, for a normal gain. Far below zero it follows the tail's expansion.

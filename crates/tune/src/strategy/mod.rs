@@ -20,6 +20,9 @@ use crate::random::Random;
 use crate::space::Setting;
 use crate::{Error, Goal, Outcome, Parameters, Result, Space};
 
+/// A gain of less than this share of the lead is only polish.
+const FAIR_GAIN: f64 = 0.05;
+
 /// A way to choose the next setting.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Strategy {
@@ -35,13 +38,16 @@ pub enum Strategy {
 }
 
 /// Proposes settings, and hears how they did.
-pub struct Tuner<'a> {
-    space: &'a Space,
-    goal: &'a Goal,
+pub struct Tuner {
+    space: Space,
+    goal: Goal,
     strategy: Strategy,
     seed: u64,
     prior: Prior,
     told: Vec<(Setting, (u8, f64))>,
+    /// Those that are being measured.
+    pending: Vec<Setting>,
+    /// Both.
     tried: HashSet<Setting>,
 }
 
@@ -52,14 +58,18 @@ struct History<'a> {
     ranked: Vec<(&'a Setting, f64)>,
     /// The costs of the valid trials, which come first.
     costs: Vec<f64>,
+    pending: &'a [Setting],
+    /// The trials that have begun since the best one last gained much.
+    stalled: usize,
     tried: &'a HashSet<Setting>,
     prior: &'a Prior,
 }
 
-impl<'a> Tuner<'a> {
+impl Tuner {
     /// One that has heard nothing.
-    pub fn new(space: &'a Space, goal: &'a Goal, strategy: Strategy, seed: u64) -> Self {
-        Self { space, goal, strategy, seed, prior: Prior::default(), told: Vec::new(), tried: HashSet::new() }
+    pub fn new(space: &Space, goal: &Goal, strategy: Strategy, seed: u64) -> Self {
+        let (space, goal, prior) = (space.clone(), goal.clone(), Prior::default());
+        Self { space, goal, strategy, seed, prior, told: Vec::new(), pending: Vec::new(), tried: HashSet::new() }
     }
 
     /// Learns from other jobs, and returns warnings about those that it cannot use.
@@ -73,16 +83,16 @@ impl<'a> Tuner<'a> {
             )));
         }
         let mut warnings = Vec::new();
-        self.prior = Prior::new(self.space, self.goal, others, &mut warnings)?;
+        self.prior = Prior::new(&self.space, &self.goal, others, &mut warnings)?;
         Ok(warnings)
     }
 
-    /// The setting to try next, which is never one that it was told of. `None` if there is no other.
+    /// The setting to try next, which is never one that it was told of or has reserved. `None` if there is no other.
     pub fn ask(&self) -> Result<Option<Parameters>> {
         let standings: Vec<(u8, f64)> = self.told.iter().map(|(_, standing)| *standing).collect();
         let order = ranked(&standings);
         let history = History {
-            space: self.space,
+            space: &self.space,
             ranked: order.iter().map(|&(index, rank)| (&self.told[index].0, rank)).collect(),
             costs: order
                 .iter()
@@ -90,10 +100,12 @@ impl<'a> Tuner<'a> {
                 .take_while(|standing| standing.0 == 0)
                 .map(|standing| standing.1)
                 .collect(),
+            pending: &self.pending,
+            stalled: stalled(&standings) + self.pending.len(),
             tried: &self.tried,
             prior: &self.prior,
         };
-        let random = &mut Random::new(self.seed, self.told.len(), "proposal");
+        let random = &mut Random::new(self.seed, self.told.len() + self.pending.len(), "proposal");
         let proposed = match self.strategy {
             Strategy::Bayes => bayes::propose(&history, random),
             Strategy::Genetic => genetic::plain(&history, random),
@@ -103,10 +115,19 @@ impl<'a> Tuner<'a> {
         Ok(proposed.or_else(|| self.space.untried(&self.tried, random)).map(|setting| self.space.values(&setting)))
     }
 
+    /// Notes that a setting is being measured, so that the next ones keep away from it.
+    pub fn reserve(&mut self, parameters: &Parameters) {
+        if let Some(setting) = self.space.setting_of(parameters) {
+            self.tried.insert(setting.clone());
+            self.pending.push(setting);
+        }
+    }
+
     /// Records a measurement. One of a setting outside the space is ignored.
     pub fn tell(&mut self, parameters: &Parameters, outcome: &Outcome) {
         if let Some(setting) = self.space.setting_of(parameters) {
             self.tried.insert(setting.clone());
+            self.pending.retain(|other| *other != setting);
             self.told.push((setting, self.goal.standing(outcome)));
         }
     }
@@ -139,6 +160,15 @@ impl History<'_> {
         settings.retain(|setting| self.is_new(setting) && seen.insert(setting.clone()));
         settings
     }
+}
+
+/// The trials since the best last gained a fair share of its lead over the median.
+fn stalled(standings: &[(u8, f64)]) -> usize {
+    let costs = || standings.iter().enumerate().filter(|(_, standing)| standing.0 == 0).map(|(at, cost)| (at, cost.1));
+    let Some(median) = crate::verdict::median(&Vec::from_iter(costs().map(|(_, cost)| cost))) else { return 0 };
+    let mark =
+        costs().reduce(|mark, next| if mark.1 - next.1 > FAIR_GAIN * (median - next.1).abs() { next } else { mark });
+    mark.map_or(0, |(at, _)| standings.len() - 1 - at)
 }
 
 /// Indices from the best standing, each with its mid-rank between 0 and 1.

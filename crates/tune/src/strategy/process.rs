@@ -59,6 +59,26 @@ impl Process {
         process
     }
 
+    /// Doubts its own reach: no length scale is more than `most`.
+    pub fn shorten(&mut self, most: f64, targets: &[f64]) {
+        let count = self.inputs.len();
+        self.logarithms[..count].iter_mut().for_each(|logarithm| *logarithm = logarithm.min(ln(most)));
+        self.condition(targets);
+    }
+
+    /// Adds observations under the present hyperparameters. `targets` has those of the old ones too.
+    pub fn extend(&mut self, points: &[Vec<f64>], targets: &[f64]) {
+        for (index, input) in self.inputs.iter_mut().enumerate() {
+            input.values.extend(points.iter().map(|point| point[index]));
+        }
+        self.condition(targets);
+    }
+
+    /// The variance of an observation about the function itself.
+    pub fn noise(&self) -> f64 {
+        self.variances().1
+    }
+
     /// The mean and the standard deviation of a new observation.
     pub fn predict(&self, point: &[f64]) -> (f64, f64) {
         let (signal, noise) = self.variances();

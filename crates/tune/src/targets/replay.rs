@@ -27,6 +27,7 @@ fn value(sheet: &Sheet, row: usize, column: usize) -> Value {
 impl Replay {
     /// Every column is a parameter, but for the goal's, `status` and those to `ignore`.
     pub fn new(sheet: &Sheet, goal: &Goal, ignore: &[String]) -> Result<Self> {
+        goal.check_bare()?;
         let objective = sheet.column(&goal.objective)?;
         let limited = goal
             .limits

@@ -1,5 +1,7 @@
 //! Searching for good settings: of a function, a command, a table, a Storm topology or a card.
 
+mod search;
+
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,9 +10,10 @@ use paceline_job::{Context, figure, message, option};
 use paceline_runtime::Cancel;
 use paceline_table::Sheet;
 use paceline_tune::targets::{Command, Replay, WALL_TIME};
-use paceline_tune::{Found, Goal, Limit, Outcome, Search, Spec, Status};
+use paceline_tune::{Found, Goal, Limit, Outcome, Spec, Status};
 use serde_json::{Map, Value};
 
+pub use self::search::Search;
 use crate::devices::tune_shapes;
 use crate::options::job_options;
 use crate::{Answer, Error, Parameters, Result, Runner, Strategy, Tuned};
@@ -34,6 +37,8 @@ job_options! {
     limit "limit" "NAME<=X": repeated(String) ["a command" "a table" "Storm"] {};
     /// How often the finalists are measured again, beyond the budget. Default: 5, or 2 for Storm.
     repeats "repeats" "N": value(u32) [] {};
+    /// How many trials run at once. Each one's {slot} is a number below this. Default: 1.
+    parallel "parallel" "N": value(u32) ["a command" "a table"] {1..=4096, "from 1 to 4,096"};
     /// Where every random choice comes from. Default: 0.
     seed "seed" "N": value(u64) [] {};
     /// End a run after this long. Default: 3600.
@@ -45,6 +50,9 @@ job_options! {
     /// The synthetic rows to time. Default: 2,000,000.
     rows "rows" "N": value(u64) ["launch shapes"] {100..=1_000_000_000, "from 100 to 1,000,000,000"};
 }
+
+/// What a journal calls the target, whether the search or its caller runs the trials.
+const RUST_FUNCTION: &str = "a Rust function";
 
 /// Parameters and the values that they may take.
 #[derive(Debug, Clone)]
@@ -148,7 +156,7 @@ impl Runner {
         mut function: impl FnMut(&Parameters) -> std::result::Result<f64, E>,
     ) -> Result<Tuning> {
         let measure = |setting: &Parameters| function(setting).map(Some).map_err(|failure| failure.to_string());
-        self.tune_named("a Rust function", space, tune, measure)
+        self.tune_named(RUST_FUNCTION, space, tune, measure)
     }
 
     /// The same for a function that may give no value. A journal resumes only under the `identity` that began it.
@@ -160,10 +168,7 @@ impl Runner {
         Tune(options): &Tune,
         function: impl FnMut(&Parameters) -> std::result::Result<Option<f64>, String>,
     ) -> Result<Tuning> {
-        let goal = spec.goal(options.goal("a function")?, Goal::new("value", false))?;
-        if !goal.limits.is_empty() {
-            return Err(Error::usage("a function gives only one number, so its space cannot have `limits`"));
-        }
+        let goal = options.goal_of_function(spec)?;
         let mut target = Function { identity, function, cancel: self.stop.0.clone() };
         let found = self.within(|context| Ok(options.search(5, context).run(&spec.space()?, &goal, &mut target)?))?;
         let Some((best, value)) = found.best().map(|best| (best.parameters.clone(), best.value)) else {
@@ -210,6 +215,14 @@ impl Options {
         }
     }
 
+    fn goal_of_function(&self, spec: &Spec) -> Result<Goal> {
+        let goal = spec.goal(self.goal("a function")?, Goal::new("value", false))?;
+        if !goal.limits.is_empty() {
+            return Err(Error::usage("a function gives only one number, so its space cannot have `limits`"));
+        }
+        Ok(goal)
+    }
+
     fn limited(&self, mut goal: Goal) -> Result<Goal> {
         for text in &self.limit {
             let wrong = |problem| Error::usage(message!(option("limit").with(text), ": {problem}"));
@@ -218,12 +231,13 @@ impl Options {
         Ok(goal)
     }
 
-    fn search<'a>(&self, usual_repeats: u32, context: &Context<'a>) -> Search<'a> {
-        Search {
+    fn search<'a>(&self, usual_repeats: u32, context: &Context<'a>) -> paceline_tune::Search<'a> {
+        paceline_tune::Search {
             budget: self.budget.unwrap_or(30) as usize,
             strategy: self.strategy.unwrap_or(Strategy::Bayes),
             seed: self.seed.unwrap_or(0),
             repeats: self.repeats.unwrap_or(usual_repeats) as usize,
+            parallel: self.parallel.unwrap_or(1) as usize,
             journal: self.journal.clone(),
             learn_from: self.learn_from.clone(),
             cancel: context.cancel.clone(),
@@ -258,7 +272,15 @@ impl Options {
             abandon: self.abandon.unwrap_or(3.0),
             cancel: context.cancel.clone(),
         };
-        Ok(self.search(5, context).run(&space, &goal, &mut command.checked()?)?)
+        let mut found = self.search(5, context).run(&space, &goal, &mut command.checked()?)?;
+        if goal.objective == WALL_TIME && self.parallel > Some(1) {
+            found.warnings.push(message!(
+                "the runs were timed side by side, so the times hold only if they shared no CPU and waited in no queue; ",
+                option("minimize"),
+                " names a time that the program prints"
+            ));
+        }
+        Ok(found)
     }
 
     fn storm(&self, file: &Path, context: &Context<'_>, extra: &mut Answer) -> Result<Found> {
@@ -269,8 +291,7 @@ impl Options {
                 file.display()
             )));
         };
-        let found = storm.tune(&space, &goal, &self.search(2, context))?;
-        let lines = found.best().map(|best| storm.configuration(&best.parameters)).unwrap_or_default();
+        let (found, lines) = storm.tune(&space, &goal, &self.search(2, context))?;
         [&String::new()].into_iter().chain(&lines).for_each(|line| extra.text(line));
         extra.field("storm_configuration", lines.join("\n"));
         Ok(found)
