@@ -47,6 +47,20 @@ impl Fit {
         dot(row, &self.coefficients)
     }
 
+    /// The lower triangle that turns independent normal numbers into errors of the coefficients, for unit noise.
+    pub fn scatter(&self) -> Vec<Vec<f64>> {
+        let mut rows: Vec<Vec<f64>> = Vec::new();
+        for (index, covariances) in self.inverse.iter().enumerate() {
+            let mut row = Vec::new();
+            for (earlier, covariance) in rows.iter().zip(covariances) {
+                row.push((covariance - dot(&row, earlier)) / earlier[row.len()]);
+            }
+            row.push((covariances[index] - dot(&row, &row)).sqrt());
+            rows.push(row);
+        }
+        rows
+    }
+
     /// The variance of [`at`](Self::at), in units of one observation's.
     pub fn leverage(&self, row: &[f64]) -> f64 {
         self.inverse.iter().zip(row).map(|(inverse, x)| x * dot(inverse, row)).sum::<f64>().max(0.0)

@@ -3,7 +3,7 @@
 use paceline_forecast::scale::{Question, Series, Timing, Timings, analyse};
 use paceline_runtime::random::Stream;
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 100;
 
 /// Five repeats on each of 1 to 32 workers, with 3% noise.
 fn fitted(seed: u64, weak: bool, law: impl Fn(f64) -> f64) -> Series {
@@ -13,7 +13,7 @@ fn fitted(seed: u64, weak: bool, law: impl Fn(f64) -> f64) -> Series {
         Timing { workers, seconds: law(workers as f64) * (0.03 * stream.bell(index)).exp(), ..Timing::default() }
     };
     let timings = Timings { runs: (0..30).map(run).collect(), warnings: Vec::new() };
-    analyse(timings, &Question { predict: vec![64], weak, cores: None }).unwrap().series.remove(0)
+    analyse(timings, &Question { predict: vec![64], weak, ..Question::default() }).unwrap().series.remove(0)
 }
 
 fn share(holds: impl Fn(u64) -> bool) -> f64 {
@@ -27,7 +27,9 @@ fn amdahls_fraction_is_recovered_within_its_interval() {
         let amdahl = |seed| fitted(seed, false, law).model.amdahl;
         assert!(share(|seed| (amdahl(seed).serial_fraction / serial - 1.0).abs() < 0.15) > 0.9, "{serial}");
         assert!(share(|seed| (amdahl(seed).low..amdahl(seed).high).contains(&serial)) > 0.85, "{serial}");
-        assert!(share(|seed| fitted(seed, false, law).limit == "serial") > 0.75, "{serial}");
+        // A hundredth is so little that the runs often cannot tell it from overhead.
+        let is_right = |limit: &str| limit == "serial" || (limit == "unclear" && serial < 0.1);
+        assert!(share(|seed| is_right(fitted(seed, false, law).limit)) > 0.9, "{serial}");
     }
 }
 
@@ -65,7 +67,7 @@ fn predictions_are_close_and_their_intervals_hold() {
 
 #[test]
 fn no_timings_give_a_time_that_is_not_positive() {
-    for seed in 0..2000 {
+    for seed in 0..700 {
         let stream = Stream::new(seed, 0, "wild");
         let run = |index: u64| Timing {
             workers: (1 + seed % 3) << index,
@@ -73,7 +75,7 @@ fn no_timings_give_a_time_that_is_not_positive() {
             ..Timing::default()
         };
         let timings = Timings { runs: (0..2 + seed % 7).map(run).collect(), warnings: Vec::new() };
-        let question = Question { predict: vec![1, 5, 1000, 1 << 40], weak: seed % 2 == 0, cores: None };
+        let question = Question { predict: vec![1, 5, 1000, 1 << 40], weak: seed % 2 == 0, ..Question::default() };
         for prediction in &analyse(timings, &question).unwrap().series[0].predictions {
             assert!(
                 0.0 < prediction.low

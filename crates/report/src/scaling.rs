@@ -1,6 +1,6 @@
 //! What is shown about how a program scales.
 
-use paceline_forecast::scale::{Scaling, Series};
+use paceline_forecast::scale::{Scaling, Series, SizeLaw};
 
 use super::page::{Page, Section};
 use super::plot::{Axis, MOST_SERIES, Plot, Point, Scale};
@@ -53,11 +53,32 @@ fn predicted(series: &Series) -> Grid {
     grid.without_empty_columns()
 }
 
+/// The predictions of a law in size and workers.
+fn predicted_sizes(law: &SizeLaw) -> Grid {
+    let mut grid = Grid::new(["size", "workers", "predicted", "90% interval", ""]);
+    for prediction in &law.predictions {
+        grid.push([
+            prediction.size.to_string(),
+            prediction.workers.to_string(),
+            figure(prediction.seconds),
+            format!("{} to {}", figure(prediction.low), figure(prediction.high)),
+            if prediction.far { "far extrapolation" } else { "" }.into(),
+        ]);
+    }
+    grid.without_empty_columns()
+}
+
+fn size_law(law: &SizeLaw) -> String {
+    let name = if law.name.is_empty() { String::new() } else { format!("{}: ", law.name) };
+    format!("{name}seconds = {} for size n, within {}", law.formula, percent(law.error))
+}
+
 /// A series' fits, each under its name.
 fn fits(series: &Series) -> Vec<(&'static str, String)> {
     let (model, last) = (&series.model, &series.points[series.points.len() - 1]);
     let fine = |share: f64| format!("{:.2}%", 100.0 * share);
-    let bound = model.amdahl.most_speedup.map_or_else(String::new, |most| format!("; a speed-up of at most {most:.1}"));
+    let bound = model.amdahl.most_speedup.filter(|_| model.is_amdahls || model.weak);
+    let bound = bound.map_or_else(String::new, |most| format!("; a speed-up of at most {most:.1}"));
     let [parallel, low, high] =
         [model.amdahl.serial_fraction, model.amdahl.high, model.amdahl.low].map(|s| fine(1.0 - s));
     let from = if model.superlinear { format!(" from {} workers on", model.fitted_from) } else { String::new() };
@@ -93,6 +114,13 @@ impl Answer {
         if let Some(power) = found.size_exponent {
             answer.text("");
             answer.text(&format!("The time grows like size^{power:.2}."));
+        }
+        for law in &found.size_laws {
+            answer.line("law in size", size_law(law));
+            if !law.predictions.is_empty() {
+                answer.text("");
+                answer.grid(&predicted_sizes(law));
+            }
         }
         answer.fields(found.series.last());
         answer.fields(&found);

@@ -165,23 +165,25 @@ impl Sheet {
     /// What each row measured, or `None` where the measurement failed: its cell is empty or a word, or a column named
     /// `status` does not say that it went well.
     pub fn outcomes(&self, column: usize) -> Result<Vec<Option<f64>>> {
-        const WELL: &str = "ok correct success successful succeeded complete completed done finished pass passed valid \
-                            true 0";
         const UNITS: [&str; 10] = ["s", "sec", "seconds", "ms", "msec", "us", "µs", "ns", "min", "%"];
         let first = self.rows.first().map_or("", |(_, cells)| cells[column].trim_matches(['(', ')', '[', ']']));
         if UNITS.contains(&first) {
             return Err(self.fault(0, column, "is a unit; end the column's name with it, and delete the row"));
         }
-        let status = self.find("status").filter(|&status| status != column);
         let outcome = |row: usize| {
-            let failed = status.is_some_and(|status| {
-                let said = looks(&self.text(row, status));
-                !said.is_empty() && !WELL.split(' ').any(|word| word == said)
-            });
+            let failed = self.find("status") != Some(column) && self.has_failed(row);
             let is_word = !self.rows[row].1[column].contains(|c: char| c.is_ascii_digit());
             if failed || is_word { Ok(None) } else { self.number(row, column) }
         };
         (0..self.rows()).map(outcome).collect()
+    }
+
+    /// Whether the row has a `status`, and it is no word for success.
+    pub fn has_failed(&self, row: usize) -> bool {
+        const WELL: &str = "ok correct success successful succeeded complete completed done finished pass passed valid \
+                            true 0";
+        let said = self.find("status").map(|status| looks(&self.text(row, status)));
+        said.is_some_and(|said| !said.is_empty() && !WELL.split(' ').any(|word| word == said))
     }
 
     /// An error that names a cell's place and quotes it before `problem`.

@@ -7,12 +7,14 @@ use crate::regression::{Fit, student};
 
 /// Differences smaller than this share of a time are never evidence for another term.
 const LEAST_NOISE: f64 = 0.003;
+/// Unless the law then fits this well with a point to spare, which chance all but never brings about.
+const EXACT: f64 = 1e-4;
 /// The noise that is assumed where neither repeats nor residuals show it.
 const ASSUMED_NOISE: f64 = 0.05;
 /// What a term must gain in twice the log likelihood to be kept.
 const PRICE_OF_A_TERM: f64 = 3.0;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Term {
     /// Work that divides evenly.
     Divided,
@@ -28,6 +30,8 @@ pub enum Term {
     Linear,
     /// Exchanges between all pairs, through one place.
     Square,
+    /// Anything between those. Intervals allow for it, but it is never the law that is printed.
+    Power(f64),
 }
 
 use Term::*;
@@ -54,7 +58,7 @@ const LEVEL_OR_RISING: &[&[Term]] = &[
 
 impl Term {
     /// One that grows is 0 at `origin`.
-    fn at(self, workers: f64, origin: f64) -> f64 {
+    pub fn at(self, workers: f64, origin: f64) -> f64 {
         match self {
             Divided => workers.recip(),
             Constant => 1.0,
@@ -63,6 +67,7 @@ impl Term {
             Root => workers.sqrt() - origin.sqrt(),
             Linear => workers - origin,
             Square => workers * workers - origin * origin,
+            Power(power) => workers.powf(power) - if power > 0.0 { origin.powf(power) } else { 0.0 },
         }
     }
 
@@ -76,12 +81,24 @@ impl Term {
             Root => format!("*(sqrt(p)-sqrt({origin}))"),
             Linear => format!("*(p-{origin})"),
             Square => format!("*(p^2-{origin}^2)"),
+            Power(power) => format!("*p^{power}"),
         }
     }
 
     pub fn is_overhead(self) -> bool {
         !matches!(self, Divided | Constant)
     }
+
+    pub fn grows(self) -> bool {
+        self.at(2.0, 1.0) > self.at(1.0, 1.0)
+    }
+}
+
+/// Serial work's share of the time that is lost against an ideal speed-up, from the fewest workers to the most.
+pub fn serial_loss(terms: &[Term], coefficients: &[f64], origin: f64, [fewest, most]: [f64; 2]) -> f64 {
+    let lost = |(term, value): (&Term, &f64)| value * (term.at(most, origin) - term.at(fewest, origin) * fewest / most);
+    let parts = || terms.iter().zip(coefficients);
+    parts().filter(|(term, _)| **term == Constant).map(lost).sum::<f64>() / parts().map(lost).sum::<f64>()
 }
 
 /// Workers and seconds, and what repeats show of the noise: a relative standard error and its degrees of freedom.
@@ -116,15 +133,16 @@ impl Law {
             (Some((error, freedom)), None) | (None, Some((error, freedom))) => error * student(freedom),
             (None, None) => ASSUMED_NOISE * student(usize::MAX),
         };
-        let floor = noise.map_or(0.0, |(noise, _)| noise).max(LEAST_NOISE);
+        let least = if misfit.is_some_and(|(misfit, _)| misfit < EXACT) { EXACT } else { LEAST_NOISE };
+        let floor = noise.map_or(0.0, |(noise, _)| noise).max(least);
         // Amdahl's law is what people expect, so it wins a near tie.
         let price = PRICE_OF_A_TERM * terms.len() as f64 + f64::from(terms.iter().any(|term| term.is_overhead()));
         let score = count * (fit.residual / count + floor * floor).ln() + price;
         Some(Self { terms, origin, fit, spread, score })
     }
 
-    /// The laws that the timings allow, from the best. There is at least one.
-    pub fn ranked(observed: Observed<'_>, is_weak: bool) -> Vec<Self> {
+    /// The best of the laws that the timings allow.
+    pub fn best(observed: Observed<'_>, is_weak: bool) -> Option<Self> {
         let points = observed.points;
         let has_slowed = points.iter().any(|(_, seconds)| *seconds < points[points.len() - 1].1);
         let is_supported = |terms: &[Term]| match terms {
@@ -134,10 +152,9 @@ impl Law {
             _ => is_weak || has_slowed || points.len() > terms.len().max(3),
         };
         let candidates = FALLING.iter().filter(|_| !is_weak).chain(LEVEL_OR_RISING).filter(|terms| is_supported(terms));
-        let mut laws: Vec<Self> = candidates.filter_map(|terms| Self::fit(terms, observed)).collect();
-        laws.retain(|law| law.fit.coefficients.iter().all(|coefficient| *coefficient > 0.0));
-        laws.sort_by(|a, b| a.score.total_cmp(&b.score));
-        laws
+        let laws = candidates.filter_map(|terms| Self::fit(terms, observed));
+        let laws = laws.filter(|law| law.fit.coefficients.iter().all(|coefficient| *coefficient > 0.0));
+        laws.min_by(|a, b| a.score.total_cmp(&b.score))
     }
 
     pub fn seconds(&self, workers: f64) -> f64 {
@@ -156,9 +173,23 @@ impl Law {
         (self.spread * (1.0 + self.fit.leverage(&self.row(workers)) / self.seconds(workers).powi(2)).sqrt()).ln_1p()
     }
 
-    /// Whether the timings leave this law in the running beside the best.
-    pub fn rivals(&self, best: &Self) -> bool {
-        self.score < best.score + PRICE_OF_A_TERM
+    /// The count of workers on which a growing overhead overtakes the gain.
+    pub fn fastest(&self) -> Option<u64> {
+        let Some(divided) = self.coefficient(Divided) else { return Some(self.origin as u64) };
+        let turn = self.coefficient(Linear).map(|linear| (divided / linear).sqrt());
+        let turn =
+            turn.or(self.coefficient(Logarithmic).map(|logarithmic| divided * 2f64.ln() / logarithmic))?.max(1.0);
+        Some(if self.seconds(turn.floor()) <= self.seconds(turn.ceil()) { turn.floor() } else { turn.ceil() } as u64)
+    }
+
+    /// The greatest speed-up over this many workers that any number gives, if there is one.
+    pub fn most_speedup(&self, baseline: f64) -> Option<f64> {
+        let least = self.fastest().map(|workers| self.seconds(workers as f64)).or(self.coefficient(Constant))?;
+        Some(self.seconds(baseline) / least)
+    }
+
+    fn coefficient(&self, wanted: Term) -> Option<f64> {
+        self.terms.iter().position(|term| *term == wanted).map(|at| self.fit.coefficients[at])
     }
 
     fn row(&self, workers: f64) -> Vec<f64> {

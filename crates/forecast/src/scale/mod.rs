@@ -5,16 +5,20 @@
 mod experiment;
 mod extrap;
 mod law;
+mod posterior;
 pub(crate) mod readers;
+mod rivals;
 mod series;
+mod size_law;
 mod verdict;
 
 use paceline_message::{Message, message, option};
 use serde::Serialize;
 
-pub use self::experiment::Experiment;
+pub use self::experiment::{Experiment, Finished};
 pub use self::readers::{Columns, Timings, is_trace, of_traces, read};
 pub use self::series::{Amdahl, Model, Point, Prediction, Series};
+pub use self::size_law::{SizeLaw, SizePrediction};
 use crate::regression::Fit;
 use crate::{Error, Result};
 
@@ -43,6 +47,8 @@ pub struct Timing {
 pub struct Question {
     /// Worker counts to predict.
     pub predict: Vec<u64>,
+    /// Sizes to predict, on those counts or else on the measured ones.
+    pub sizes: Vec<f64>,
     /// Whether the work grew in proportion to the workers.
     pub weak: bool,
     /// The CPUs that the workers shared, if that is known.
@@ -56,6 +62,8 @@ pub struct Scaling {
     pub series: Vec<Series>,
     /// With several sizes, the k for which the time on the fewest workers grows like size^k.
     pub size_exponent: Option<f64>,
+    /// With several sizes, each group's law in size and workers.
+    pub size_laws: Vec<SizeLaw>,
     /// Where sizes and workers were measured in proportion, the weak scaling along the longest such line.
     pub weak: Option<Series>,
     /// What the user should know.
@@ -63,9 +71,19 @@ pub struct Scaling {
     pub warnings: Vec<Message>,
 }
 
+impl Question {
+    /// Refuses what no timings could answer.
+    pub fn check(&self) -> Result<()> {
+        match self.sizes.iter().find(|size| !(1e-30..1e30).contains(*size)) {
+            Some(size) => Err(Error::Usage(message!(option("predict-sizes"), " takes positive numbers, not {size}"))),
+            None => check_workers("predict", &self.predict),
+        }
+    }
+}
+
 /// Works out and fits every series.
 pub fn analyse(Timings { mut runs, mut warnings }: Timings, question: &Question) -> Result<Scaling> {
-    check_workers("predict", &question.predict)?;
+    question.check()?;
     let weak = diagonal(&runs);
     // Each size on its own count of workers can only have been meant as weak scaling.
     let is_paired = weak.len() == runs.len() && !runs.is_empty();
@@ -106,13 +124,40 @@ pub fn analyse(Timings { mut runs, mut warnings }: Timings, question: &Question)
         1 => message!(names[0].as_str(), ": ", remark),
         count => message!(format!("{} and {} more: ", names[0], count - 1), remark),
     }));
+    let size_laws = size_laws(&runs, question, &mut warnings)?;
     let alike = series
         .iter()
         .filter(|other| other.group == series[0].group && other.points[0].workers == series[0].points[0].workers);
     let growth = Fit::line(alike.filter_map(|other| Some((other.size?.ln(), other.points[0].seconds.ln()))));
     let along = Question { weak: true, ..question.clone() };
     let weak = Series::of(&weak, &along, &mut Vec::new()).filter(|_| !question.weak);
-    Ok(Scaling { series, size_exponent: growth.map(|(_, slope)| slope), weak, warnings })
+    Ok(Scaling { series, size_exponent: growth.map(|(_, slope)| slope), size_laws, weak, warnings })
+}
+
+/// The runs are sorted by group.
+fn size_laws(runs: &[Timing], question: &Question, warnings: &mut Vec<Message>) -> Result<Vec<SizeLaw>> {
+    let groups = || runs.chunk_by(|a, b| a.group == b.group);
+    let laws: Vec<SizeLaw> = groups().filter_map(|runs| SizeLaw::of(runs, question)).collect();
+    if question.sizes.is_empty() {
+        return Ok(laws);
+    }
+    let needs = message!(
+        option("predict-sizes"),
+        " needs at least 4 timings, over 2 sizes and 2 counts of workers that vary apart"
+    );
+    match groups().count() - laws.len() {
+        0 => {}
+        _ if laws.is_empty() => return Err(Error::Data(needs)),
+        lacking => warnings.push(message!(needs, ", which {lacking} of the groups lack")),
+    }
+    if laws.iter().flat_map(|law| &law.predictions).any(|prediction| prediction.far) {
+        warnings
+            .push("some sizes are far extrapolations; a cache or a memory that they outgrow is not in the law".into());
+    }
+    if let Some(law) = laws.iter().find(|law| law.error > 0.1) {
+        warnings.push(format!("no law in size fits well: the best misses by about {:.0}%", 100.0 * law.error).into());
+    }
+    Ok(laws)
 }
 
 /// The runs that have the commonest size for each worker, without their sizes, if they span several counts.

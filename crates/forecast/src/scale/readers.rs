@@ -99,14 +99,17 @@ pub fn read(input: &Input, columns: &Columns) -> Result<Timings> {
     let (communication, mut by) = (named(&columns.communication)?, named(&columns.by)?);
     by.extend(sheet.find("series").filter(|_| columns.by.is_empty()));
 
-    let (mut runs, mut rows, mut untimed) = (Vec::new(), Vec::new(), 0);
+    let (mut runs, mut rows, mut untimed, mut failed) = (Vec::new(), Vec::new(), 0, 0);
     for row in selected(&sheet, &columns.select)? {
         let positive = |column: usize, what: &str| match sheet.number(row, column)? {
             Some(number) if (1e-30..1e30).contains(&number) => Ok(number),
             _ => Err(sheet.fault(row, column, &format!("is not {what}, which must be positive; correct or delete it"))),
         };
         let seconds = |column: usize, number: f64| number * unit_of(&sheet.names()[column]);
-        if sheet.number(row, time)?.is_none() {
+        if has_failed(&sheet, row) {
+            failed += 1;
+            continue;
+        } else if sheet.number(row, time)?.is_none() {
             untimed += 1;
             continue;
         }
@@ -127,11 +130,33 @@ pub fn read(input: &Input, columns: &Columns) -> Result<Timings> {
             waiting: None,
         });
     }
+    if failed > 0 {
+        warnings.push(format!("{}: runs that failed are left out, {failed} in all", sheet.label()).into());
+    }
     if untimed > 0 {
         warnings.push(format!("{}: rows without a time are left out, {untimed} in all", sheet.label()).into());
     }
     warnings.extend(mixture(&sheet, &rows, &runs, time));
     Ok(Timings { runs, warnings })
+}
+
+/// Whether a row says so by its `status`, a scheduler's `state`, an exit code or a flag.
+fn has_failed(sheet: &Sheet, row: usize) -> bool {
+    const BAD_STATES: [&str; 10] =
+        ["fail", "cancel", "time", "node_fail", "out_of_m", "preempt", "error", "kill", "running", "pending"];
+    let says = |(column, name): (usize, &String)| {
+        let said = sheet.text(row, column).trim().to_lowercase();
+        match name.to_lowercase().replace(['_', '-', ' '], "").as_str() {
+            "state" | "jobstate" | "result" | "outcome" => BAD_STATES.iter().any(|word| said.starts_with(word)),
+            "exitcode" | "exitstatus" | "exit" | "returncode" | "rc" => {
+                said.contains(|c: char| ('1'..='9').contains(&c))
+            }
+            "failed" => ["true", "yes", "1"].contains(&&*said),
+            "ok" | "success" => ["false", "no", "0"].contains(&&*said),
+            _ => false,
+        }
+    };
+    sheet.has_failed(row) || sheet.names().iter().enumerate().any(says)
 }
 
 impl Columns {

@@ -6,17 +6,24 @@ use paceline_message::Message;
 use serde::Serialize;
 
 use super::law::{AMDAHL, Law, Observed, Term};
+use super::rivals::Rivals;
 use super::{Question, Timing, verdict};
 use crate::regression::{median, student};
 
 /// A fall in worker-seconds by more than this factor, beyond the noise, is superlinear.
 const SUPERLINEAR: f64 = 1.15;
-/// How far any law may drift from the truth in each doubling beyond the measurements, in logarithms.
-const DRIFT: f64 = 0.03;
+/// What one run's noise is taken to add to that, where there are no repeats.
+const UNREPEATED: f64 = 0.07;
+/// The deviation of the logarithm of what no law foresees, for each doubling beyond the measurements.
+pub(super) const DRIFT: f64 = 0.012;
+/// The same where the timings are too few or too wild for the laws to be weighed.
+const BLIND_DRIFT: f64 = 0.15;
 /// How much more it may fall short once a cache has flattered the timings and hidden the overhead.
 const DRIFT_AFTER_SUPERLINEAR: f64 = 0.55;
+/// An interval reaches at least this share to each side of the printed law.
+const LEAST_DOUBT: f64 = 0.001;
 /// A prediction beyond this multiple of the most workers measured is far.
-const FAR: f64 = 4.0;
+pub(super) const FAR: f64 = 4.0;
 
 /// The timings of one problem. Every `low` and `high` bounds a 90% interval.
 #[derive(Debug, Clone, Serialize)]
@@ -31,9 +38,10 @@ pub struct Series {
     pub predictions: Vec<Prediction>,
     pub limit: &'static str,
     pub verdict: String,
-    /// The best law, and then its rivals.
     #[serde(skip)]
-    laws: Vec<Law>,
+    law: Law,
+    #[serde(skip)]
+    rivals: Option<Rivals>,
 }
 
 /// The runs on one count of workers.
@@ -69,6 +77,10 @@ pub struct Model {
     pub gustafson: Gustafson,
     pub communication_overhead: f64,
     pub fastest_workers: Option<u64>,
+    pub most_speedup: Option<f64>,
+    /// Whether the law is Amdahl's, so that its bound is the one to show.
+    #[serde(skip)]
+    pub is_amdahls: bool,
 }
 
 /// Amdahl's law through all the points.
@@ -121,11 +133,10 @@ impl Series {
         let efficiency = |index: &usize| points[*index].efficiency;
         let peak = (0..points.len()).max_by(|a, b| efficiency(a).total_cmp(&efficiency(b)))?;
         let gain = efficiency(&peak) / (0..=peak).map(|index| efficiency(&index)).fold(1.0, f64::min);
-        let superlinear = gain > SUPERLINEAR + 3.0 * noise.map_or(0.0, |(noise, _)| noise);
+        let superlinear = gain > SUPERLINEAR + noise.map_or(UNREPEATED, |(noise, _)| 3.0 * noise);
         let from = if superlinear { peak } else { 0 };
-        let mut laws = Law::ranked(Observed { points: &times[from..], noise }, question.weak);
-        let law = laws.first()?.clone();
-        laws.retain(|other| other.rivals(&law));
+        let observed = Observed { points: &times[from..], noise };
+        let (law, rivals) = (Law::best(observed, question.weak)?, Rivals::new(observed, question.weak));
 
         let last = &points[points.len() - 1];
         // Times that span many orders of magnitude leave one point with all the weight.
@@ -146,12 +157,24 @@ impl Series {
             amdahl,
             gustafson: gustafson(&points),
             communication_overhead: last.communication.map_or(fitted, |share| share + last.waiting.unwrap_or(0.0)),
-            fastest_workers: fastest(&law).filter(|_| !question.weak),
+            fastest_workers: law.fastest().filter(|_| !question.weak),
+            most_speedup: law.most_speedup(times[0].0).filter(|_| !question.weak && !superlinear),
+            is_amdahls: law.terms == AMDAHL,
         };
-        let (limit, verdict) = verdict::of(&points, &model, &law, question.cores);
+        let (limit, verdict) = verdict::of(&points, &model, (&law, rivals.as_ref()), question.cores);
         let (group, size) = (runs[0].group.clone(), runs[0].size);
-        let mut series =
-            Self { name: name(&runs[0]), group, size, points, model, predictions: Vec::new(), limit, verdict, laws };
+        let mut series = Self {
+            name: name(&runs[0]),
+            group,
+            size,
+            points,
+            model,
+            predictions: Vec::new(),
+            limit,
+            verdict,
+            law,
+            rivals,
+        };
         series.predictions = question.predict.iter().map(|&workers| series.predict(workers)).collect();
         warnings.extend(verdict::warnings(&series, noise.map(|(noise, _)| noise), question.cores));
         Some(series)
@@ -160,24 +183,28 @@ impl Series {
     /// The time on any count of workers. Its interval covers the noise, the rival laws and the distance from the data.
     pub fn predict(&self, workers: u64) -> Prediction {
         let (first, last, count) = (&self.points[0], &self.points[self.points.len() - 1], workers as f64);
-        let (law, is_fitted) = (&self.laws[0], workers >= self.model.fitted_from);
+        let (law, is_fitted) = (&self.law, workers >= self.model.fitted_from || !self.model.superlinear);
         let beyond = (count / last.workers as f64).log2().max(0.0);
         let below = (first.workers as f64 / count).log2().max(0.0);
-        let by_law = |law: &Law| Some(law.seconds(count)).filter(|seconds| *seconds > 0.0);
-        let (seconds, doubt) = match by_law(law).filter(|_| is_fitted || !self.model.superlinear) {
+        let by_law = Some(law.seconds(count)).filter(|seconds| *seconds > 0.0 && is_fitted);
+        let (seconds, doubt) = match by_law {
             Some(seconds) => (seconds, law.doubt(count)),
             None => (self.interpolate(count), law.spread.ln_1p().max(DRIFT_AFTER_SUPERLINEAR / 2.0)),
         };
-        let doubt = doubt.hypot(DRIFT * (beyond + below));
-        let rivals = || self.laws.iter().filter(|_| is_fitted).filter_map(by_law);
+        let is_checked = self.points.len() > 2 && self.rivals.is_some();
+        let drift = if is_checked { DRIFT } else { BLIND_DRIFT } * (beyond + below);
+        let weighed =
+            self.rivals.as_ref().filter(|_| by_law.is_some()).and_then(|rivals| rivals.interval(count, drift));
+        let width = doubt.hypot(student(usize::MAX) * drift).exp();
+        let [low, high] = weighed.unwrap_or([seconds / width, seconds * width]);
         let hidden = if self.model.superlinear { DRIFT_AFTER_SUPERLINEAR * beyond } else { 0.0 };
         let ratio = count / first.workers as f64;
         let speedup = first.seconds / seconds * if self.model.weak { ratio } else { 1.0 };
         Prediction {
             workers,
             seconds,
-            low: rivals().fold(seconds * (-doubt).exp(), f64::min),
-            high: rivals().fold(seconds * doubt.hypot(hidden).exp(), f64::max),
+            low: low.min(seconds * (1.0 - LEAST_DOUBT)),
+            high: seconds * (high / seconds).ln().max(LEAST_DOUBT).hypot(hidden).exp(),
             speedup,
             efficiency: speedup / ratio,
             far: beyond.max(below) > FAR.log2(),
@@ -197,15 +224,24 @@ impl Series {
     }
 }
 
-/// The points, and the pooled relative standard error of their medians with its degrees of freedom.
+/// That of the logarithm of the runs' median.
+fn variance(runs: &[&Timing]) -> Option<f64> {
+    let count = runs.len() as f64;
+    let mean = runs.iter().map(|run| run.seconds.ln()).sum::<f64>() / count;
+    let squares = runs.iter().map(|run| (run.seconds.ln() - mean).powi(2)).sum::<f64>();
+    // A median varies more than a mean, unless it is the mean of two.
+    (runs.len() > 1).then(|| squares / (count - 1.0) / count * if runs.len() > 2 { 1.4 } else { 1.0 })
+}
+
+/// The relative standard error of each case's median, with its degrees of freedom.
+pub(super) fn pooled_noise<'a>(cases: impl Iterator<Item = &'a Vec<&'a Timing>> + Clone) -> Option<(f64, usize)> {
+    let freedom: usize = cases.clone().map(|runs| runs.len() - 1).sum();
+    let pooled: f64 = cases.filter_map(|runs| Some(variance(runs)? * (runs.len() - 1) as f64)).sum();
+    (freedom > 0).then(|| ((pooled / freedom as f64).sqrt(), freedom))
+}
+
+/// The points, and their noise.
 fn measure(counts: &BTreeMap<u64, Vec<&Timing>>, is_weak: bool) -> (Vec<Point>, Option<(f64, usize)>) {
-    let variance = |runs: &[&Timing]| {
-        let count = runs.len() as f64;
-        let mean = runs.iter().map(|run| run.seconds.ln()).sum::<f64>() / count;
-        let squares = runs.iter().map(|run| (run.seconds.ln() - mean).powi(2)).sum::<f64>();
-        // A median varies more than a mean, unless it is the mean of two.
-        (runs.len() > 1).then(|| squares / (count - 1.0) / count * if runs.len() > 2 { 1.4 } else { 1.0 })
-    };
     let seconds = |runs: &[&Timing]| median(runs.iter().map(|run| run.seconds));
     let (&fewest, baseline) = counts.first_key_value().expect("there are two counts");
     let point = |(&workers, runs): (&u64, &Vec<&Timing>)| {
@@ -233,9 +269,7 @@ fn measure(counts: &BTreeMap<u64, Vec<&Timing>>, is_weak: bool) -> (Vec<Point>, 
             waiting: share(|run| run.waiting),
         }
     };
-    let freedom: usize = counts.values().map(|runs| runs.len() - 1).sum();
-    let pooled: f64 = counts.values().filter_map(|runs| Some(variance(runs)? * (runs.len() - 1) as f64)).sum();
-    (counts.iter().map(point).collect(), (freedom > 0).then(|| ((pooled / freedom as f64).sqrt(), freedom)))
+    (counts.iter().map(point).collect(), pooled_noise(counts.values()))
 }
 
 /// The serial fraction is the baseline's, as Karp-Flatt's is.
@@ -265,13 +299,4 @@ fn gustafson(points: &[Point]) -> Gustafson {
         squares += (ratio - 1.0) * (ratio - 1.0);
     }
     Gustafson { serial_fraction: (products / squares).clamp(0.0, 1.0) }
-}
-
-/// Where a growing overhead overtakes the gain.
-fn fastest(law: &Law) -> Option<u64> {
-    let coefficient = |wanted| law.terms.iter().position(|term| *term == wanted).map(|at| law.fit.coefficients[at]);
-    let Some(divided) = coefficient(Term::Divided) else { return Some(law.origin as u64) };
-    let turn = coefficient(Term::Linear).map(|linear| (divided / linear).sqrt());
-    let turn = turn.or(coefficient(Term::Logarithmic).map(|logarithmic| divided * 2f64.ln() / logarithmic))?.max(1.0);
-    Some(if law.seconds(turn.floor()) <= law.seconds(turn.ceil()) { turn.floor() } else { turn.ceil() } as u64)
 }

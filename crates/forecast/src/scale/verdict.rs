@@ -2,11 +2,16 @@
 
 use paceline_message::{Message, message, option};
 
-use super::law::{Law, Term};
+use super::law::{Law, Term, serial_loss};
+use super::rivals::Rivals;
 use super::{Model, Point, Series};
 
 /// Above this efficiency, nothing is said to limit a program.
 const EFFICIENT: f64 = 0.9;
+/// A cause is named only if the timings give it this chance.
+const LIKELY: f64 = 0.75;
+/// How far beyond the most workers measured a hidden overhead is worth a mention.
+const HORIZON: f64 = 4.0;
 
 /// Three significant digits.
 pub(super) fn short(value: f64) -> String {
@@ -24,11 +29,15 @@ fn percent(share: f64) -> String {
 }
 
 /// What limits the program, as a word and as a sentence.
-pub(super) fn of(points: &[Point], model: &Model, law: &Law, cores: Option<u64>) -> (&'static str, String) {
+pub(super) fn of(
+    points: &[Point],
+    model: &Model,
+    (law, rivals): (&Law, Option<&Rivals>),
+    cores: Option<u64>,
+) -> (&'static str, String) {
     let last = &points[points.len() - 1];
     let (most, efficiency) = (last.workers, percent(last.efficiency));
     let (exchanging, waiting) = (last.communication.unwrap_or(0.0), last.waiting.unwrap_or(0.0));
-    let serial = if model.weak { 0.0 } else { law.share(most as f64, |term| term == Term::Constant) };
     let explains_loss = |share: f64| share >= (1.0 - last.efficiency) / 2.0;
     // A program that waits rather than computes passes the number of CPUs, and a serial one stays well short of it.
     let ceiling = |cores: u64| (cores as f64 / points[0].workers as f64).max(1.0);
@@ -60,22 +69,49 @@ pub(super) fn of(points: &[Point], model: &Model, law: &Law, cores: Option<u64>)
         let text =
             format!("with the same work each, {most} workers take {growth} times as long as {}", points[0].workers);
         ("overhead", format!("Overhead that grows with the workers limits it: {text}."))
-    } else if law.share(most as f64, Term::is_overhead) > serial {
-        let share = percent(law.share(most as f64, Term::is_overhead));
-        let turn = model.fastest_workers.map_or_else(String::new, |at| format!(", and more than {at} would be slower"));
-        let text = format!("it takes {share} of the time on {most} workers{turn}");
-        ("overhead", format!("Overhead such as communication or contention limits it: {text}."))
-    } else if let Some(bound) = model.amdahl.most_speedup.filter(|_| model.amdahl.low > 0.0 || serial > 0.0) {
-        let (share, bound) = (percent(model.amdahl.serial_fraction), short(bound));
-        let text =
-            format!("{share} of the time does not divide, so no number of workers gives a speed-up above {bound}");
-        ("serial", format!("Serial work limits it: {text}."))
     } else {
-        (
+        by_law(points, model, law, rivals)
+    }
+}
+
+/// Serial work or overhead, as the law has it, unless its rivals disagree.
+fn by_law(points: &[Point], model: &Model, law: &Law, rivals: Option<&Rivals>) -> (&'static str, String) {
+    let last = &points[points.len() - 1];
+    let (most, efficiency, counts) =
+        (last.workers, percent(last.efficiency), [points[0].workers as f64, last.workers as f64]);
+    if law.terms == [Term::Divided] {
+        return (
             "unclear",
             format!("The efficiency is {efficiency} on {most} workers, but the timings are too uneven to say why."),
-        )
+        );
     }
+    let is_serial = serial_loss(law.terms, &law.fit.coefficients, law.origin, counts) > 0.5;
+    let chance = rivals.map_or(f64::from(is_serial), |rivals| rivals.is_serial(counts));
+    let bound = match (model.most_speedup.map(short), model.fastest_workers.filter(|_| law.terms.len() > 1)) {
+        (Some(peak), Some(at)) => format!("the speed-up peaks at {peak}, near {at} workers, and more would be slower"),
+        (Some(bound), None) => format!("no number of workers gives a speed-up above {bound}"),
+        (None, _) => "more workers still help, but less and less".into(),
+    };
+    if points.len() == 2 || if is_serial { chance } else { 1.0 - chance } < LIKELY {
+        let next = if points.len() == 2 { "more counts of workers" } else { "more workers or more repeats" };
+        let doubt = format!(
+            "The runs cannot tell serial work from overhead: either explains the efficiency of {efficiency} on {most} workers"
+        );
+        return ("unclear", format!("{doubt}. By the law that fits best, {bound}. Measure with {next}."));
+    } else if !is_serial {
+        let share = percent(law.share(counts[1], Term::is_overhead));
+        let text = format!("it takes {share} of the time on {most} workers, and {bound}");
+        return ("overhead", format!("Overhead such as communication or contention limits it: {text}."));
+    }
+    let share = percent(law.share(counts[0], |term| term == Term::Constant));
+    let text = match (model.fastest_workers.filter(|_| law.terms.len() > 1), rivals) {
+        (Some(_), _) => format!("and overhead grows with the workers, so {bound}."),
+        (None, Some(rivals)) if rivals.has_grown(HORIZON * counts[1]) > 1.0 - LIKELY => {
+            format!("so {bound}. The runs cannot rule out an overhead that would make it peak well below that.")
+        }
+        _ => format!("so {bound}."),
+    };
+    ("serial", format!("Serial work limits it: {share} of the time does not divide, {text}"))
 }
 
 /// What weakens the series' conclusions.

@@ -2,6 +2,7 @@
 
 pub mod profile;
 pub mod shapes;
+pub mod timings;
 pub mod trace;
 
 use std::fmt::Display;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::desk::{Desk, assert_close, number};
+use crate::desk::{Desk, assert_close, csv, mean, number};
 use crate::real_data::shared;
 
 /// Amdahl's law with a serial tenth.
@@ -154,5 +154,112 @@ fn extra_ps_own_files_are_read() {
         let found = Desk::new().json(&format!("scale --from {path}"));
         assert_eq!(found["series"].as_array().unwrap().len(), series);
         assert_close(&[number(&found["points"][4]["seconds"])], &[last], 1e-4);
+    }
+}
+
+#[test]
+fn the_verdict_gives_the_laws_own_peak_or_says_that_it_cannot_tell() {
+    for doublings in 4..=6 {
+        let time = |workers: f64| 98.0 / workers + 2.0 + 0.1 * workers;
+        let desk = Desk::with(csv("workers,seconds", doublings, |row| format!("{},{}", 1 << row, time((1 << row).into()))));
+        let (found, text) = (desk.json("scale --from data.csv"), desk.run("scale --from data.csv"));
+        assert_close(&[number(&found["model"]["most_speedup"])], &[time(1.0) / time(31.0)], 1e-9);
+        assert!(text.contains("peaks at 12.1, near 31 workers") && !text.contains("at most"), "{text}");
+    }
+    for timings in ["1,100\n8,20\n", "1,100\n1,108\n2,52\n2,58\n4,33\n4,30\n"] {
+        let found = Desk::with(format!("workers,seconds\n{timings}")).json("scale --from data.csv");
+        assert!(found["limit"] == "unclear" && found["verdict"].as_str().unwrap().contains("cannot tell"), "{found}");
+    }
+}
+
+#[test]
+fn runs_that_failed_are_left_out_and_counted() {
+    let expected = Desk::with(CLEAN).json("scale --from data.csv")["points"].take();
+    for (column, well, badly) in [
+        ("status", "ok", "failed"),
+        ("Status", "COMPLETED", "FAILED"),
+        ("State", "COMPLETED", "CANCELLED by 7"),
+        ("ExitCode", "0:0", "0:9"),
+        ("success", "true", "false"),
+    ] {
+        let rows: String = CLEAN.lines().skip(1).map(|line| format!("{line},{well}\n")).collect();
+        let desk = Desk::with(format!("workers,seconds,{column}\n{rows}16,0.2,{badly}\n8,0,{badly}\n"));
+        let found = desk.check("scale --from data.csv --json", 0, &["failed are left out, 2 in all"]);
+        assert_eq!(serde_json::from_str::<Value>(&found).unwrap()["points"], expected, "{column}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn printed_times_give_one_law_in_size_and_workers() {
+    let desk = Desk::new();
+    desk.write("job.sh", "echo waited: 5m0s; echo solve $((8 * $2 * $2 / $1 + 500)) ms; echo rate: 3 MB/s; echo 77");
+    let line = |flags: &str| format!("scale --workers 1,2,4,8 --sizes 10,20,40 --repeats 1 --out runs.csv {flags} -- sh job.sh {{workers}} {{size}}");
+    desk.check(&line("--time-from slove"), 1, &["no `slove`", "`solve`", "`waited`"]);
+    desk.check(&line("--time-from rate"), 1, &["3MB/s, which is not a positive time"]);
+    desk.check(&line("--time-from solve --predict-sizes 0"), 2, &["--predict-sizes"]);
+    let found = desk.run(&line("--time-from solve --predict-sizes 100 --predict 16 --json"));
+    let found: Value = serde_json::from_str(&found).unwrap();
+    assert_close(&column(&found["points"], "seconds"), &[13.3, 6.9, 3.7, 2.1], 1e-12);
+    assert_eq!(found["size_laws"][0]["formula"], "0.500 + 0.00800*n^2/p");
+    assert_close(&column(&found["size_laws"][0]["predictions"], "seconds"), &[5.5], 1e-9);
+    Desk::with(CLEAN).check("scale --from data.csv --predict-sizes 5", 1, &["2 sizes"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn after_a_failure_or_a_signal_the_same_call_makes_only_the_runs_that_are_left() {
+    for (out, mishap) in [("--out runs.csv", "exit 3"), ("", "exit 3"), ("--out runs.csv", "kill $PPID; sleep 60")] {
+        let desk = Desk::new();
+        desk.write("job.sh", format!("echo >> log; if [ $(wc -l < log) = 11 ]; then {mishap}; fi; echo t: $((24 / $1))"));
+        let line = format!("scale --workers 1,2,3,4 --time-from t --json {out} -- sh job.sh {{workers}}");
+        let call = || desk.command(&line).env("PACELINE_CACHE_DIR", desk.path("cache")).output().unwrap();
+        let stopped = call();
+        assert!(stopped.status.code() == Some(1) && String::from_utf8_lossy(&stopped.stderr).contains("holds 10 runs"));
+        assert!(out.is_empty() || desk.read("runs.csv").lines().count() == 11);
+        let found: Value = serde_json::from_slice(&call().stdout).unwrap();
+        assert_eq!((column(&found["points"], "runs"), desk.read("log").len()), (vec![3.0; 4], 13));
+        // A call that has finished leaves nothing to resume.
+        assert!(call().status.success() && desk.read("log").len() == 25);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn stored_runs_are_resumed_only_by_their_own_call() {
+    let desk = Desk::new();
+    let folder = serde_json::json!(desk.path(".").canonicalize().unwrap()).to_string();
+    desk.write("runs.csv.unfinished", crate::formats::text("timings-1.json").replace(r#""/home/me""#, &folder));
+    desk.check("scale --workers 1,4 --time-from t --out runs.csv -- echo t=1{workers}", 2, &["another call", "--fresh"]);
+    desk.check("scale --workers 1,2 --repeats 1 --time-from t --out runs.csv -- echo t=1{workers}", 0, &["1 run of"]);
+    assert_eq!(desk.read("runs.csv"), "workers,size,seconds,series\n1,,30.5,\"\"\n2,,12,\"\"\n");
+}
+
+#[test]
+fn extra_ps_two_parameter_runs_are_predicted_from_the_smaller_ones() {
+    let Some(path) = shared("scaling/extrap_relearn.txt") else { return };
+    let desk = Desk::new();
+    desk.run(&format!("scale --from {path} --out all.csv"));
+    let all = desk.read("all.csv");
+    let runs: Vec<Vec<f64>> = all.lines().skip(1).map(|line| line.split(',').take(3).map(|cell| cell.parse().unwrap()).collect()).collect();
+    for (most_workers, largest, bound) in [(512.0, 7000.0, 0.05), (256.0, 8000.0, 0.1)] {
+        let smaller = runs.iter().filter(|run| run[0] <= most_workers && run[1] <= largest);
+        let rows: String = smaller.map(|run| format!("{},{},{}\n", run[0], run[1], run[2])).collect();
+        desk.write("data.csv", format!("workers,size,seconds\n{rows}"));
+        let found = desk.json("scale --from data.csv --weak --predict 32,64,128,256,512 --predict-sizes 5000,6000,7000,8000,9000");
+        let (mut errors, mut held) = (Vec::new(), 0);
+        for prediction in found["size_laws"][0]["predictions"].as_array().unwrap() {
+            let [workers, size, seconds, low, high] = ["workers", "size", "seconds", "low", "high"].map(|key| number(&prediction[key]));
+            if workers > most_workers || size > largest {
+                let measured = mean(runs.iter().filter(|run| run[..2] == [workers, size]).map(|run| run[2]));
+                errors.push((seconds / measured - 1.0).abs());
+                held += usize::from((low..high).contains(&measured));
+            }
+        }
+        errors.sort_by(f64::total_cmp);
+        let (count, formula) = (errors.len(), &found["size_laws"][0]["formula"]);
+        let median = errors[count / 2].midpoint(errors[(count - 1) / 2]);
+        println!("{formula}: median {median:.4}, worst {:.4}, {held} of {count} intervals held", errors[count - 1]);
+        assert!(median <= bound && 3 * held >= 2 * count, "{errors:?}");
     }
 }

@@ -1,10 +1,12 @@
 //! How a program scales, from runs of it or from timings in files.
 
-use std::path::{Path, PathBuf};
+mod resuming;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
 use paceline_files::Input;
-use paceline_forecast::scale::{self, Columns, Experiment, Question, Timing, Timings, analyse};
+use paceline_forecast::scale::{self, Columns, Experiment, Question, Timings, analyse};
 use paceline_job::stored::trace::trace_in;
 use paceline_job::{Context, message, option};
 use paceline_runtime::available_threads;
@@ -17,6 +19,8 @@ job_options! {
     pub struct Scale;
     /// Counts of workers to predict the time for.
     predict "predict" "N,...": list(u64) [] {};
+    /// Sizes to predict the time for, by one law in size and workers.
+    predict_sizes "predict-sizes" "SIZE,...": list(f64) [] {};
     /// The work grows in proportion to the workers, and a size is one worker's.
     weak "weak" "": switch(bool) [] {};
     /// The counts of workers to run.
@@ -29,6 +33,10 @@ job_options! {
     warmup "warmup" "N": value(u32) ["a command"] {};
     /// End a run after this long, and leave its case out.
     timeout "timeout" "SECONDS": value(f64) ["a command"] {1e-9..1e15, "a positive number"};
+    /// Take the time that the program prints after this name, so that a wait in a queue is not counted.
+    time_from "time-from" "NAME": text(String) ["a command"] {};
+    /// Start again, without the runs that the same call left unfinished.
+    fresh "fresh" "": switch(bool) ["a command"] {};
     /// Decides the order of the runs. Default: 0.
     seed "seed" "N": value(u64) [] {};
     /// Write every run's time, as a file to read later.
@@ -56,6 +64,9 @@ impl Runner {
     /// it empty to read [`Scale::files`] instead.
     pub fn scale(&self, command: &[&str], scale: &Scale) -> Result<Answer> {
         let options = &scale.0;
+        let (predict, sizes) = (options.predict.clone(), options.predict_sizes.clone());
+        let question = Question { predict, sizes, weak: options.weak, cores: None };
+        question.check()?;
         let (subject, timings, cores) = match (options.files.first(), command.is_empty()) {
             (Some(_), false) => {
                 return Err(Error::usage(message!("give a command to time or ", option("from"), ", not both")));
@@ -63,11 +74,11 @@ impl Runner {
             (Some(first), true) => (first.display().to_string(), options.read()?, None),
             (None, _) => {
                 let timings = self.within(|context| options.time(command, context))?;
-                (command.join(" "), timings, Some(available_threads() as u64))
+                // A program that gives its own time has most likely run elsewhere.
+                (command.join(" "), timings, options.time_from.is_none().then(|| available_threads() as u64))
             }
         };
-        options.out.as_deref().map_or(Ok(()), |path| save(&timings.runs, path))?;
-        let found = analyse(timings, &Question { predict: options.predict.clone(), weak: options.weak, cores })?;
+        let found = analyse(timings, &Question { cores, ..question })?;
         Ok(Answer::of_scaling(subject, found))
     }
 }
@@ -85,6 +96,13 @@ impl Options {
             );
             return Err(Error::usage(needs));
         }
+        if !self.predict_sizes.is_empty() && self.sizes.iter().filter(|size| size.parse::<f64>().is_ok()).count() < 2 {
+            return Err(Error::usage(message!(
+                option("predict-sizes"),
+                " needs at least 2 numbers in ",
+                option("sizes")
+            )));
+        }
         self.out.as_deref().map_or(Ok(()), |out| paceline_files::check_output(out, paceline_files::Kind::Table))?;
         let experiment = Experiment {
             command: command.iter().map(|&word| word.to_owned()).collect(),
@@ -94,9 +112,10 @@ impl Options {
             repeats: self.repeats.unwrap_or(3) as usize,
             warmup: self.warmup.unwrap_or(0) as usize,
             limit: self.timeout.map(Duration::from_secs_f64),
+            time_from: self.time_from.as_ref().map(|name| name.trim().to_owned()),
             seed: self.seed.unwrap_or(0),
         };
-        Ok(experiment.run(&context.cancel, &|progress| context.progress.iter().for_each(|show| show(progress)))?)
+        resuming::run(&experiment, self.out.as_deref(), self.fresh, context)
     }
 
     /// The runs in all the files together.
@@ -124,19 +143,7 @@ impl Options {
             all.runs.extend(runs);
             all.warnings.extend(warnings);
         }
+        self.out.as_deref().map_or(Ok(()), |path| resuming::save(&all.runs, path))?;
         Ok(all)
     }
-}
-
-fn save(runs: &[Timing], path: &Path) -> Result<()> {
-    Ok(paceline_files::replace(path, |out| {
-        writeln!(out, "workers,size,seconds,series")?;
-        runs.iter().try_for_each(|run| {
-            // A spreadsheet would run a name that begins like a formula.
-            let guard = if run.group.starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-            let (size, name) =
-                (run.size.map_or_else(String::new, |size| size.to_string()), run.group.replace('"', "\"\""));
-            writeln!(out, "{},{size},{},\"{guard}{name}\"", run.workers, run.seconds)
-        })
-    })?)
 }
