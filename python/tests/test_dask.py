@@ -33,6 +33,12 @@ def client():
         yield client
 
 
+@pytest.fixture(autouse=True)
+def every_table_is_large(monkeypatch):
+    for limit in ("SMALL_ROWS", "SMALL_BYTES"):
+        monkeypatch.setattr(f"paceline.dask._rows.{limit}", 0)
+
+
 @pytest.fixture(scope="module")
 def frame():
     """Sorted by its label, with a category that only the last rows have."""
@@ -231,3 +237,13 @@ def test_an_unfinished_checkpoint_is_not_replaced(client, frame, tmp_path):
     path.write_text(path.read_text().replace('"finished":true', '"finished":false'))
     with pytest.raises(paceline.UsageError, match="resume"):
         paceline.dask.train(client, frame, "fare", trees=2, checkpoint=path)
+
+
+def test_a_small_default_fit_makes_no_exchanges(client, frame, monkeypatch, tmp_path):
+    monkeypatch.undo()
+    small, options = frame.iloc[::10], dict(target="fare", features=FEATURES)
+    small.to_parquet(tmp_path / "small.parquet", index=False)
+    for local, rows in [(small, spread(client, small, 3)), (tmp_path / "small.parquet",) * 2]:
+        model = paceline.dask.train(client, rows, trace=tmp_path / "trace", **options)
+        assert json.loads((tmp_path / "trace").read_text())["ranks"] == 1
+        assert np.array_equal(model.predict(small), paceline.train(local, **options).predict(small))

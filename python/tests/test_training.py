@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import paceline
 import pytest
-from conftest import command, script
+from conftest import ROOT, command, script
 
 PREAMBLE = """
 import os, signal, sys, threading, numpy as np, paceline
@@ -119,9 +119,14 @@ def test_importing_loads_no_heavy_package():
     assert (ran.returncode, ran.stdout.strip()) == (0, "")
 
 
-def test_a_build_without_mpi_refuses_to_be_one_of_several_ranks(monkeypatch):
-    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
-    refused = command("devices")
-    assert refused.returncode == 2 and "one of 4 ranks" in refused.stderr and "--features mpi" in refused.stderr
+@pytest.mark.parametrize(
+    "variable", ["OMPI_COMM_WORLD_SIZE=4", "SLURM_STEP_NUM_TASKS=4", "PMIX_RANK=0", "PALS_RANKID=0"]
+)
+def test_a_build_without_mpi_shares_no_work_under_a_launcher_but_runs_the_rest(monkeypatch, variable):
+    monkeypatch.setenv(*variable.split("="))
+    infer = ["infer", ROOT / "samples" / "lawn.bif"]
+    refused = command(*infer)
+    assert refused.returncode == 2 and "ranks" in refused.stderr and "--features mpi" in refused.stderr
+    assert command("--version").stdout.startswith("paceline") and "cpu" in command("devices").stdout
     monkeypatch.setenv("PACELINE_MPI", "off")
-    assert command("devices").returncode == 0
+    assert command(*infer).returncode == 0

@@ -62,7 +62,7 @@ enum Errand<'a> {
 impl Cluster {
     /// Starts MPI if a launcher has started several ranks. `cancel` ends any wait for the others.
     pub fn join(cancel: Cancel) -> std::result::Result<Option<Self>, String> {
-        let Some(launched) = crate::launched() else { return Ok(None) };
+        let Some(launched) = crate::Launch::of_process() else { return Ok(None) };
         let started = Instant::now();
         cores::undo_default_binding();
         let universe = match mpi::initialize_with_threading(Threading::Serialized) {
@@ -71,12 +71,16 @@ impl Cluster {
         };
         let world = universe.world();
         let (rank, count) = (world.rank() as usize, world.size() as usize);
-        if count != launched {
+        if launched.ranks.is_some_and(|ranks| ranks != count) || launched.rank >= count {
+            let launched = launched.ranks.map_or(format!("at least {}", launched.rank + 1), |ranks| ranks.to_string());
             return Err(format!(
                 "the launcher started {launched} ranks, but MPI joined only {count}; use the mpirun of the library that \
                  Paceline was built with, or `srun --mpi=pmix`. {}",
                 crate::INDEPENDENT
             ));
+        }
+        if count == 1 {
+            return Ok(None);
         }
         let host = world.split_shared(world.rank());
         let (local_rank, mut masks) = (host.rank() as usize, vec![cores::Mask::default(); host.size() as usize]);

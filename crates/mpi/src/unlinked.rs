@@ -10,9 +10,10 @@ pub enum Cluster {}
 impl Cluster {
     /// Fails if a launcher has started several ranks.
     pub fn join(_: Cancel) -> Result<Option<Self>, String> {
-        let Some(ranks) = crate::launched() else { return Ok(None) };
+        let Some(crate::Launch { rank, ranks }) = crate::Launch::of_process() else { return Ok(None) };
+        let place = ranks.map_or(format!("rank {rank} of a launcher's ranks"), |ranks| format!("one of {ranks} ranks"));
         Err(format!(
-            "this is one of {ranks} ranks, but Paceline was built without MPI, so each would do the whole job; build it \
+            "this is {place}, but Paceline was built without MPI, so each would do the whole job; build it \
              with `--features mpi`. {}",
             crate::INDEPENDENT
         ))

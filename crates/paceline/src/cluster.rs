@@ -19,6 +19,11 @@ impl Cluster {
         paceline_mpi::Cluster::join(stop.0.clone()).map(|joined| joined.map(Self)).map_err(Error::usage)
     }
 
+    /// The number that a launcher has given this process, without starting MPI; 0 if none has.
+    pub fn launched_rank() -> usize {
+        paceline_mpi::Launch::of_process().map_or(0, |launch| launch.rank)
+    }
+
     /// Whether this is the first rank.
     pub fn leads(&self) -> bool {
         self.0.collective().rank() == 0

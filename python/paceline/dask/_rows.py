@@ -13,6 +13,10 @@ from distributed import Client, futures_of, wait
 from .. import _tables
 from .._errors import DataError
 
+# Up to these sizes, one worker ends sooner than several could exchange their sums.
+SMALL_ROWS = 20_000
+SMALL_BYTES = 1 << 20
+
 
 def paths_of(data: object) -> list[str] | None:
     """They are made absolute, since a worker's folder is not the client's."""
@@ -44,6 +48,12 @@ class Rows:
             return []
         found = self._client.gather(self._client.map(_tables.coded_columns, self._partitions))
         return list(dict.fromkeys(name for names in found for name in names))
+
+    def is_small(self) -> bool:
+        """Paths count only if they are files that the client sees too."""
+        if self.paths is not None:
+            return all(map(os.path.isfile, self.paths)) and sum(map(os.path.getsize, self.paths)) <= SMALL_BYTES
+        return bool(sum(self._client.gather(self._client.map(len, self._partitions))) <= SMALL_ROWS)
 
     def locate(self, gone: set[str]) -> dict[str, dict[int, Any]]:
         """Each worker's partitions by position, once those that were lost have been computed again."""

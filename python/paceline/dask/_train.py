@@ -94,6 +94,7 @@ class _Job:
         self._path, earlier, resumes = (options.pop(name, None) for name in ("checkpoint", "continue_from", "resume"))
         grows_trees = str(options.get("learner") or "boost").lower() in ("boost", "forest")
         self._can_resume = grows_trees and options.get("tune") is None
+        self._is_open_ended = options.get("trees") is None or options.get("tune") is not None
         if options.get("tune_journal") is not None:
             raise UsageError("`tune_journal` does not apply on Dask")
         self._files: dict[str, bytes] = {}
@@ -144,6 +145,11 @@ class _Job:
             time.sleep(_POLL_SECONDS)
         located = [{} if own is None else own.locate(gone) for own in rows]
         workers = {*located[0], *located[1]} | (alive if rows[0].paths else set())
+        # A run that finds its own rounds makes thousands of exchanges. One worker gives the same model.
+        if self._is_open_ended and len(workers) > 1 and all(own is None or own.is_small() for own in rows):
+            workers = {max(sorted(workers), key=lambda worker: len(located[0].get(worker, ())))}
+            together = [sorted(item for held in placed.values() for item in held.items()) for placed in located]
+            located = [dict.fromkeys(workers, dict(partitions)) for partitions in together]
         return {
             worker: [own and (own.paths or placed.get(worker, {})) for own, placed in zip(rows, located, strict=True)]
             for worker in sorted(workers)

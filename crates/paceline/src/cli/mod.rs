@@ -83,7 +83,22 @@ enum Command {
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let (words, stop): (Vec<OsString>, _) = (arguments.into_iter().collect(), Stop::default());
     let announce = |message: &str| drop(writeln!(std::io::stderr(), "error: {message}"));
-    let cluster = match Cluster::join(&stop) {
+    let parsed = Arguments::try_parse_from(&words);
+    // Starting MPI waits for every rank, and there may be no others, as in a shell within a batch job.
+    let joined = match &parsed {
+        Ok(Arguments { command, .. }) if command.is_shared() || matches!(command, Command::Calibrate(_)) => {
+            Cluster::join(&stop)
+        }
+        // Ranks that can talk report a mistake once.
+        Err(mistake) if mistake.use_stderr() => Ok(Cluster::join(&stop).unwrap_or_default()),
+        Ok(_) if Cluster::launched_rank() > 0 => {
+            let note = "warning: this command shares no work, so rank 0 runs it alone; to run it on each, set PACELINE_MPI=off";
+            (Cluster::launched_rank() == 1).then(|| writeln!(std::io::stderr(), "{note}"));
+            return 0;
+        }
+        _ => Ok(None),
+    };
+    let cluster = match joined {
         Ok(cluster) => cluster,
         Err(refusal) => {
             announce(&refusal.to_string());
@@ -102,7 +117,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     std::panic::set_hook(Box::new(move |info| drop(first_panic.set(info.to_string().replace('\n', " ")))));
     let attempt = || {
         cluster.as_ref().map_or(Ok(()), |cluster| cluster.check_agreement(&words))?;
-        match Arguments::try_parse_from(&words) {
+        match parsed {
             Ok(arguments) => execute(arguments, &stop, cluster.as_ref()).map(|()| 0),
             Err(_) if !cluster.as_ref().is_none_or(Cluster::leads) => Ok(0),
             Err(error) => Ok(error.print().map_or(2, |()| error.exit_code() as u8)),

@@ -264,3 +264,24 @@ fn ranks_on_two_hosts_give_the_local_model() {
     let sent: u64 = printed(Command::new("sh").args(["-c", &sent]).output().unwrap()).trim().parse().unwrap();
     assert!(sent > 200_000, "the histograms did not cross the cable: {sent} bytes");
 }
+
+#[test]
+fn a_launcher_that_gives_only_a_rank_is_recognised() {
+    if lacks_mpi() {
+        return;
+    }
+    let (desk, job) = (shops::desk(300), format!("train data.csv {FEATURES} --target y --trees 2 --out m --json"));
+    let bare = "env -u OMPI_COMM_WORLD_SIZE -u OMPI_COMM_WORLD_RANK";
+    let found = printed(mpirun(&desk, &format!("{LOOPBACK} -n 2 {bare} paceline {job}")).output().unwrap());
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&found).unwrap()["ranks"], 2);
+}
+
+#[test]
+fn commands_that_share_no_work_run_without_the_other_ranks() {
+    let desk = Desk::with("workers,seconds\n1,4\n2,2\n");
+    let run = |line: &str, rank: &str| {
+        printed(desk.command(line).envs([("SLURM_STEP_NUM_TASKS", "4"), ("SLURM_PROCID", rank)]).output().unwrap())
+    };
+    assert!(run("--version", "0").starts_with("paceline") && run("train --help", "0").contains("--target"));
+    assert!(run("scale --from data.csv", "0").contains("speed-up") && run("scale --from data.csv", "2").is_empty());
+}
