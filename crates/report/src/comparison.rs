@@ -41,6 +41,12 @@ fn of_runs(sides: &[Side]) -> Vec<Titled> {
             phases.push(&phase.phase);
         }
     }
+    let is_whole = sides.iter().flat_map(|side| &side.phases).all(|phase| phases.contains(&phase.phase.as_str()));
+    let scope = if is_whole {
+        String::new()
+    } else {
+        format!(" Phases under {} of every run are left out.", percent(LEAST_SHARE))
+    };
     let row = |name: &str, of: &dyn Fn(&Side) -> String| {
         [name.to_owned()].into_iter().chain(sides.iter().map(of)).collect::<Vec<_>>()
     };
@@ -65,7 +71,7 @@ fn of_runs(sides: &[Side]) -> Vec<Titled> {
         }
     };
     vec![
-        ("Seconds by phase", format!("{fastest} is the fastest."), times),
+        ("Seconds by phase", format!("{fastest} is the fastest.{scope}"), times),
         ("Share of the roofline", roofs.0.into(), roofs.1),
     ]
 }

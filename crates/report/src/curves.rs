@@ -4,7 +4,7 @@ use paceline_model::{Learner, Model};
 use paceline_train::{MeasuredOn, PathPoint, Summary};
 
 use super::page::Section;
-use super::plot::{Axis, MOST_SERIES, Plot, Point, Scale};
+use super::plot::{MOST_SERIES, Plot, Point, Scale, Series};
 use super::sample::Sample;
 use super::{counted, figure};
 
@@ -18,16 +18,14 @@ pub fn sections(model: &Model, summary: &Summary, sample: &Sample) -> Vec<Sectio
 }
 
 /// Lines with a dashed one at `mark`.
-fn marked(x: (&str, Scale), y: (&str, Scale), lines: Vec<Vec<Point>>, mark: Option<f64>) -> String {
-    let along = |side: usize| lines.iter().flatten().map(move |point| point[side]);
-    let axes = [Axis::new(x.0, x.1, along(0)), Axis::new(y.0, y.1, along(1))];
-    let guide = mark.into_iter().flat_map(|mark| axes[1].range().map(|end| [mark, end])).collect();
-    Plot { axes, guide, lines, dots: Vec::new() }.svg()
+fn marked(x: (&str, Scale), y: (&str, Scale), series: Vec<Series>, mark: Option<f64>) -> Plot {
+    let plot = Plot::around([x, y], series, Vec::new());
+    Plot { guide: mark.into_iter().flat_map(|mark| plot.axes[1].range().map(|end| [mark, end])).collect(), ..plot }
 }
 
 /// A loss that falls a long way would lie flat on a linear axis for most of its course.
-fn scale_for(lines: &[Vec<Point>]) -> Scale {
-    let values = || lines.iter().flatten().map(|point| point[1]);
+fn scale_for(lines: &[Series]) -> Scale {
+    let values = || lines.iter().flat_map(|series| &series.line).map(|point| point[1]);
     let least = values().fold(f64::INFINITY, f64::min);
     if least > 0.0 && values().any(|value| value > 15.0 * least) { Scale::Logarithmic } else { Scale::Linear }
 }
@@ -45,25 +43,26 @@ fn learning(model: &Model, summary: &Summary) -> Option<Section> {
     let mut note = format!("After each {step}, on {rows}.");
     let kept = summary.rounds.filter(|&kept| kept < curve.values.len());
     note.extend(kept.map(|kept| format!(" The model keeps {} (dashed).", counted(kept as u64, step))));
-    let lines = vec![curve.values.iter().enumerate().map(|(index, &value)| [(index + 1) as f64, value]).collect()];
-    let svg = marked((step, Scale::Count), (&curve.metric, scale_for(&lines)), lines, kept.map(|kept| kept as f64));
-    Some(Section { svg, ..Section::new("Learning curve", note) })
+    let lines = vec![Series::line(
+        "",
+        curve.values.iter().enumerate().map(|(index, &value)| [(index + 1) as f64, value]).collect(),
+    )];
+    let plot = marked((step, Scale::Count), (&curve.metric, scale_for(&lines)), lines, kept.map(|kept| kept as f64));
+    Some(Section::new("Learning curve", note).with_plot(plot))
 }
 
 fn penalties(model: &Model, path: &[PathPoint], alpha: f64) -> Section {
     let line = |loss: fn(&PathPoint) -> Option<f64>| {
         path.iter().filter_map(|point| Some([point.alpha, loss(point)?])).collect()
     };
-    let lines = vec![line(|point| Some(point.training_loss)), line(|point| point.validation_loss)];
+    let lines = vec![
+        Series::line("training rows", line(|point| Some(point.training_loss))),
+        Series::line("held-out folds", line(|point| point.validation_loss)),
+    ];
     let metric = if model.encoding.labels.is_some() { "logloss" } else { "mse" };
-    Section {
-        svg: marked(("alpha", Scale::Logarithmic), (metric, scale_for(&lines)), lines, Some(alpha)),
-        legend: vec!["training rows".into(), "held-out folds".into()],
-        ..Section::new(
-            "Cross-validation",
-            format!("The loss at each penalty. The model's alpha is {} (dashed).", figure(alpha)),
-        )
-    }
+    let note = format!("The loss at each penalty. The model's alpha is {} (dashed).", figure(alpha));
+    let plot = marked(("alpha", Scale::Logarithmic), (metric, scale_for(&lines)), lines, Some(alpha));
+    Section::new("Cross-validation", note).with_plot(plot)
 }
 
 fn path(model: &Model, path: &[PathPoint], alpha: f64, sample: &Sample) -> Section {
@@ -79,18 +78,15 @@ fn path(model: &Model, path: &[PathPoint], alpha: f64, sample: &Sample) -> Secti
     let mut shown: Vec<usize> = (0..contributions.len()).collect();
     shown.sort_by(|&a, &b| contributions[b].total_cmp(&contributions[a]));
     shown.truncate(MOST_SERIES);
-    let note = "The features that contribute most. A number's coefficient is per standard deviation of the sampled rows, and a \
-                category's is that of its largest level.";
-    Section {
-        svg: marked(
-            ("alpha", Scale::Logarithmic),
-            ("coefficient", Scale::Linear),
-            shown.iter().map(|&f| line(f)).collect(),
-            Some(alpha),
-        ),
-        legend: shown.iter().map(|&feature| names[feature].clone()).collect(),
-        ..Section::new("Penalty path", note)
-    }
+    let note = format!(
+        "The features that contribute most: {} of {}. A number's coefficient is per standard deviation of the sampled \
+         rows, and a category's is that of its largest level.",
+        shown.len(),
+        names.len()
+    );
+    let series = shown.iter().map(|&feature| Series::curve(&names[feature], line(feature))).collect();
+    let plot = marked(("alpha", Scale::Logarithmic), ("coefficient", Scale::Linear), series, Some(alpha));
+    Section::new("Penalty path", note).with_plot(plot)
 }
 
 fn deviation(column: &[f64]) -> f64 {

@@ -5,7 +5,7 @@ use paceline_learn::metric::likeliest;
 use paceline_model::Model;
 
 use super::page::{Bar, Section};
-use super::plot::{Axis, MOST_SERIES, Plot, Point, Scale};
+use super::plot::{Axis, MOST_SERIES, Plot, Point, Scale, Series};
 use super::sample::Sample;
 use super::{counted, figure};
 
@@ -26,7 +26,11 @@ pub fn against_targets(model: &Model, sample: &Sample) -> Vec<Section> {
         _ => String::new(),
     };
     let curves = roc_curves(&names, if names.len() == 2 { &[1] } else { &shown }, sample, &scope);
-    curves.into_iter().chain([confusion(&names, &shown, sample, &scope)]).collect()
+    curves
+        .into_iter()
+        .chain(super::calibration::section(&names, sample))
+        .chain([confusion(&names, &shown, sample, &scope)])
+        .collect()
 }
 
 /// The classes that occur and their counts, the commonest first.
@@ -43,6 +47,7 @@ fn scatter(target: &str, sample: &Sample) -> Section {
     let axis = Axis::new(format!("actual {target}"), Scale::Linear, without_outliers(dots.concat()));
     let [low, high] = axis.range();
     let mut note = format!("On {}. The dashed line is a perfect fit.", sample.as_evidence());
+    note.extend((sample.predictions.len() > 1).then_some(" Only the first prediction of each row is shown."));
     let beyond: Vec<&Point> = dots.iter().filter(|dot| !dot.iter().all(|value| (low..=high).contains(value))).collect();
     if let Some([actual, predicted]) = beyond.iter().max_by(|a, b| (a[0] - a[1]).abs().total_cmp(&(b[0] - b[1]).abs()))
     {
@@ -53,10 +58,9 @@ fn scatter(target: &str, sample: &Sample) -> Section {
     let plot = Plot {
         axes: [axis.clone(), axis.named("predicted")],
         guide: vec![[low; 2], [high; 2]],
-        lines: Vec::new(),
-        dots,
+        series: vec![Series { cloud: dots, ..Series::default() }],
     };
-    Section { svg: plot.svg(), ..Section::new("Predicted against actual", note) }
+    Section::new("Predicted against actual", note).with_plot(plot)
 }
 
 /// One absurd value would squeeze all the others into a corner.
@@ -70,22 +74,16 @@ fn without_outliers(mut values: Vec<f64>) -> Vec<f64> {
 }
 
 fn roc_curves(names: &[String], classes: &[usize], sample: &Sample, scope: &str) -> Option<Section> {
-    let (mut legend, mut lines) = (Vec::new(), Vec::new());
+    let mut series = Vec::new();
     for (class, line) in classes.iter().filter_map(|&class| Some((class, roc(class, sample)?))) {
         let area: f64 = line.windows(2).map(|pair| (pair[1][0] - pair[0][0]) * (pair[1][1] + pair[0][1]) / 2.0).sum();
-        legend.push(format!("{} (area {area:.3})", names[class]));
-        lines.push(line);
+        series.push(Series::curve(format!("{} (area {area:.3})", names[class]), line));
     }
     let axis = Axis::new("false positive rate", Scale::Linear, [0.0, 1.0]);
-    let plot = Plot {
-        axes: [axis.clone(), axis.named("true positive rate")],
-        guide: vec![[0.0; 2], [1.0; 2]],
-        lines,
-        dots: Vec::new(),
-    };
+    let plot = Plot { axes: [axis.clone(), axis.named("true positive rate")], guide: vec![[0.0; 2], [1.0; 2]], series };
     let subject = if names.len() == 2 { "On" } else { "Each class against the rest, on" };
     let note = format!("{subject} {}.{scope} The dashed line is chance.", sample.as_evidence());
-    (!legend.is_empty()).then(|| Section { svg: plot.svg(), legend, ..Section::new("ROC curve", note) })
+    (!plot.series.is_empty()).then(|| Section::new("ROC curve", note).with_plot(plot))
 }
 
 /// `None` unless there are rows both in the class and outside it.
@@ -135,7 +133,15 @@ pub fn spread(model: &Model, sample: &Sample) -> Option<Section> {
         let shares = classes.iter().take(20).map(|&(class, count)| (names[class].clone(), count as f64 / rows as f64));
         return Some(Section {
             bars: Bar::scaled(shares.collect(), |share| format!("{:.1}%", 100.0 * share)),
-            ..Section::new("Predictions", format!("The commonest predicted classes, on {}.", sample.description))
+            ..Section::new(
+                "Predictions",
+                format!(
+                    "The commonest predicted classes, {} of {}, on {}.",
+                    classes.len().min(20),
+                    classes.len(),
+                    sample.description
+                ),
+            )
         });
     }
     let mut values = sample.predictions[0].clone();
@@ -162,8 +168,6 @@ pub fn spread(model: &Model, sample: &Sample) -> Option<Section> {
         Axis::new("share of rows at or below", Scale::Linear, [0.0, 1.0]),
     ];
     let note = format!("On {}: from {least} to {greatest}, with a median of {median}.", sample.description);
-    Some(Section {
-        svg: Plot { axes, guide: Vec::new(), lines: vec![line], dots: Vec::new() }.svg(),
-        ..Section::new("Predictions", note)
-    })
+    let plot = Plot { axes, guide: Vec::new(), series: vec![Series::curve("", line)] };
+    Some(Section::new("Predictions", note).with_plot(plot))
 }

@@ -5,7 +5,7 @@ use paceline_gpu::Size;
 use paceline_job::Message;
 
 use super::page::{Bar, Page, Section};
-use super::plot::{Axis, Plot, Point, Scale};
+use super::plot::{MOST_SERIES, Plot, Scale, Series};
 use super::{Answer, Grid, Report, counted, percent};
 
 /// What a job is expected to take.
@@ -160,34 +160,34 @@ impl Report {
 
     /// About a machine.
     fn of_profile(profile: &Profile, warnings: &[Message]) -> Self {
-        let plot = |title, (across, up), lines: Vec<Vec<Point>>, legend| {
-            let axis = |name: &str, at: usize| {
-                Axis::new(name, Scale::Logarithmic, lines.iter().flatten().map(|point| point[at]))
-            };
-            let svg = Plot { axes: [axis(across, 0), axis(up, 1)], guide: Vec::new(), dots: Vec::new(), lines }.svg();
-            Section { svg, legend, ..Section::new(title, "As fitted.") }
+        let plot = |title: &str, (across, up), mut series: Vec<Series>| {
+            let rest = series.len().saturating_sub(MOST_SERIES);
+            let scope = if rest > 0 { format!(" The last {rest} are not drawn.") } else { String::new() };
+            series.truncate(MOST_SERIES);
+            let axes = [(across, Scale::Logarithmic), (up, Scale::Logarithmic)];
+            Section::new(title, format!("As fitted.{scope}")).with_plot(Plot::around(axes, series, Vec::new()))
         };
         let roofline = |rates: &Rates| {
             let step = |power: u32| Step { calls: 1, operations: 1 << (26 + power), bytes: 1 << 30, ..Step::default() };
             (0..11)
                 .map(step)
                 .map(|step| {
-                    [step.operations as f64 / step.bytes as f64, step.operations as f64 / rates.general.seconds(&step)]
+                    [step.operations as f64 / step.bytes as f64, step.operations as f64 / 1e9 / rates.general.seconds(&step)]
                 })
                 .collect()
         };
-        let (lines, legend) = profile.rates.iter().map(|rates| (roofline(rates), name(rates))).unzip();
+        let series = profile.rates.iter().map(|rates| Series::curve(name(rates), roofline(rates))).collect();
         let mut sections = vec![
             Section { table: devices(profile).0, ..Section::new("Devices", "") },
-            plot("Roofline", ("operations for each byte", "operations a second"), lines, legend),
+            plot("Roofline", ("operations for each byte", "billions of operations a second"), series),
         ];
         if let Some(model) = &profile.communication {
             let line =
                 |ranks: usize| (3..24).map(|power| [f64::from(1 << power), model.seconds(ranks, 1 << power)]).collect();
             let counts =
                 std::iter::successors(Some(model.most_ranks()), |&ranks| (ranks >= 8).then_some(ranks / 4)).take(6);
-            let (lines, legend) = counts.map(|ranks| (line(ranks), counted(ranks as u64, "rank"))).unzip();
-            sections.push(plot("All-reduce", ("bytes", "seconds"), lines, legend));
+            let series = counts.map(|ranks| Series::curve(counted(ranks as u64, "rank"), line(ranks))).collect();
+            sections.push(plot("All-reduce", ("bytes", "seconds"), series));
         }
         let facts = vec![("Machine", profile.machine.to_string()), ("Noise", percent(profile.noise))];
         Self(Page { title: "Machine profile".into(), facts, warnings: warnings.to_vec(), sections, ..Page::default() })

@@ -4,7 +4,7 @@ use paceline_job::{Error, Result};
 use serde::Deserialize;
 
 use super::page::{Bar, Page, Scores, Section};
-use super::plot::{Axis, Plot, Point, Scale};
+use super::plot::{Plot, Point, Scale, Series};
 use super::{Grid, Report, counted, figure, percent};
 
 /// The parts of the JSON of `python -m paceline.vision train` that the page shows.
@@ -76,11 +76,10 @@ impl FineTuning {
                 (1..).zip(&self.history).filter_map(|(number, epoch)| Some([f64::from(number), value(epoch)?]));
             Some((name.to_string(), points.collect::<Vec<Point>>())).filter(|(_, points)| !points.is_empty())
         };
-        let (legend, lines): (Vec<_>, Vec<_>) = columns.iter().filter_map(line).unzip();
-        let along = |side: usize| lines.iter().flatten().map(move |point| point[side]);
-        let axes = [Axis::new("epoch", Scale::Count, along(0)), Axis::new(axis, Scale::Linear, along(1))];
-        let svg = Plot { axes, guide: Vec::new(), lines, dots: Vec::new() }.svg();
-        (!legend.is_empty()).then_some(Section { svg, legend, ..section })
+        let series: Vec<Series> =
+            columns.iter().filter_map(line).map(|(name, line)| Series::line(name, line)).collect();
+        let plot = Plot::around([("epoch", Scale::Count), (axis, Scale::Linear)], series, Vec::new());
+        (!plot.series.is_empty()).then(|| section.with_plot(plot))
     }
 
     fn confused(&self) -> Option<Section> {
@@ -93,7 +92,8 @@ impl FineTuning {
     }
 
     fn weakest(&self) -> Option<Section> {
-        let bars = Bar::scaled(self.weakest.iter().map(|weak| (weak.class.clone(), weak.recall)).collect(), percent);
+        let bars =
+            Bar::up_to(1.0, self.weakest.iter().map(|weak| (weak.class.clone(), weak.recall)).collect(), percent);
         let section = Section::new("Weakest classes", "The share of each one's test images that the model gets right.");
         (!bars.is_empty()).then_some(Section { bars, ..section })
     }

@@ -5,12 +5,14 @@ use paceline_infer::{Cases, Inferred, Task, spell_bytes};
 use serde_json::{Map, Value};
 
 use super::page::{Bar, Page, Section};
-use super::plot::{Axis, Plot, Point, Scale};
+use super::plot::{Axis, Plot, Point, Scale, Series};
 use super::{Answer, Report, counted, figure};
 
 /// The most variables whose answers a page lists, and a terminal.
 const MOST_LISTED: usize = 60;
 const MOST_PRINTED: usize = 40;
+/// The most bars of one variable.
+const MOST_STATES: usize = 8;
 /// Without a query, the JSON holds the answers of a model with at most this many states in all.
 const MOST_IN_JSON: u64 = 10_000;
 
@@ -185,21 +187,48 @@ impl Report {
         let mut page = Page { title: format!("Inference on {subject}"), facts: facts(inferred), ..Page::default() };
         page.sections.extend(curves(inferred));
         page.sections.extend(confidence(inferred));
-        let answers = first_answers(inferred, MOST_LISTED);
-        if !answers.is_empty() {
-            let note = format!(
-                "The first {} of {}.",
-                answers.len(),
-                counted(inferred.model.graph.variables() as u64, "variable")
-            );
-            let rows = [("variable".to_owned(), "answer".to_owned())].into_iter().chain(answers);
-            page.sections.push(Section {
-                table: rows.map(|(name, answer)| vec![name, answer]).collect(),
-                ..Section::new("Answers", note)
-            });
-        }
+        page.sections.extend(answers(inferred));
         Self::concluded(page, &inferred.run)
     }
+}
+
+/// Probabilities as bars, and an assignment as a table.
+fn answers(inferred: &Inferred) -> Option<Section> {
+    let Inferred { model, query, solution, .. } = inferred;
+    let scope = |all: usize, noun: &str| match counted(all as u64, noun) {
+        whole if all > MOST_LISTED => format!("The first {MOST_LISTED} of {whole}."),
+        whole => format!("{whole}."),
+    };
+    let (spell, variables) = (|share: f64| format!("{share:.4}"), query.count(model));
+    if !solution.joint.is_empty() {
+        let entries = solution.joint.iter().take(MOST_LISTED).enumerate();
+        let bars =
+            Bar::up_to(1.0, entries.map(|(entry, share)| (query.joint_label(model, entry), *share)).collect(), spell);
+        return Some(Section {
+            bars,
+            ..Section::new("Joint probabilities", scope(solution.joint.len(), "combination"))
+        });
+    } else if inferred.settings.task == Task::Map {
+        let rows =
+            [("variable".to_owned(), "state".to_owned())].into_iter().chain(first_answers(inferred, MOST_LISTED));
+        let table: Vec<_> = rows.map(|(name, state)| vec![name, state]).collect();
+        return (table.len() > 1)
+            .then(|| Section { table, ..Section::new("Likeliest assignment", scope(variables, "variable")) });
+    }
+    let group = |variable: usize| {
+        let shares = solution.marginals.get(model.graph.state_range(variable))?.iter().enumerate();
+        let mut states: Vec<(String, f64)> =
+            shares.map(|(state, share)| (model.names.state(variable, state).into_owned(), *share)).collect();
+        if states.len() > MOST_STATES {
+            states.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let rest = states.split_off(MOST_STATES - 1);
+            states.push((format!("{} others", rest.len()), rest.iter().map(|(_, share)| share).sum()));
+        }
+        Some((model.names.variable(variable).into_owned(), Bar::up_to(1.0, states, spell)))
+    };
+    let groups: Vec<_> =
+        (0..variables.min(MOST_LISTED)).filter_map(|position| group(query.variable(position))).collect();
+    (!groups.is_empty()).then(|| Section { groups, ..Section::new("Marginals", scope(variables, "variable")) })
 }
 
 fn curves(inferred: &Inferred) -> Vec<Section> {
@@ -213,7 +242,7 @@ fn curves(inferred: &Inferred) -> Vec<Section> {
         let axes = [iterations, Axis::new(name, scale, values.iter().copied().chain([level]))];
         let line: Vec<Point> =
             values.into_iter().zip(1..).map(|(value, iteration)| [f64::from(iteration), value]).collect();
-        Plot { axes, guide, lines: vec![line], dots: Vec::new() }.svg()
+        Plot { axes, guide, series: vec![Series::line("", line)] }
     };
     // A residual of zero has no place on a logarithmic axis.
     let residuals = tallies.iter().map(|tally| tally.residual.max(1e-16)).collect();
@@ -228,8 +257,8 @@ fn curves(inferred: &Inferred) -> Vec<Section> {
         .solution
         .schedule
         .filter(|schedule| schedule.has_queue())
-        .map(|_| Section { svg: plot("updates", Scale::Count, updates, sweep as f64), ..work });
-    [Section { svg: plot("residual", Scale::Logarithmic, residuals, tolerance.max(1e-16)), ..convergence }]
+        .map(|_| work.with_plot(plot("updates", Scale::Count, updates, sweep as f64)));
+    [convergence.with_plot(plot("residual", Scale::Logarithmic, residuals, tolerance.max(1e-16)))]
         .into_iter()
         .chain(work)
         .collect()

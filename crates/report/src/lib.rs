@@ -5,8 +5,11 @@
 //! pays for it.
 
 mod answer;
+mod axis;
+mod calibration;
 mod comparison;
 mod curves;
+mod dependence;
 mod figures;
 mod fit;
 mod forecasts;
@@ -18,6 +21,7 @@ mod page;
 mod plot;
 mod sample;
 mod scaling;
+mod scaling_page;
 mod tuning;
 mod weights;
 

@@ -8,7 +8,7 @@ use paceline_train::{MeasuredOn, Summary, Training};
 use crate::model_answers::{left_out, measurements};
 use crate::page::{Page, Scores};
 use crate::sample::{Sample, Selection};
-use crate::{Report, curves, fit, tuning, weights};
+use crate::{Report, curves, dependence, fit, tuning, weights};
 
 impl Report {
     /// About a model alone.
@@ -44,6 +44,7 @@ impl Report {
         page.sections.extend(curves::sections(model, summary, &sample));
         page.sections.extend(fit::against_targets(model, unseen.as_ref().unwrap_or(&sample)));
         page.sections.extend(weights::sections(model, Some(&sample)));
+        page.sections.extend(dependence::sections(model, &sample)?);
         page.facts.extend(summary.tuning.iter().flat_map(|tuned| tuning::facts(&tuned.0)));
         page.sections.extend(summary.tuning.iter().flat_map(|tuned| tuning::sections(&tuned.0)));
         Ok(Self::concluded(page, run))

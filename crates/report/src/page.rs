@@ -4,7 +4,15 @@ use minijinja::{Environment, context};
 use paceline_job::Message;
 use serde::Serialize;
 
-/// Every text here is escaped by the template, but for [`Section::svg`], which its plotter has escaped.
+use crate::plot::{Drawing, Plot};
+
+/// A cell with more letters than this may wrap.
+const PROSE: usize = 28;
+/// The width of a table's letter, which is generous, and the gap between its columns, in pixels.
+const LETTER: f64 = 8.4;
+const GAP: f64 = 12.0;
+
+/// Every text here is escaped by the template.
 #[derive(Default, Serialize)]
 pub struct Page {
     pub title: String,
@@ -24,12 +32,12 @@ pub struct Scores {
 /// One card, which shows whichever of its parts are not empty.
 #[derive(Default, Serialize)]
 pub struct Section {
-    pub title: &'static str,
+    pub title: String,
     pub note: String,
-    pub svg: String,
-    /// The names of the plot's series, in order.
-    pub legend: Vec<String>,
+    pub plot: Option<Drawing>,
     pub bars: Vec<Bar>,
+    /// Small sets of bars, each under its name.
+    pub groups: Vec<(String, Vec<Bar>)>,
     /// The first row and the first column are headings.
     pub table: Vec<Vec<String>>,
 }
@@ -37,22 +45,54 @@ pub struct Section {
 #[derive(Serialize)]
 pub struct Bar {
     name: String,
-    /// In hundredths of the longest.
+    /// Whether the name needs a line of its own in a narrow card.
+    is_long: bool,
+    /// In hundredths of the room. A bar for a negative value starts before zero.
+    start: String,
     length: String,
     value: String,
 }
 
 impl Section {
-    pub fn new(title: &'static str, note: impl Into<String>) -> Self {
-        Self { title, note: note.into(), ..Self::default() }
+    pub fn new(title: impl Into<String>, note: impl Into<String>) -> Self {
+        Self { title: title.into(), note: note.into(), ..Self::default() }
+    }
+
+    pub fn with_plot(self, plot: Plot) -> Self {
+        Self { plot: Some(plot.drawn()), ..self }
+    }
+
+    /// The pixels that its table needs, rounded up so that a page has few such numbers.
+    fn table_need(&self) -> usize {
+        let letters = |cell: &String| match cell.chars().count() {
+            count if count <= PROSE => count,
+            _ => cell.split(' ').map(|word| word.chars().count()).fold(PROSE, usize::max),
+        };
+        let widest =
+            |column: usize| self.table.iter().filter_map(|row| row.get(column)).map(letters).max().unwrap_or(0);
+        let width: f64 =
+            (0..self.table.first().map_or(0, Vec::len)).map(|column| LETTER * widest(column) as f64 + GAP).sum();
+        ((width - GAP) as usize).next_multiple_of(20)
     }
 }
 
 impl Bar {
+    /// The longest fills the room.
     pub fn scaled(values: Vec<(String, f64)>, spell: impl Fn(f64) -> String) -> Vec<Self> {
-        let longest = values.iter().map(|(_, value)| *value).fold(f64::MIN_POSITIVE, f64::max);
-        let bar =
-            |(name, value)| Self { name, length: format!("{:.1}", 100.0 * (value / longest)), value: spell(value) };
+        Self::up_to(f64::MIN_POSITIVE, values, spell)
+    }
+
+    /// The room is for `whole`, or for the longest if that is more.
+    pub fn up_to(whole: f64, values: Vec<(String, f64)>, spell: impl Fn(f64) -> String) -> Vec<Self> {
+        let (low, high) = values.iter().fold((0.0, whole), |(low, high), (_, value)| (value.min(low), value.max(high)));
+        let share = |length: f64| format!("{:.1}", (100.0 * length / (high - low)).max(0.0));
+        let bar = |(name, value): (String, f64)| Self {
+            is_long: name.chars().count() > 16,
+            name,
+            start: share(value.min(0.0) - low),
+            length: share(value.abs()),
+            value: spell(value),
+        };
         values.into_iter().map(bar).collect()
     }
 }
@@ -60,13 +100,14 @@ impl Bar {
 impl Page {
     pub fn render(&self) -> String {
         let warnings: Vec<String> = self.warnings.iter().map(Message::to_string).collect();
+        let table_needs: Vec<usize> = self.sections.iter().map(Section::table_need).collect();
+        let needs: std::collections::BTreeSet<_> = table_needs.iter().filter(|need| **need > 0).collect();
+        let (style, version, mut templates) = (include_str!("page.css"), env!("CARGO_PKG_VERSION"), Environment::new());
+        templates.add_test("prose", |cell: &str| cell.chars().count() > PROSE);
+        templates.add_test("flag", |word: &str| word.starts_with("--") && word.len() <= PROSE);
+        templates.add_filter("words", |text: &str| Vec::from_iter(text.split(' ').map(String::from)));
         // The name's extension turns escaping on.
-        Environment::new()
-            .render_named_str(
-                "page.html",
-                include_str!("page.html"),
-                context!(page => self, warnings, version => env!("CARGO_PKG_VERSION")),
-            )
-            .expect("the template fits the page")
+        let values = context!(page => self, warnings, needs, table_needs, style, version);
+        templates.render_named_str("page.html", include_str!("page.html"), values).expect("the template fits the page")
     }
 }

@@ -1,9 +1,11 @@
-//! Lines and dots on two axes, as SVG.
+//! Lines, bands and points on two axes, placed for the page's template to draw.
 //!
-//! The plotter only ever sees the unit square, since its own ticks panic on a range that is empty or too narrow.
+//! Places are shares of the plot's area and sizes are in pixels, so a plot fits any width while its text and its points
+//! keep their size. That needs no script, and no plotting library draws that way.
 
-use poloto::build::{markers, plot};
-use poloto::ticks::TickDistribution;
+use serde::Serialize;
+
+pub use crate::axis::{Axis, Scale};
 
 pub type Point = [f64; 2];
 
@@ -13,126 +15,161 @@ pub const MOST_SERIES: usize = 8;
 /// A line keeps at most about this many points.
 const MOST_POINTS: usize = 600;
 
-/// Leaves the area that the template's `viewBox` shows, inside the plotter's fixed margins.
-const CANVAS: [f64; 2] = [760.0, 520.0];
-
-/// Evenly spaced ticks from the first to the last.
-#[derive(Clone)]
-pub struct Axis {
-    name: String,
-    scale: Scale,
-    /// The first and last tick, in steps.
-    ends: [f64; 2],
-    step: f64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Scale {
-    Linear,
-    /// Linear, with ticks only on whole numbers.
-    Count,
-    Logarithmic,
-}
-
-impl Scale {
-    fn apply(self, value: f64) -> f64 {
-        if self == Self::Logarithmic { value.log10() } else { value }
-    }
-}
-
-impl Axis {
-    /// One that covers the finite `values`.
-    pub fn new(name: impl Into<String>, scale: Scale, values: impl IntoIterator<Item = f64>) -> Self {
-        let places = values.into_iter().map(|value| scale.apply(value)).filter(|place| place.abs() < 1e300);
-        let (low, high) = places.map(|x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
-        let size = low.abs().max(high.abs());
-        let span = if high - low > 1e-12 * size.max(1e-280) { high - low } else { size.max(1.0) };
-        let rough = if scale == Scale::Linear { span / 6.0 } else { (span / 6.0).max(1.0) };
-        let power = 10f64.powf(rough.log10().floor());
-        let step = power * [1.0, 2.0, 5.0].into_iter().find(|factor| factor * power >= rough).unwrap_or(10.0);
-        let first = (low / step).floor();
-        Self { name: name.into(), scale, ends: [first, (high / step).ceil().max(first + 1.0)], step }
-    }
-
-    pub fn named(&self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self.clone() }
-    }
-
-    /// Its least and greatest value.
-    pub fn range(&self) -> [f64; 2] {
-        self.ends
-            .map(|end| if self.scale == Scale::Logarithmic { 10f64.powf(end * self.step) } else { end * self.step })
-    }
-
-    fn intervals(&self) -> f64 {
-        self.ends[1] - self.ends[0]
-    }
-
-    /// From 0 to 1 along it.
-    fn place(&self, value: f64) -> f64 {
-        (self.scale.apply(value) / self.step - self.ends[0]) / self.intervals()
-    }
-
-    fn ticks(&self) -> Vec<f64> {
-        (0..=self.intervals() as usize).map(|tick| tick as f64 / self.intervals()).collect()
-    }
-
-    fn label(&self, place: f64) -> String {
-        let value = (self.ends[0] + (place * self.intervals()).round()) * self.step + 0.0;
-        let (finest, size) =
-            ((self.step * 1.001).log10().floor(), self.ends[0].abs().max(self.ends[1].abs()) * self.step);
-        match self.scale {
-            Scale::Logarithmic if value.abs() <= 4.0 => format!("{:.*}", (-value).max(0.0) as usize, 10f64.powf(value)),
-            Scale::Logarithmic => format!("1e{value:.0}"),
-            _ if value == 0.0 => "0".to_owned(),
-            _ if (1e-3..1e7).contains(&size) => format!("{value:.*}", (-finest).max(0.0) as usize),
-            _ => format!("{value:.*e}", (size.log10().floor() - finest) as usize),
-        }
-    }
-}
+/// The least width of a plot's area in pixels, in a narrow card and in another, and that of a digit.
+const WIDTHS: [f64; 2] = [170.0, 320.0];
+const DIGIT: f64 = 7.8;
 
 pub struct Plot {
     pub axes: [Axis; 2],
     /// A dashed line to compare with.
     pub guide: Vec<Point>,
-    pub lines: Vec<Vec<Point>>,
-    pub dots: Vec<Point>,
+    pub series: Vec<Series>,
+}
+
+/// What is drawn in one colour. It is in the legend if it has a name.
+#[derive(Default, Clone)]
+pub struct Series {
+    pub name: String,
+    pub line: Vec<Point>,
+    /// Each place across, with the low and the high of an interval there.
+    pub band: Vec<[f64; 3]>,
+    /// Values that are read one by one, each with any error bar.
+    pub points: Vec<(Point, Option<[f64; 2]>)>,
+    /// Values that are many.
+    pub cloud: Vec<Point>,
+}
+
+/// A plot as the template takes it. Paths are on a square of 1,000, and all else is in hundredths.
+#[derive(Serialize)]
+pub struct Drawing {
+    names: [String; 2],
+    ticks: [Vec<Tick>; 2],
+    /// The room for labels at the left and the right, in pixels.
+    margins: [usize; 2],
+    guide: String,
+    series: Vec<Drawn>,
+}
+
+#[derive(Serialize)]
+struct Tick {
+    at: String,
+    label: String,
+    /// Whether its label fits only in a card that is not narrow.
+    is_spare: bool,
+}
+
+#[derive(Serialize)]
+struct Drawn {
+    name: String,
+    line: String,
+    band: String,
+    cloud: String,
+    points: Vec<Dot>,
+}
+
+#[derive(Serialize)]
+struct Dot {
+    at: [String; 2],
+    bar: Option<[String; 2]>,
+}
+
+impl Series {
+    /// A line, whose points are marked too if they are few.
+    pub fn line(name: impl Into<String>, line: Vec<Point>) -> Self {
+        let points = line.iter().filter(|_| line.len() <= 20).map(|&point| (point, None)).collect();
+        Self { points, ..Self::curve(name, line) }
+    }
+
+    /// A line whose points mean nothing of their own.
+    pub fn curve(name: impl Into<String>, line: Vec<Point>) -> Self {
+        Self { name: name.into(), line, ..Self::default() }
+    }
+
+    /// All that it reaches on one axis.
+    fn along(&self, side: usize) -> impl Iterator<Item = f64> {
+        let points = self.line.iter().chain(&self.cloud).chain(self.points.iter().map(|(point, _)| point));
+        let bars = self.points.iter().filter_map(|&([x, _], bar)| bar.map(|[low, high]| [x, low, high]));
+        let limits = self.band.iter().copied().chain(bars).flat_map(|[x, low, high]| [[x, low], [x, high]]);
+        points.copied().chain(limits).map(move |point| point[side])
+    }
 }
 
 impl Plot {
-    /// The contents of an `svg` element. Points beyond the axes are left out.
-    pub fn svg(self) -> String {
-        let [x, y] = &self.axes;
-        let placed = |points: &[Point]| -> Vec<Point> {
-            let places = points.iter().map(|point| [x.place(point[0]), y.place(point[1])]);
-            let within = places.filter(|place| place.iter().all(|along| (-1e-6..=1.0 + 1e-6).contains(along)));
-            within.map(|place| place.map(|along| along.clamp(0.0, 1.0))).collect()
+    /// One whose axes, each a name and a scale, cover the series and the guide.
+    pub fn around(axes: [(&str, Scale); 2], series: Vec<Series>, guide: Vec<Point>) -> Self {
+        let axis = |side: usize| {
+            let values = series.iter().flat_map(|series| series.along(side));
+            Axis::new(axes[side].0, axes[side].1, values.chain(guide.iter().map(|point| point[side])))
         };
-        let mut series = vec![plot("").line(placed(&self.guide))];
-        for line in &self.lines {
-            // A line of one point would be invisible.
-            series.push(if line.len() == 1 {
-                plot("").scatter(placed(line))
-            } else {
-                plot("").line(thinned(placed(line)))
-            });
-        }
-        series.push(plot("").scatter(placed(&self.dots)));
-        let frame = poloto::frame()
-            .with_viewbox(CANVAS)
-            .with_tick_lines([true, true])
-            .with_precision(1)
-            .num_css_class(None)
-            .build();
-        frame
-            .data(poloto::plots!(series, markers([0.0, 1.0], [0.0, 1.0])))
-            .map_xticks(|_| TickDistribution::new(x.ticks()).with_tick_fmt(|&place| x.label(place)))
-            .map_yticks(|_| TickDistribution::new(y.ticks()).with_tick_fmt(|&place| y.label(place)))
-            .build_and_label(("", format!("{:.60}", x.name), format!("{:.44}", y.name)))
-            .headless()
-            .render_string()
-            .expect("writing to memory does not fail")
+        Self { axes: [axis(0), axis(1)], guide, series }
     }
+
+    /// The same with its ticks across at these values.
+    pub fn ticked_at(self, values: impl IntoIterator<Item = f64>) -> Self {
+        let [across, up] = self.axes;
+        Self { axes: [across.ticked_at(values), up], ..self }
+    }
+
+    /// Points beyond the axes are left out.
+    pub fn drawn(self) -> Drawing {
+        let [x, y] = &self.axes;
+        let place = |point: &Point| Some([x.place(point[0])?, 1.0 - y.place(point[1])?]);
+        let placed = |points: &[Point]| Vec::from_iter(points.iter().filter_map(place));
+        let height = |value: f64| 1.0 - y.clamped(value);
+        let drawn = |Series { name, line, band, points, cloud }: &Series| {
+            let edge = |side: usize| band.iter().map(move |limits| [x.clamped(limits[0]), height(limits[side])]);
+            let dot = |(point, bar): &(Point, Option<[f64; 2]>)| {
+                Some(Dot { at: place(point)?.map(hundredths), bar: bar.map(|bar| bar.map(height).map(hundredths)) })
+            };
+            Drawn {
+                name: name.clone(),
+                line: path(&thinned(placed(line))),
+                band: path(&Vec::from_iter(edge(1).chain(edge(2).rev()))),
+                cloud: placed(cloud).iter().map(|point| path(&[*point]) + "h.1").collect(),
+                points: points.iter().filter_map(dot).collect(),
+            }
+        };
+        let up = |(value, label): &(f64, String)| Tick {
+            at: hundredths(height(*value)),
+            label: label.clone(),
+            is_spare: false,
+        };
+        let widest = |axis: &Axis| DIGIT * axis.ticks.iter().map(|(_, label)| label.len()).max().unwrap_or(0) as f64;
+        Drawing {
+            names: [x.name.clone(), y.name.clone()],
+            ticks: [across(x), y.ticks.iter().map(up).collect()],
+            margins: [(widest(y) + 10.0).max(widest(x) / 2.0), (widest(x) / 2.0).max(6.0)]
+                .map(|room| room.ceil() as usize),
+            guide: path(&placed(&self.guide)),
+            series: self.series.iter().map(drawn).collect(),
+        }
+    }
+}
+
+fn hundredths(share: f64) -> String {
+    format!("{:.2}", 100.0 * share)
+}
+
+fn path(points: &[Point]) -> String {
+    let step = |(index, [x, y]): (usize, &Point)| {
+        format!("{}{:.0} {:.0}", if index == 0 { 'M' } else { ' ' }, 1e3 * x, 1e3 * y)
+    };
+    points.iter().enumerate().map(step).collect()
+}
+
+/// The ticks whose labels do not touch. Those that would in a narrow card are spare.
+fn across(axis: &Axis) -> Vec<Tick> {
+    let mut ends = [f64::MIN; 2];
+    let tick = |(value, label): &(f64, String)| {
+        let (at, half) = (axis.clamped(*value), DIGIT * label.len() as f64 / 2.0 + 3.0);
+        let mut fits = |card: usize| {
+            let has_room = at * WIDTHS[card] - half >= ends[card];
+            ends[card] = if has_room { at * WIDTHS[card] + half } else { ends[card] };
+            has_room
+        };
+        fits(1).then(|| Tick { at: hundredths(at), label: label.clone(), is_spare: !fits(0) })
+    };
+    axis.ticks.iter().filter_map(tick).collect()
 }
 
 /// Drops the points that lie closer to the last one kept than the eye can tell.
@@ -146,33 +183,22 @@ fn thinned(line: Vec<Point>) -> Vec<Point> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn labels(scale: Scale, values: [f64; 2]) -> String {
-        let axis = Axis::new("", scale, values);
-        axis.ticks().into_iter().map(|place| axis.label(place)).collect::<Vec<_>>().join(" ")
-    }
-
-    #[test]
-    fn ticks_are_round_and_cover_the_values() {
-        assert_eq!(labels(Scale::Linear, [0.0, 1.0]), "0 0.2 0.4 0.6 0.8 1.0");
-        assert_eq!(labels(Scale::Linear, [-3.0, 47.0]), "-10 0 10 20 30 40 50");
-        assert_eq!(labels(Scale::Count, [1.0, 3.0]), "1 2 3");
-        assert_eq!(labels(Scale::Logarithmic, [0.02, 30.0]), "0.01 0.1 1 10 100");
-    }
-
-    #[test]
-    fn any_range_can_be_drawn() {
-        let values = [0.0, 1.0, 1.0 + 1e-15, 1.0 + 1e-11, -1e-310, 1e-200, 1e299, f64::MIN, f64::INFINITY, f64::NAN];
-        for scale in [Scale::Linear, Scale::Count, Scale::Logarithmic] {
-            for ends in values.into_iter().flat_map(|a| values.map(|b| [a, b])) {
-                let axis = Axis::new("", scale, ends);
-                let svg =
-                    Plot { axes: [axis.clone(), axis], guide: vec![], lines: vec![vec![ends; 2]], dots: vec![ends] }
-                        .svg();
-                assert!(!svg.contains("NaN") && svg.len() < 10_000, "{ends:?}");
-            }
+#[test]
+fn any_range_can_be_drawn() {
+    let values = [0.0, 1.0, 1.0 + 1e-15, 1.0 + 1e-8, -1e-310, 1e-200, 1e299, f64::MIN, f64::INFINITY, f64::NAN];
+    for scale in [Scale::Linear, Scale::Count, Scale::Logarithmic] {
+        for [a, b] in values.into_iter().flat_map(|a| values.map(|b| [a, b])) {
+            let series = Series {
+                band: vec![[a, a, b]],
+                points: vec![([a, b], Some([a, b]))],
+                ..Series::curve("", vec![[a, b], [b, a]])
+            };
+            let drawing =
+                serde_json::json!(Plot::around([("", scale); 2], vec![series], Vec::new()).drawn()).to_string();
+            assert!(
+                !drawing.contains("NaN") && !drawing.contains("inf") && drawing.len() < 10_000,
+                "{a} {b}: {drawing}"
+            );
         }
     }
 }

@@ -2,15 +2,10 @@
 
 use paceline_forecast::scale::{Scaling, Series, SizeLaw};
 
-use super::page::{Page, Section};
-use super::plot::{Axis, MOST_SERIES, Plot, Point, Scale};
 use super::{Answer, Grid, Report, figure, percent};
 
-/// Beyond this many series, a page shows their tables but not a plot of each.
-const MOST_PLOTTED: usize = 12;
-
 /// A series' points. Columns that would be empty are left out.
-fn measured(series: &Series) -> Grid {
+pub fn measured(series: &Series) -> Grid {
     let interval = |low: Option<f64>, high: Option<f64>| Some(format!("{} to {}", figure(low?), figure(high?)));
     let mut grid = Grid::new([
         "workers",
@@ -38,7 +33,7 @@ fn measured(series: &Series) -> Grid {
 }
 
 /// A series' predictions.
-fn predicted(series: &Series) -> Grid {
+pub fn predicted(series: &Series) -> Grid {
     let mut grid = Grid::new(["workers", "predicted", "90% interval", "speed-up", "efficiency", ""]);
     for prediction in &series.predictions {
         grid.push([
@@ -54,7 +49,7 @@ fn predicted(series: &Series) -> Grid {
 }
 
 /// The predictions of a law in size and workers.
-fn predicted_sizes(law: &SizeLaw) -> Grid {
+pub fn predicted_sizes(law: &SizeLaw) -> Grid {
     let mut grid = Grid::new(["size", "workers", "predicted", "90% interval", ""]);
     for prediction in &law.predictions {
         grid.push([
@@ -68,13 +63,13 @@ fn predicted_sizes(law: &SizeLaw) -> Grid {
     grid.without_empty_columns()
 }
 
-fn size_law(law: &SizeLaw) -> String {
+pub fn size_law(law: &SizeLaw) -> String {
     let name = if law.name.is_empty() { String::new() } else { format!("{}: ", law.name) };
     format!("{name}seconds = {} for size n, within {}", law.formula, percent(law.error))
 }
 
 /// A series' fits, each under its name.
-fn fits(series: &Series) -> Vec<(&'static str, String)> {
+pub fn fits(series: &Series) -> Vec<(&'static str, String)> {
     let (model, last) = (&series.model, &series.points[series.points.len() - 1]);
     let fine = |share: f64| format!("{:.2}%", 100.0 * share);
     let bound = model.amdahl.most_speedup.filter(|_| model.is_amdahls || model.weak);
@@ -125,94 +120,5 @@ impl Answer {
         answer.fields(found.series.last());
         answer.fields(&found);
         answer.with_page(move || Report::of_scaling(&subject, &found))
-    }
-}
-
-impl Report {
-    /// About how a program scales.
-    fn of_scaling(subject: &str, scaling: &Scaling) -> Self {
-        let (all, main) = (&scaling.series, &scaling.series[scaling.series.len() - 1]);
-        let mut page =
-            Page { title: format!("Scaling of {subject}"), warnings: scaling.warnings.clone(), ..Page::default() };
-        page.facts.extend((all.len() > 1).then(|| ("Series", format!("{}, the last of {}", main.name, all.len()))));
-        page.facts.push(("Verdict", main.verdict.clone()));
-        page.facts.extend(fits(main));
-        page.facts.extend(scaling.size_exponent.map(|power| ("Size", format!("time grows like size^{power:.2}"))));
-        page.facts.extend(scaling.weak.as_ref().map(|weak| ("Weak scaling", weak.verdict.clone())));
-
-        let shown = &all[all.len().saturating_sub(MOST_SERIES)..];
-        let mut against_workers = |title,
-                                   note: &str,
-                                   name,
-                                   scale,
-                                   of: &dyn Fn(&paceline_forecast::scale::Point) -> Option<f64>,
-                                   ideal: &dyn Fn(f64) -> f64| {
-            let line = |series: &Series| {
-                series.points.iter().filter_map(|point| Some([point.workers as f64, of(point)?])).collect()
-            };
-            let lines: Vec<Vec<Point>> = shown.iter().map(line).collect();
-            let ratio = |workers: u64| workers as f64 / main.points[0].workers as f64;
-            let guide: Vec<Point> =
-                main.points.iter().map(|point| [point.workers as f64, ideal(ratio(point.workers))]).collect();
-            let along = |axis: usize| lines.iter().flatten().chain(&guide).map(move |point| point[axis]);
-            let axes = [Axis::new("workers", Scale::Logarithmic, along(0)), Axis::new(name, scale, along(1))];
-            let legend = shown.iter().filter(|_| all.len() > 1).map(|series| series.name.clone()).collect();
-            let svg = Plot { axes, guide, dots: lines.concat(), lines }.svg();
-            page.sections.push(Section { svg, legend, ..Section::new(title, note) });
-        };
-        against_workers(
-            "Speed-up",
-            "The dashed line is ideal.",
-            "speed-up",
-            Scale::Logarithmic,
-            &|point| Some(point.speedup),
-            &|ratio| ratio,
-        );
-        against_workers(
-            "Efficiency",
-            "Speed-up for each worker.",
-            "efficiency",
-            Scale::Linear,
-            &|point| Some(point.efficiency),
-            &|_| 1.0,
-        );
-        let reading = "Level means serial work, rising means overhead, and negative means superlinear.";
-        against_workers("Karp-Flatt", reading, "serial fraction", Scale::Linear, &|own| own.karp_flatt, &|_| 0.0);
-
-        for series in all {
-            page.sections.extend((all.len() <= MOST_PLOTTED).then(|| time(series)));
-            let note = if series.name.is_empty() {
-                series.verdict.clone()
-            } else {
-                format!("{}. {}", series.name, series.verdict)
-            };
-            page.sections.push(Section { table: measured(series).0, ..Section::new("Measured", note) });
-            if !series.predictions.is_empty() {
-                page.sections.push(Section { table: predicted(series).0, ..Section::new("Predicted", &series.name) });
-            }
-        }
-        Self(page)
-    }
-}
-
-fn time(series: &Series) -> Section {
-    let dots: Vec<Point> = series.points.iter().map(|point| [point.workers as f64, point.seconds]).collect();
-    let first = dots[0];
-    let last = series.predictions.iter().map(|point| point.workers as f64).fold(dots[dots.len() - 1][0], f64::max);
-    let mut counts: Vec<u64> =
-        (0..=48).map(|step| (first[0] * (last / first[0]).powf(f64::from(step) / 48.0)).round() as u64).collect();
-    counts.dedup();
-    let curve: Vec<_> = counts.into_iter().map(|workers| series.predict(workers)).collect();
-    let line = |pick: usize| {
-        curve.iter().map(|point| [point.workers as f64, [point.seconds, point.low, point.high][pick]]).collect()
-    };
-    let lines: Vec<Vec<Point>> = (0..3).map(line).collect();
-    let guide = vec![first, [last, first[1] * if series.model.weak { 1.0 } else { first[0] / last }]];
-    let along = |axis: usize| lines.iter().flatten().chain(&dots).chain(&guide).map(move |point| point[axis]);
-    let axes = [Axis::new("workers", Scale::Logarithmic, along(0)), Axis::new("seconds", Scale::Logarithmic, along(1))];
-    Section {
-        svg: Plot { axes, guide, lines, dots }.svg(),
-        legend: ["law", "low", "high", "measured"].map(String::from).to_vec(),
-        ..Section::new("Time", format!("{} The dashed line is ideal.", series.name).trim())
     }
 }

@@ -4,7 +4,7 @@ use paceline_job::Error;
 use paceline_tune::{Found, Parameters, Tuned, spelled};
 
 use super::page::{Bar, Page, Section};
-use super::plot::{Axis, Plot, Point, Scale};
+use super::plot::{Axis, Plot, Point, Scale, Series};
 use super::{Answer, Grid, Report, counted, figure, percent};
 
 /// A page lists at most this many trials.
@@ -90,15 +90,21 @@ pub(super) fn sections(found: &Found) -> Vec<Section> {
         let scale = if least > 0.0 && most > 30.0 * least { Scale::Logarithmic } else { Scale::Linear };
         let axes = [
             Axis::new("trial", Scale::Count, [1.0, found.trials.len() as f64]),
-            Axis::new(&goal.objective, scale, values()),
+            Axis::new(format!("{} {}", goal.objective, found.unit()).trim(), scale, values().chain(found.baseline())),
         ];
         let guide = found.baseline().iter().flat_map(|&value| axes[0].range().map(|end| [end, value])).collect();
-        let note = if found.baseline().is_some() { "The dashed line is the baseline." } else { "" };
-        let (svg, legend) = (
-            Plot { axes, guide, lines: vec![steps], dots }.svg(),
-            ["best so far", "trials"].map(String::from).to_vec(),
+        let mut note = String::from(if found.baseline().is_some() { "The dashed line is the baseline." } else { "" });
+        let lost = found.trials.len() - dots.len();
+        note.extend(
+            (lost > 0)
+                .then(|| format!(" Not drawn: {} with no value within the limits.", counted(lost as u64, "trial"))),
         );
-        sections.push(Section { svg, legend, ..Section::new("Best so far", note) });
+        let trials = match dots.len() {
+            ..=200 => Series { points: dots.into_iter().map(|dot| (dot, None)).collect(), ..Series::default() },
+            _ => Series { cloud: dots, ..Series::default() },
+        };
+        let series = vec![Series::curve("best so far", steps), Series { name: "trials".into(), ..trials }];
+        sections.push(Section::new("Best so far", note.trim()).with_plot(Plot { axes, guide, series }));
     }
     let mut effects: Vec<_> = found.effects.iter().collect();
     effects.sort_by(|a, b| b.importance.total_cmp(&a.importance));
@@ -114,7 +120,10 @@ pub(super) fn sections(found: &Found) -> Vec<Section> {
         }
         sections.push(Section {
             table: grid.0,
-            ..Section::new("Effect", format!("{} by {}", goal.objective, effect.parameter))
+            ..Section::new(
+                format!("Effect of {}", effect.parameter),
+                format!("{} by {}", goal.objective, effect.parameter),
+            )
         });
     }
     let mut listed = trials(found, 0..found.trials.len().min(MOST_LISTED));
@@ -152,7 +161,8 @@ impl Report {
     /// About a search.
     fn of_tuning(subject: &str, found: &Found) -> Self {
         let (title, warnings) = (format!("Tuning of {subject}"), found.warnings.clone());
-        let facts = caution(found).map(|caution| ("verdict", caution.to_owned())).into_iter().chain(facts(found)).collect();
+        let facts =
+            caution(found).map(|caution| ("verdict", caution.to_owned())).into_iter().chain(facts(found)).collect();
         Self(Page { title, facts, warnings, sections: sections(found), ..Page::default() })
     }
 }

@@ -26,21 +26,24 @@ fn each_job_shows_what_applies() {
         ("explain m data.csv".into(), "Contributions,Importance"),
         (
             format!("{train} --target grade --learner forest --trees 3"),
-            "Metrics,Learning curve,ROC curve,Confusion,Importance",
+            "Metrics,Learning curve,ROC curve,Calibration,Confusion,Importance",
         ),
         ("predict m data.csv".into(), "Predictions,Importance"),
         (
             format!("{train} --target busy --learner descent --l2 1"),
-            "Metrics,Learning curve,ROC curve,Confusion,Contributions,Coefficients",
+            "Metrics,Learning curve,ROC curve,Calibration,Confusion,Contributions,Coefficients",
         ),
-        (r#"eval m data.csv --where "busy = 'no'""#.into(), "Metrics,Confusion,Contributions,Coefficients"),
+        (r#"eval m data.csv --where "busy = 'no'""#.into(), "Metrics,Calibration,Confusion,Contributions,Coefficients"),
         (
             format!("{train} --target y --learner elastic-net"),
             "Metrics,Cross-validation,Penalty path,Predicted against actual,Contributions,Coefficients",
         ),
     ] {
         let page = page(&desk, &line).replace("<h2>Warnings", "");
-        assert_eq!(between(&page, "<h2>", "<").join(","), format!("Summary,{expected},Where the time went"), "{line}");
+        let (dependence, titles): (Vec<_>, Vec<_>) =
+            between(&page, "<h2>", "<").into_iter().partition(|title| title.starts_with("Dependence on"));
+        assert_eq!(!dependence.is_empty(), line.starts_with("train"), "{line}");
+        assert_eq!(titles.join(","), format!("Summary,{expected},Where the time went"), "{line}");
     }
     assert_eq!(between(&page(&desk, "explain m"), "<h2>", "<"), ["Summary", "Coefficients"]);
 }
@@ -66,7 +69,7 @@ fn the_sample_is_bounded_and_the_same_however_it_was_read() {
     let [one, other] =
         ["data.csv --threads 1", "parts --threads 3"].map(|way| page(&desk, &format!("eval model.json {way}")));
     assert!(one.contains("3,000 rows drawn from the 10,000 rows") && one.len() < 150_000);
-    assert!(between(&one, "<svg", "</svg>") == between(&other, "<svg", "</svg>"));
+    assert!(between(&one, "<figure", "</figure>") == between(&other, "<figure", "</figure>"));
 }
 
 #[test]
@@ -103,4 +106,29 @@ fn text_from_the_data_stays_text() {
         assert_eq!(page.matches("<svg").count(), page.matches("</svg>").count());
         assert!(options.contains("kind") || between(&page, "<svg", "</svg>").concat().contains("actual &lt;b&gt;y"));
     }
+}
+
+#[test]
+fn dependence_shows_the_effect_that_the_data_has() {
+    let row = |row: u64| format!("{},{},{}", row % 11, ["a", "b"][row as usize % 2], 3 * (row % 11) + 100 * (row % 2));
+    let desk = Desk::with(csv("x,kind,y", 220, row));
+    let page = page(&desk, "train data.csv --target y --learner elastic-net --alpha 1e-9 --out m");
+    let bars = between(between(&page, "Dependence on kind", "</section>")[0], "</dd><dd>", "<");
+    assert_close(&Vec::from_iter(bars.iter().map(|value| value.parse().unwrap())), &[15.0, 115.0], 1e-3);
+    let heights = between(between(&page, "<h2>Dependence on x", "</section>")[0], "cy=\"", "%");
+    let heights: Vec<f64> = heights.iter().map(|height| height.parse().unwrap()).collect();
+    // The band runs from 0 to 130, and the axis 4% further each way.
+    let expected = (0..11).map(|x| 100.0 * (1.04 - f64::from(50 + 3 * x) / 130.0) / 1.08);
+    assert_close(&heights, &Vec::from_iter(expected), 1e-3);
+}
+
+#[test]
+fn every_series_of_a_scaling_is_drawn_with_its_points_and_ticks_where_they_were_measured() {
+    let row =
+        |row: u64| format!("code {},{},{}", row / 6, [3, 12, 48][row as usize % 3], 100 / (1 + row % 3) + row % 2);
+    let page = page(&Desk::with(csv("series,workers,seconds", 66, row)), "scale --from data.csv");
+    let speedups = between(&page, "<h2>Speed-up", "</section>").concat();
+    assert!((0..11).all(|code| speedups.contains(&format!(">code {code}<"))));
+    assert_eq!(["<circle", "class=\"error\"", ">48</text>"].map(|part| speedups.matches(part).count()), [33, 22, 2]);
+    assert_eq!(page.matches("class=\"band").count(), 11);
 }
