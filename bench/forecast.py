@@ -1,4 +1,8 @@
-"""Calibrates, then forecasts runs that the fit never saw and makes them. It needs Open MPI and idle Linux."""
+"""Calibrates, then forecasts runs and makes them. It needs idle Linux.
+
+By default it makes three tries on jobs that were set aside, on two threads, in about five minutes. `--developed`
+takes the jobs that the forecast was developed with instead, on one thread, two threads and two ranks, and needs MPI.
+"""
 
 import argparse
 import json
@@ -12,23 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from cluster import MPIRUN
-from jobs import JOBS
+from forecast_jobs import DEVELOPED, FILES, TRIES
 from speed import HERE, files_of
 
-# Each table is named by the speed benchmark's job that uses it. All have a million rows or more.
-TRAININGS = [
-    ("boost", "--trees 100 --depth 8"),
-    ("boost", "--trees 40 --leaves 63 --holdout 0.2"),
-    ("logistic", "--trees 40 --depth 6"),
-    ("dense", "--trees 40 --depth 8"),
-    ("classes", "--trees 4 --depth 5 --loss softmax"),
-    ("boost", "--learner forest --trees 6 --depth 16"),
-    ("dense", "--learner forest --trees 4 --depth 12"),
-    ("boost", "--learner elastic-net"),
-    ("logistic", "--learner descent --epochs 60"),
-]
 GRAPHS = [("grid", 1_200_000, 2, "--method node"), ("random", 700_000, 4, "--method edge --iterations 15")]
-LONG = ("boost", "--trees 300 --depth 8", (1, 1))
 # Threads and ranks.
 PLANS = [(2, 1), (1, 1), (1, 2)]
 
@@ -82,58 +73,61 @@ def summarise(results: list[dict[str, Any]]) -> None:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, type=os.path.abspath, help="the folder that holds taxi/green-2024")
-    parser.add_argument("--cache", default=str(HERE.parent / "target" / "bench"), type=os.path.abspath)
-    parser.add_argument("--paceline", default=os.environ.get("PACELINE", "paceline"))
-    parser.add_argument("--profile", help="use this one instead of calibrating")
-    parser.add_argument("--plans", type=int, default=len(PLANS), help="only the first so many")
-    parser.add_argument("--repeat-every", type=int, default=4, help="make every so-manyth run twice, for the noise")
-    arguments = parser.parse_args()
+def training(table: str, flags: str, arguments: argparse.Namespace) -> list[str]:
+    if table not in FILES:
+        return ["train", *files_of(table, arguments)[0], "--target", "y", *flags.split()]
+    path = Path(arguments.cache, FILES[table])
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run([sys.executable, HERE / "forecast_jobs.py", table, path], check=True)
+    return ["train", str(path), "--target", "y", *flags.split()]
+
+
+def attempt(jobs: dict[str, list[str]], plans: list[tuple[int, int]], arguments: argparse.Namespace) -> None:
     program, results = arguments.paceline, list[dict[str, Any]]()
     with tempfile.TemporaryDirectory() as folder:
-        profile = arguments.profile or f"{folder}/profile.json"
+        profile, launcher = arguments.profile or f"{folder}/profile.json", [*MPIRUN, "-n", "2"] * (len(plans) > 2)
         if not arguments.profile:
-            print(f"calibrating took {timed([*MPIRUN, '-n', '2', program, 'calibrate', '--out', profile])[0]:.0f} s")
-
-        def training(table: str, flags: str) -> list[str]:
-            return [
-                "train",
-                *files_of(JOBS[table].table, arguments)[0],
-                "--target",
-                "y",
-                "--out",
-                f"{folder}/model",
-                *flags.split(),
-            ]
-
-        jobs = {f"{table} {flags}": training(table, flags) for table, flags in TRAININGS}
-        for family, nodes, states, flags in GRAPHS:
-            shape = (family, nodes, states)
-            jobs[f"{shape} {flags}"] = [
-                "infer",
-                *graph(arguments.cache, *shape),
-                "--out",
-                f"{folder}/out.parquet",
-                *flags.split(),
-            ]
-        runs = [(name, job, plan) for plan in PLANS[: arguments.plans] for name, job in jobs.items()]
-        runs += [(" ".join(LONG[:2]), training(*LONG[:2]), LONG[2])] * (arguments.plans > 1)
-        print("threads ranks  seconds forecast no probe  memory  took")
+            print(f"calibrating took {timed([*launcher, program, 'calibrate', '--out', profile])[0]:.0f} s")
+        print("threads ranks  seconds forecast no probe  memory    took   rounds forecast")
+        runs = [(name, job, plan) for plan in plans for name, job in jobs.items()]
         for index, (name, job, (threads, ranks)) in enumerate(runs):
-            job = [*job, "--threads", str(threads)]
+            out = f"{folder}/model" if job[0] == "train" else f"{folder}/out.parquet"
+            job = [*job, "--out", out, "--threads", str(threads), "--device", "cpu"]
             ask = [program, "forecast", "--profile", profile, "--ranks", str(ranks)]
             rough, (took, _, found) = timed([*ask, "--no-probe", *job])[2], timed([*ask, *job])
             run = [*MPIRUN, "-n", str(ranks), program, *job] if ranks > 1 else [program, *job]
-            seconds, peak, _ = timed(run)
-            own = {"seconds": seconds, "probe": found["seconds"], "no probe": rough["seconds"], "took": took}
-            results.append(own | {"memory": found["peak_bytes"] / peak})
+            seconds, peak, summary = timed(run)
+            times = {"seconds": seconds, "probe": found["seconds"], "no probe": rough["seconds"], "took": took}
+            results.append(times | {"memory": found["peak_bytes"] / peak})
             if index % arguments.repeat_every == arguments.repeat_every - 1:
                 results[-1]["again"] = timed(run)[0]
             figures = [seconds, found["seconds"]["total"], rough["seconds"]["total"], results[-1]["memory"], took]
-            print(f"{threads:7} {ranks:5}", *(f"{figure:8.2f}" for figure in figures), name, flush=True)
+            rounds = f"{summary.get('rounds') or '':8} {found['rounds'] or '':8}"
+            print(f"{threads:7} {ranks:5}", *(f"{figure:8.2f}" for figure in figures), rounds, name, flush=True)
     summarise(results)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=os.path.abspath, help="for --developed, the folder that holds taxi/green-2024")
+    parser.add_argument("--cache", default=str(HERE.parent / "target" / "bench"), type=os.path.abspath)
+    parser.add_argument("--paceline", default=os.environ.get("PACELINE", "paceline"))
+    parser.add_argument("--profile", help="use this one instead of calibrating")
+    parser.add_argument("--developed", action="store_true")
+    parser.add_argument("--tries", default="1,2,3", help="which of those that were set aside")
+    parser.add_argument("--plans", type=int, help="only the first so many: two threads, one, two ranks")
+    parser.add_argument("--repeat-every", type=int, default=4, help="make every so-manyth run twice, for the noise")
+    arguments = parser.parse_args()
+    if arguments.developed and not arguments.data:
+        parser.error("--developed needs --data")
+    for listed in [DEVELOPED] if arguments.developed else [TRIES[int(at) - 1] for at in arguments.tries.split(",")]:
+        jobs = {f"{table} {flags}": training(table, flags, arguments) for table, flags in listed}
+        for family, nodes, states, flags in GRAPHS if arguments.developed else []:
+            edges = graph(arguments.cache, family, nodes, states)
+            jobs[f"{family} of {nodes} {flags}"] = ["infer", *edges, *flags.split()]
+        attempt(jobs, PLANS[: arguments.plans or (len(PLANS) if arguments.developed else 1)], arguments)
+        print()
 
 
 if __name__ == "__main__":

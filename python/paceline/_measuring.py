@@ -52,6 +52,7 @@ def forecast(
     ranks: int | None = None,
     profile: Path | None = None,
     no_probe: bool = False,
+    probe_seconds: float | None = None,
     threads: int | None = None,
     device: str = "auto",
     **options: Unpack[Options],
@@ -63,8 +64,9 @@ def forecast(
         ranks: The MPI ranks, each with `threads` threads.
         profile: The machine's profile. By default, the one that `paceline calibrate` wrote.
         no_probe: Go by the profile alone, without running the job on a sample.
+        probe_seconds: About how long to run it on samples. By default 5% of the run, from 1.5 to 30.
     """
-    asked = _asked(rows, ranks, profile, no_probe)
+    asked = _asked(rows, ranks, profile, no_probe, probe_seconds)
     with training(data, target, valid, options) as job, Watch(threads, device, False) as resources:
         return Answer(_native.forecast_training(job, asked, resources))
 
@@ -82,6 +84,7 @@ def forecast_inference(
     ranks: int | None = None,
     profile: Path | None = None,
     no_probe: bool = False,
+    probe_seconds: float | None = None,
     threads: int | None = None,
     device: str = "auto",
     **options: object,
@@ -89,7 +92,7 @@ def forecast_inference(
     """As `forecast`, for `infer` on files. `rows` counts the edges or factors."""
     job = (model, nodes, labels, coupling, encoding, missing_words(missing)), evidence, list(settings(options, "infer"))
     with Watch(threads, device, False) as resources:
-        return Answer(_native.forecast_inference(job, _asked(rows, ranks, profile, no_probe), resources))
+        return Answer(_native.forecast_inference(job, _asked(rows, ranks, profile, no_probe, probe_seconds), resources))
 
 
 def forecast_trace(
@@ -103,7 +106,7 @@ def forecast_trace(
 ) -> Answer:
     """As `forecast`, for any program, from a trace of it. Whatever is left out is as in the trace."""
     with Watch(threads, device, False) as resources:
-        return Answer(_native.forecast_trace(trace, _asked(rows, ranks, profile, False), resources))
+        return Answer(_native.forecast_trace(trace, _asked(rows, ranks, profile, False, None), resources))
 
 
 def scale(command: str | Sequence[object] = (), *, progress: bool | None = None, **options: object) -> Answer:
@@ -124,5 +127,8 @@ def compare(files: Path | Sequence[Path], **options: object) -> Answer:
         return Answer(_native.compare(paths, list(settings(options, "compare")), resources))
 
 
-def _asked(rows: int | None, ranks: int | None, profile: Path | None, no_probe: bool) -> list[tuple[str, str]]:
-    return list(settings({"rows": rows, "ranks": ranks, "profile": profile, "no_probe": no_probe}, "forecast"))
+def _asked(
+    rows: int | None, ranks: int | None, profile: Path | None, no_probe: bool, probe_seconds: float | None
+) -> list[tuple[str, str]]:
+    asked = {"rows": rows, "ranks": ranks, "profile": profile, "no_probe": no_probe, "probe_seconds": probe_seconds}
+    return list(settings(asked, "forecast"))

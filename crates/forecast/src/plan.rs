@@ -22,6 +22,9 @@ const USUAL_WAITING: f64 = 0.04;
 /// Beyond this many times what was measured, a forecast is marked as far.
 const FAR: usize = 4;
 
+/// No more are proposed for their memory's sake.
+const MOST_MACHINES: usize = 1 << 16;
+
 /// A way to run a job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Plan {
@@ -40,6 +43,16 @@ pub trait Demand {
 
     /// What a run of the job itself has shown of its time on this many ranks, if there was one.
     fn evidence(&self, ranks: usize) -> Option<Evidence<'_>>;
+
+    /// The ranks on which the work's `seconds_exchanging` were measured, if any were.
+    fn exchanges_timed_on(&self) -> Option<usize> {
+        None
+    }
+
+    /// The fewest ranks that can share its rows, whatever their memory.
+    fn fewest_ranks(&self) -> usize {
+        1
+    }
 
     /// The most memory that one rank takes, if that is known.
     fn peak_bytes(&self, plan: &Plan) -> Option<u64>;
@@ -82,6 +95,27 @@ pub struct Estimate {
     pub peak_bytes: Option<u64>,
     /// Whether it has far more threads or ranks than were measured.
     pub far: bool,
+    /// False if its ranks need more memory than the profile's machine has, or would have too many rows.
+    pub can_run: bool,
+}
+
+/// The seconds of a rank's exchanges. Those that were `timed` on some ranks keep their pace, and the profile prices the rest.
+fn exchanging(work: &[Step], ranks: usize, timed: Option<usize>, profile: &Profile) -> f64 {
+    let of_step = |step: &Step| match timed.filter(|_| step.seconds_exchanging > 0.0) {
+        Some(timed) if timed == ranks => step.seconds_exchanging,
+        _ if ranks == 1 => 0.0,
+        Some(timed) => {
+            let step = [Step {
+                exchanges: step.exchanges.max(1),
+                bytes_exchanged: step.bytes_exchanged.max(8),
+                ..step.clone()
+            }];
+            step[0].seconds_exchanging * profile.exchanging(&step, ranks)
+                / profile.exchanging(&step, timed.max(2)).max(1e-12)
+        }
+        None => profile.exchanging(std::slice::from_ref(step), ranks),
+    };
+    work.iter().map(of_step).fold(0.0, |sum, seconds| sum + seconds)
 }
 
 impl Estimate {
@@ -123,21 +157,22 @@ impl Estimate {
                 modelled(plan)?
             }
         };
-        let communication = match plan.ranks {
-            1 => 0.0,
-            ranks => {
-                profile.launch_seconds
-                    + profile.exchanging(&work, ranks)
-                    + compute * waiting * doublings(ranks, 1).sqrt()
-            }
-        };
+        let (timed, start) = (demand.exchanges_timed_on(), if plan.ranks > 1 { profile.launch_seconds } else { 0.0 });
+        let communication =
+            start + exchanging(&work, plan.ranks, timed, profile) + compute * waiting * doublings(plan.ranks, 1).sqrt();
         let total = compute + communication;
-        doubts.push(doubt::COMMUNICATION * communication / total.max(1e-12));
+        let unknown = timed.map_or(1.0, |timed| (doublings(plan.ranks, timed) / 3.0).min(1.0));
+        doubts.push(unknown * doubt::COMMUNICATION * communication / total.max(1e-12));
+        // Ranks take as many machines as their threads need, and those of one machine share its memory.
+        let (peak_bytes, sharing) =
+            (demand.peak_bytes(plan), plan.ranks.min(profile.machine.cpus / plan.threads).max(1));
         let factor = (EIGHTY_PERCENT * doubts.into_iter().fold(0.0, f64::hypot)).exp();
         Ok(Self {
             plan: plan.clone(),
             seconds: Seconds { total, compute, communication, low: total / factor, high: total * factor },
-            peak_bytes: demand.peak_bytes(plan),
+            peak_bytes,
+            can_run: peak_bytes.zip(profile.memory_bytes).is_none_or(|(needed, room)| needed <= room / sharing as u64)
+                && plan.ranks >= demand.fewest_ranks(),
             far: plan.threads > FAR * most_threads || plan.ranks > FAR * most_ranks,
         })
     }
@@ -150,19 +185,26 @@ pub struct Choice {
     pub asked: Estimate,
     /// It and the others, by device and then by size.
     pub plans: Vec<Estimate>,
-    /// The one that ends soonest.
-    pub fastest: Estimate,
+    /// Of those that can run, the one that ends soonest.
+    pub fastest: Option<Estimate>,
     /// The one with the greatest speed-up times efficiency: past it, more workers cost more than they bring.
-    pub most_efficient: Estimate,
+    pub most_efficient: Option<Estimate>,
 }
 
 impl Choice {
-    /// The other plans double the threads up to the machine's, and then the number of such machines, on every device.
+    /// The other plans double the threads up to the machine's, and then the number of such machines, on every device. They go
+    /// on until there are enough machines to hold the job.
     pub fn new(demand: &dyn Demand, asked: &Plan, profile: &Profile) -> Result<Self> {
         let (estimate, cpus) = (Estimate::new(demand, asked, profile)?, profile.machine.cpus);
         let doubling = |most: usize| std::iter::successors(Some(1), move |&n| (n < most).then(|| most.min(2 * n)));
         let most_ranks =
             profile.communication.as_ref().map_or(1, |measured| measured.most_ranks()).max(4).max(asked.ranks);
+        let can_run = |&ranks: &usize| {
+            let plan = Plan { device: "cpu".into(), threads: cpus, ranks };
+            demand.peak_bytes(&plan).zip(profile.memory_bytes).is_none_or(|(needed, room)| needed <= room)
+                && ranks >= demand.fewest_ranks()
+        };
+        let most_ranks = most_ranks.max(doubling(MOST_MACHINES).find(can_run).unwrap_or(1));
         let mut plans: Vec<Plan> =
             doubling(cpus).map(|threads| Plan { device: "cpu".into(), threads, ranks: 1 }).collect();
         for rates in &profile.rates {
@@ -174,7 +216,7 @@ impl Choice {
         // A trace from a device that the profile lacks can be carried only to other ranks.
         let plans: Vec<Estimate> = plans.iter().filter_map(|plan| Estimate::new(demand, plan, profile).ok()).collect();
         let least = |cost: &dyn Fn(&Estimate) -> f64| {
-            plans.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(&estimate).clone()
+            plans.iter().filter(|other| other.can_run).min_by(|a, b| cost(a).total_cmp(&cost(b))).cloned()
         };
         // A card counts as much as its host's cores.
         let workers = |plan: &Plan| plan.ranks * (plan.threads + if plan.device == "cpu" { 0 } else { cpus });

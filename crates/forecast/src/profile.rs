@@ -34,6 +34,9 @@ pub struct Profile {
     pub communication: Option<Communication>,
     /// What MPI takes to start.
     pub launch_seconds: f64,
+    /// The memory that a job may take there, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
 }
 
 impl Machine {
@@ -61,7 +64,14 @@ impl Profile {
         let (device, phases) = ("cpu".into(), BTreeMap::new());
         let rates =
             Rates { device, threads: 1, peaks: Peaks::default(), general, phases, transfer: None, start_seconds: 0.0 };
-        Self { machine: Machine::this(), noise: 0.1, rates: vec![rates], communication: None, launch_seconds: 0.0 }
+        Self {
+            machine: Machine::this(),
+            noise: 0.1,
+            rates: vec![rates],
+            communication: None,
+            launch_seconds: 0.0,
+            memory_bytes: None,
+        }
     }
 
     /// What is wrong with a profile that was read, if anything.

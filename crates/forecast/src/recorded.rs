@@ -7,7 +7,8 @@ use crate::{Demand, Error, Evidence, Plan, Result, Step, Trace};
 /// A traced run, perhaps on another number of rows.
 ///
 /// A phase's operations and bytes follow a rank's share of the rows. One that counts neither is serial, unless no phase
-/// counts any. Exchanges keep their number and size, as a gradient's or a histogram's do.
+/// counts any. Exchanges keep their number and size, as a gradient's or a histogram's do. Those that were timed keep
+/// that time on as many ranks, and the profile says only how it changes with the ranks.
 pub struct Recorded {
     /// How it ran.
     pub plan: Plan,
@@ -39,7 +40,7 @@ impl Recorded {
 
     /// Whether it says what its ranks exchange.
     pub fn has_exchanges(&self) -> bool {
-        self.totals.iter().any(|step| step.exchanges > 0)
+        self.totals.iter().any(|step| step.exchanges > 0 || step.seconds_exchanging > 0.0)
     }
 
     fn factor(&self, step: &Step, ranks: usize) -> f64 {
@@ -63,11 +64,15 @@ impl Demand for Recorded {
     }
 
     fn evidence(&self, ranks: usize) -> Option<Evidence<'_>> {
-        let is_timed = self.totals.iter().any(|step| step.seconds_computing() > 0.0)
+        let is_timed = self.totals.iter().any(|step| step.seconds > 0.0)
             && self.totals.iter().all(|step| step.seconds > 0.0 || !has_counts(step));
         let seconds = self.untraced
             + self.totals.iter().map(|step| step.seconds_computing() * self.factor(step, ranks)).sum::<f64>();
         is_timed.then_some(Evidence { plan: &self.plan, seconds, waiting: self.waiting })
+    }
+
+    fn exchanges_timed_on(&self) -> Option<usize> {
+        self.totals.iter().any(|step| step.seconds_exchanging > 0.0).then_some(self.plan.ranks)
     }
 
     fn peak_bytes(&self, _: &Plan) -> Option<u64> {

@@ -34,6 +34,11 @@ impl Room {
         Ok(gather(&local, worker)?.into_iter().flatten().min())
     }
 
+    /// The bytes that this process can still take, where a limit is known.
+    pub fn bytes_here() -> Option<u64> {
+        Self::under(Path::new("/")).map(|room| room.bytes)
+    }
+
     /// Whether an estimate is beyond doubt too much.
     pub fn lacks(&self, bytes: u64) -> bool {
         bytes as f64 > SLACK * self.bytes as f64
@@ -69,6 +74,11 @@ impl Room {
         };
         all.into_iter().filter_map(room).min()
     }
+}
+
+/// The memory that this process holds, beside the files that it has mapped. Only Linux says.
+pub fn bytes_held() -> Option<u64> {
+    number_after(&std::fs::read_to_string("/proc/self/status").ok()?, "RssAnon:").map(|count| 1024 * count)
 }
 
 fn number_after(text: &str, label: &str) -> Option<u64> {

@@ -45,9 +45,16 @@ fn plan_name(Plan { device, threads, ranks }: &Plan) -> String {
 fn facts(forecast: &Forecast) -> Vec<(&'static str, String)> {
     let (Estimate { plan, seconds, peak_bytes, .. }, choice) = (&forecast.choice.asked, &forecast.choice);
     let [total, low, high] = [seconds.total, seconds.low, seconds.high].map(duration);
-    let other = |estimate: &Estimate| format!("{}: {}", plan_name(&estimate.plan), duration(estimate.seconds.total));
+    let other = |estimate: &Option<Estimate>| {
+        estimate.as_ref().map_or("no plan can run".into(), |other| {
+            format!("{}: {}", plan_name(&other.plan), duration(other.seconds.total))
+        })
+    };
     let mut facts =
         vec![("time", format!("{total}, and 4 times in 5 from {low} to {high}")), ("plan", plan_name(plan))];
+    if !choice.asked.can_run {
+        facts.insert(0, ("verdict", "This plan cannot run: the job is too large for it.".into()));
+    }
     facts.extend((plan.ranks > 1).then(|| ("communication", percent(seconds.communication / seconds.total))));
     facts.extend(
         peak_bytes
@@ -63,14 +70,18 @@ fn facts(forecast: &Forecast) -> Vec<(&'static str, String)> {
 /// Every plan of a forecast.
 fn plans(forecast: &Forecast) -> Grid {
     let mut grid = Grid::new(["plan", "time", "80% interval", "communication", "memory of a rank", ""]);
-    for Estimate { plan, seconds, peak_bytes, far } in &forecast.choice.plans {
+    for Estimate { plan, seconds, peak_bytes, far, can_run } in &forecast.choice.plans {
         grid.push([
             plan_name(plan),
             duration(seconds.total),
             format!("{} to {}", duration(seconds.low), duration(seconds.high)),
             if plan.ranks > 1 { percent(seconds.communication / seconds.total) } else { String::new() },
             peak_bytes.map_or_else(String::new, |bytes| Size(bytes).to_string()),
-            if *far { "far extrapolation" } else { "" }.into(),
+            [(!can_run).then_some("cannot run"), far.then_some("far extrapolation")]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(", "),
         ]);
     }
     grid.without_empty_columns()
@@ -100,11 +111,12 @@ impl Answer {
         facts(&found).into_iter().for_each(|(name, fact)| answer.line(name, fact));
         answer.text("");
         answer.grid(&plans(&found));
-        let Estimate { plan, seconds, peak_bytes, far } = &found.choice.asked;
+        let Estimate { plan, seconds, peak_bytes, far, can_run } = &found.choice.asked;
         answer.field("seconds", seconds);
         answer.field("peak_bytes", *peak_bytes);
         answer.field("plan", plan);
         answer.field("far", *far);
+        answer.field("can_run", *can_run);
         answer.field("rows", found.rows);
         answer.field("rounds", found.rounds);
         answer.field("measured", found.is_measured);
@@ -142,11 +154,16 @@ impl Answer {
 impl Report {
     /// About a run that has not happened.
     fn of_forecast(forecast: &Forecast) -> Self {
-        let times =
-            forecast.choice.plans.iter().map(|estimate| (plan_name(&estimate.plan), estimate.seconds.total)).collect();
+        let times = forecast
+            .choice
+            .plans
+            .iter()
+            .filter(|estimate| estimate.can_run)
+            .map(|estimate| (plan_name(&estimate.plan), estimate.seconds.total))
+            .collect();
         let note = "The most efficient plan has the greatest speed-up times efficiency.";
         let sections = vec![
-            Section { bars: Bar::scaled(times, duration), ..Section::new("Time by plan", "") },
+            Section { bars: Bar::scaled(times, duration), ..Section::new("Time by plan", "The plans that can run.") },
             Section { table: plans(forecast).0, ..Section::new("Plans", note) },
         ];
         Self(Page {
@@ -172,7 +189,10 @@ impl Report {
             (0..11)
                 .map(step)
                 .map(|step| {
-                    [step.operations as f64 / step.bytes as f64, step.operations as f64 / 1e9 / rates.general.seconds(&step)]
+                    [
+                        step.operations as f64 / step.bytes as f64,
+                        step.operations as f64 / 1e9 / rates.general.seconds(&step),
+                    ]
                 })
                 .collect()
         };

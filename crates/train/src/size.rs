@@ -46,6 +46,8 @@ pub struct Size {
     is_weighted: bool,
     /// One for each fold, and the final one.
     fits: f64,
+    /// Those that come before the final one.
+    folds: f64,
     batch_rows: Option<u64>,
     /// The dense features that would take as much room and work, if trees grow on sparse ones.
     sparse_width: Option<usize>,
@@ -92,6 +94,7 @@ impl Size {
             bins: typical_bins(levels, plan.bins.most_bins).min(most_bins),
             is_weighted: options.weight.is_some() || options.balance_classes,
             fits: folds as f64 + 1.0,
+            folds: folds as f64,
             batch_rows: options.batch_rows,
             has_vector_leaves: plan.method.has_vector_leaves(),
             gradient_sample: plan.method.gradient_sample(),
@@ -101,6 +104,12 @@ impl Size {
     /// The same job on `rows` rows and for `rounds` rounds.
     pub fn resized(&self, rows: f64, rounds: f64) -> Self {
         Self { rows, rounds, leaves: self.leaves.min(0.35 * rows).max(1.0), ..self.clone() }
+    }
+
+    /// The work of a refit's rounds as a share of that of the rounds that validated, if the plan has both.
+    pub fn refit_share(&self) -> Option<f64> {
+        let learned = if self.folds > 1.0 { self.folds - 1.0 } else { 1.0 - self.held_out };
+        (self.folds > 0.0).then(|| (self.fits - self.folds) / learned)
     }
 
     /// The rows of both sources.

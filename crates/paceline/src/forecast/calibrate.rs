@@ -184,7 +184,14 @@ pub fn measure_machine(seconds: f64, warnings: &mut Vec<Message>, context: &Cont
         Some(Rates { transfer: Regression::fit(&transfers), start_seconds: subject.start_seconds, ..rates })
     });
     let machine = Machine { cpus: threads, ..machine };
-    Ok(Profile { machine, noise, rates: rates.collect(), communication: None, launch_seconds: 0.0 })
+    Ok(Profile {
+        machine,
+        noise,
+        rates: rates.collect(),
+        communication: None,
+        launch_seconds: 0.0,
+        memory_bytes: paceline_job::memory::Room::bytes_here(),
+    })
 }
 
 fn subjects<'a>(threads: usize, context: &Context<'_>, warnings: &mut Vec<Message>) -> Result<Vec<Subject<'a>>> {

@@ -107,7 +107,8 @@ pub fn forecast(job: &Inference, options: &Options, context: &Context<'_>) -> Re
     let peak_bytes = |plan: &Plan| PROGRAM_BYTES as u64 + size.shape.peak_bytes(schedule, plan.ranks);
     let (profile, threads) = (inquiry.profile.clone(), inquiry.asked.threads);
     let division = &|ranks| 1.0 / profile.seconds(&size.work(ranks), "cpu", threads).unwrap_or(1.0).max(1e-12);
-    let needs = Needs { work: &|ranks| size.work(ranks), peak_bytes: &peak_bytes, division, probed, doubt };
+    let needs =
+        Needs { fewest_ranks: 1, work: &|ranks| size.work(ranks), peak_bytes: &peak_bytes, division, probed, doubt };
     inquiry.answer(&needs, factors, (size.iterations > 0.0).then_some(size.iterations))
 }
 
@@ -153,6 +154,7 @@ fn probe_whole(
         found: Extrapolation::fixed(seconds),
         rows: 0.0,
         rounds: 0.0,
+        fits: 1.0,
         depth: 1.0,
         extra: 0.0,
     }))
@@ -208,7 +210,10 @@ fn probe_synthetic(
     let limit = settings.limits.iterations as f64;
     size.iterations = if course.converged && settings.limits.tolerance > 0.0 { settled.min(limit) } else { limit };
     let found = Extrapolation::new(&long, large.as_ref().unwrap_or(&long), &["messages"]);
-    Ok((Probed { plan: plan.clone(), found, rows: edges, rounds: size.iterations, depth: 1.0, extra: 0.0 }, method))
+    Ok((
+        Probed { plan: plan.clone(), found, rows: edges, rounds: size.iterations, fits: 1.0, depth: 1.0, extra: 0.0 },
+        method,
+    ))
 }
 
 /// The share of the first edges whose ends have nearby numbers, so that their messages lie in the same cache.

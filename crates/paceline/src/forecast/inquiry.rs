@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use paceline_forecast::{Choice, Demand, Evidence, Extrapolation, Machine, Plan, Profile, Step};
 use paceline_job::devices::DeviceChoice;
+use paceline_job::memory::Room;
 use paceline_job::stored::profile::{load_profile, usual_profile_path};
 use paceline_job::{Context, message, option};
 use paceline_report::Forecast;
@@ -12,7 +13,7 @@ use super::Options;
 use crate::{Error, Message, Result};
 
 /// Probes may take this share of the time that the run is expected to, within these seconds.
-const PROBE_SHARE: f64 = 0.04;
+const PROBE_SHARE: f64 = 0.05;
 const PROBE_SECONDS: (f64, f64) = (1.5, 30.0);
 
 /// The memory of the MPI library in each rank.
@@ -28,6 +29,7 @@ pub struct Inquiry<'a> {
     /// As much of that plan as this machine can probe, unless none is to be.
     pub probe_plan: Option<Plan>,
     started: Instant,
+    probe_seconds: Option<f64>,
     pub warnings: Vec<Message>,
 }
 
@@ -38,6 +40,7 @@ pub struct Needs<'a> {
     /// In proportion to this, a rank has less to do when there are so many.
     pub division: &'a dyn Fn(usize) -> f64,
     pub probed: Option<Probed>,
+    pub fewest_ranks: usize,
     pub doubt: f64,
 }
 
@@ -48,7 +51,9 @@ pub struct Probed {
     /// The whole run's, in the terms of the probes' traces.
     pub rows: f64,
     pub rounds: f64,
-    /// See [`Extrapolation::seconds`].
+    /// How many times the timed rounds' work the run does, with any refit or search.
+    pub fits: f64,
+    /// What the rows are multiplied by in a round, for work that outgrows them.
     pub depth: f64,
     /// The seconds of what the probes left out.
     pub extra: f64,
@@ -60,14 +65,19 @@ impl Demand for Needs<'_> {
     }
 
     fn evidence(&self, ranks: usize) -> Option<Evidence<'_>> {
-        let Probed { plan, found, rows, rounds, depth, extra } = self.probed.as_ref()?;
+        let Probed { plan, found, rows, rounds, fits, depth, extra } = self.probed.as_ref()?;
         let share = (self.division)(plan.ranks) / (self.division)(ranks);
-        let seconds = found.seconds(share * rows / plan.ranks as f64, *rounds, *depth) + share * extra;
+        let rows = share * rows / plan.ranks as f64;
+        let seconds = found.once(rows) + fits * found.rounds(rows * depth, *rounds) + share * extra;
         Some(Evidence { plan, seconds, waiting: found.waiting })
     }
 
     fn peak_bytes(&self, plan: &Plan) -> Option<u64> {
         Some((self.peak_bytes)(plan) + if plan.ranks > 1 { MPI_BYTES } else { 0 })
+    }
+
+    fn fewest_ranks(&self) -> usize {
+        self.fewest_ranks
     }
 
     fn doubt(&self) -> f64 {
@@ -86,13 +96,16 @@ impl<'a> Inquiry<'a> {
         }
         options.check_for("", "a forecast".into())?;
         let path = options.profile.clone().or_else(|| usual_profile_path().ok().filter(|path| path.exists()));
-        let profile = path.as_deref().map(load_profile).transpose()?.unwrap_or_else(|| {
+        let mut profile = path.as_deref().map(load_profile).transpose()?.unwrap_or_else(|| {
             warnings.push(
                 "this machine has no profile, so whatever is not measured now is a guess; run `paceline calibrate`"
                     .into(),
             );
             Profile::assumed()
         });
+        if profile.machine == here {
+            profile.memory_bytes = profile.memory_bytes.or_else(Room::bytes_here);
+        }
         let (machine, cpus) = (&profile.machine, profile.machine.cpus);
         let is_foreign = profile.machine.processor != here.processor;
         if profile.machine != here {
@@ -124,6 +137,7 @@ impl<'a> Inquiry<'a> {
             asked,
             probe_plan: (!options.no_probe && !is_foreign).then_some(probe_plan),
             started,
+            probe_seconds: options.probe_seconds,
             warnings,
         })
     }
@@ -141,8 +155,8 @@ impl<'a> Inquiry<'a> {
 
     /// The seconds that are left for probing a run that should take `expected`.
     pub fn time_left(&self, expected: f64) -> f64 {
-        ((PROBE_SHARE * expected).clamp(PROBE_SECONDS.0, PROBE_SECONDS.1) - self.started.elapsed().as_secs_f64())
-            .max(0.0)
+        let allowed = self.probe_seconds.unwrap_or((PROBE_SHARE * expected).clamp(PROBE_SECONDS.0, PROBE_SECONDS.1));
+        (allowed - self.started.elapsed().as_secs_f64()).max(0.0)
     }
 
     /// Marks a forecast for `growth` times the rows that there are.
@@ -155,15 +169,28 @@ impl<'a> Inquiry<'a> {
     pub fn answer(mut self, demand: &dyn Demand, rows: u64, rounds: Option<f64>) -> Result<Forecast> {
         let mut choice = Choice::new(demand, &self.asked, &self.profile)?;
         // Left to itself, the job takes a card where that is sooner.
-        let on_card =
-            choice.plans.iter().filter(|other| other.plan.ranks == self.asked.ranks && other.plan.device != "cpu");
+        let on_card = choice
+            .plans
+            .iter()
+            .filter(|other| other.plan.ranks == self.asked.ranks && other.plan.device != "cpu" && other.can_run);
         if let (DeviceChoice::Auto, "cpu") = (&self.context.device, &*self.asked.device)
             && let Some(sooner) = on_card.min_by(|a, b| a.seconds.total.total_cmp(&b.seconds.total))
             && sooner.seconds.total < choice.asked.seconds.total
         {
             choice.asked = sooner.clone();
         }
-        if self.asked.ranks > 1 && self.profile.communication.is_none() {
+        if self.asked.ranks < demand.fewest_ranks() {
+            let fewest = demand.fewest_ranks();
+            self.warnings.push(message!("this plan cannot run: so many rows need at least {fewest} ranks"));
+        } else if let (false, Some(needed), Some(room)) =
+            (choice.asked.can_run, choice.asked.peak_bytes, self.profile.memory_bytes)
+        {
+            let (needed, room) = (paceline_gpu::Size(needed), paceline_gpu::Size(room));
+            self.warnings.push(message!(
+                "this plan cannot run: a rank needs {needed} of memory, and a machine has {room} for all its ranks"
+            ));
+        }
+        if self.asked.ranks > 1 && self.profile.communication.is_none() && demand.exchanges_timed_on().is_none() {
             self.warnings.push(
                 "the profile has no times of exchanges, so a network of 10 Gbit/s is assumed; run `paceline calibrate` under \
                  mpirun, or give it the Intel MPI Benchmarks' output"

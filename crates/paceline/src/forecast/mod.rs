@@ -5,6 +5,7 @@
 //! probe showed to other threads, ranks and devices.
 
 mod calibrate;
+mod footprint;
 mod inference;
 mod inquiry;
 mod probe;
@@ -36,6 +37,8 @@ job_options! {
     ranks "ranks" "N": value(u32) [] {};
     /// The input rows, or a graph's edges, if not those that the files have.
     rows "rows" "N": value(u64) [] {1.., "at least 1"};
+    /// About how long to run the job on samples. Default: 5% of the run, from 1.5 to 30.
+    probe_seconds "probe-seconds" "SECONDS": value(f64) [] {1e-9..1e6, "a positive number"};
     /// Go by the profile alone, without running the job on a sample.
     no_probe "no-probe" "": switch(bool) [] {};
 }

@@ -13,6 +13,7 @@ use paceline_model::{Body, Model};
 use paceline_table::Source;
 use paceline_train::{Fit, Hooks, Options, Plan, Problem, Size, Training, construct};
 
+use super::footprint::watched;
 use crate::{ErrorKind, Learner, Result};
 
 /// The rows that show the table's size and shape.
@@ -36,6 +37,10 @@ pub struct Sampled {
 /// What one probe showed.
 pub struct Probe {
     pub trace: Trace,
+    /// That of the real run, with the columns that were constructed and the settings that follow from them.
+    pub size: Size,
+    /// The most memory that the process held.
+    pub bytes_held: Option<u64>,
     pub rounds: f64,
     /// Whether it ended by itself.
     pub has_ended: bool,
@@ -100,18 +105,21 @@ impl Sampled {
                     }));
             }
         }
-        let (model, summary, run) = context.run(|rank| {
+        let fit = |rank: &Rank<'_>| {
             let (mut problem, rows) = self.read(share, rank)?;
             construct(&training, &mut problem, rows, &rank.worker)?;
             let (mut plan, features) = (Plan::choose(&training, &problem, rows)?, problem.dataset.features());
+            let size = Size::of(&training, &problem, &plan, rows);
             plan.stopping.rounds = plan.stopping.rounds.min(rounds as usize);
             // Choosing the bins then takes the same share of the time as in the real run.
             plan.bins.sample_rows = Some((sample_rows(features) as f64 * share / self.growth) as usize);
             let device = &rank.device(paceline_job::devices::Workload::ENDLESS, &mut Vec::new())?;
             let fit = Fit { training: &training, problem: &problem, plan: &plan, device, worker: &rank.worker };
             let (model, summary) = fit.run(&mut Vec::new())?;
-            Ok((model, summary, rank.finish("probe", device, (problem.rows(), features), Vec::new())?))
-        })?;
+            Ok((model, summary, size, rank.finish("probe", device, (problem.rows(), features), Vec::new())?))
+        };
+        let (fitted, bytes_held) = watched(|| context.run(fit));
+        let (model, summary, size, run) = fitted?;
         let made = summary.curve.map_or(0, |curve| curve.values.len());
         let has_ended = summary.converged.unwrap_or(made < rounds as usize && !is_late());
         let (trees, nodes) = match &model.body {
@@ -121,7 +129,15 @@ impl Sampled {
         let (leaves, saving) = ((nodes + trees) as f64 / 2.0, Instant::now());
         let saving =
             if nodes > 1 && !model.to_bytes().is_empty() { saving.elapsed().as_secs_f64() / leaves } else { 0.0 };
-        Ok(Probe { trace: run.trace, rounds: made as f64, has_ended, leaves: leaves / trees.max(1) as f64, saving })
+        Ok(Probe {
+            trace: run.trace,
+            size,
+            bytes_held,
+            rounds: made as f64,
+            has_ended,
+            leaves: leaves / trees.max(1) as f64,
+            saving,
+        })
     }
 
     /// The problem on a `share` of the rows, and the rows of the real run that those stand for.

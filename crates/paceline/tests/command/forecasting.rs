@@ -82,7 +82,7 @@ fn a_timed_trace_keeps_its_own_pace_and_its_serial_phases() {
         {"phase": "sweep", "seconds": 9, "operations": 7, "bytes_exchanged": 8, "seconds_exchanging": 1}"#;
     write_trace(&desk, r#""ranks": 2, "device": "tpu","#, steps);
     let found = desk.json("forecast --profile other.json --ranks 8 trace trace.json");
-    assert_close(&[seconds(&found, "compute"), seconds(&found, "communication")], &[1.0 + 8.0 / 4.0, 0.503], 1e-9);
+    assert_close(&[seconds(&found, "compute"), seconds(&found, "communication")], &[1.0 + 8.0 / 4.0, 0.5 + 3.0], 1e-9);
     desk.check("forecast --profile other.json --rows 5 trace trace.json", 2, &["`rows`"]);
     write_trace(&desk, "", r#"{"phase": "sweep"}"#);
     desk.check("forecast trace trace.json", 1, &["no superstep with"]);
@@ -117,6 +117,11 @@ fn every_job_can_be_rehearsed_and_nothing_is_written() {
     // Only the last rows pass the filter or have the second class, so a first small sample has neither.
     desk.write("sorted.csv", csv("x,y", 60_000, |row| format!("{row},{}", if row < 59_900 { "no" } else { "yes" })));
     desk.write("ring.txt", (0..9000).map(|node| format!("{node} {}\n", (node + 1) % 9000)).collect::<String>());
+    desk.write("ranked.csv", csv("query,x,y", 20_000, |row| format!("{},{},{}", row / 20, row % 17, row % 17 / 5)));
+    desk.write(
+        "sparse.svm",
+        (0..20_000).map(|row| format!("{} {}:1 {}:2\n", row % 2, 1 + row % 900, 901 + row % 7)).collect::<String>(),
+    );
     desk.write("labels.txt", "0 a\n4000 b\n");
     let train = format!("train parts {FEATURES} --out model.json");
     for job in [
@@ -125,6 +130,11 @@ fn every_job_can_be_rehearsed_and_nothing_is_written() {
         format!("--ranks 2 --threads 1 {train} --target busy --learner forest --trees 20"),
         format!("{train} --target y --learner elastic-net"),
         format!("{train} --target busy --learner descent --l2 0.1"),
+        format!("--probe-seconds 0.5 {train} --target y"),
+        format!("--probe-seconds 0.5 {train} --target grade --effort quick --leaf-values vector"),
+        format!("--probe-seconds 0.5 {train} --target y --trees 20 --folds 3 --row-sample 0.5"),
+        "--probe-seconds 0.5 train ranked.csv --target y --loss rank --group query --trees 20".into(),
+        "--probe-seconds 0.5 train sparse.svm --target y --trees 20".into(),
         r#"train sorted.csv --target y --where "x > 59800" --trees 5"#.into(),
         "infer ring.txt --labels labels.txt --out out.csv".into(),
         "--rows 1e6 infer ring.txt --labels labels.txt --method node".into(),
@@ -216,4 +226,42 @@ fn a_stored_profile_prices_what_it_always_did() {
         ["seconds_per_operation", "seconds_per_byte", "power"].map(|key| number(&costs[key]));
     let expected = 1e12 * (operation.powf(power) + byte.powf(power)).powf(1.0 / power);
     assert_close(&[seconds(&desk.json("forecast trace trace.json"), "total")], &[expected], 1e-9);
+}
+
+#[test]
+fn measured_exchanges_count() {
+    let desk = Desk::new();
+    let steps = r#"{"phase": "sweep", "calls": 100, "seconds": 2, "operations": 5e11},
+        {"phase": "halo", "calls": 100, "seconds": 8, "bytes_exchanged": 800, "seconds_exchanging": 8}"#;
+    for steps in [steps.to_owned(), steps.replace(r#""bytes_exchanged": 800,"#, "")] {
+        write_trace(&desk, r#""ranks": 4,"#, &steps);
+        let total = |ranks: u32| seconds(&desk.json(&format!("forecast --ranks {ranks} trace trace.json")), "total");
+        // A small all-reduce takes a latency for each doubling of the ranks.
+        assert_close(&[4, 16, 1].map(total), &[2.0 + 8.0, 0.5 + 16.0, 8.0], 0.01);
+    }
+}
+
+#[test]
+fn a_plan_that_cannot_run_is_marked_and_never_recommended() {
+    let desk = desk();
+    let job = "train data.csv --features x,z,w --target y --trees 10";
+    let with_memory =
+        |bytes: u64| desk.read("other.json").replace(r#""noise""#, &format!(r#""memory_bytes":{bytes},"noise""#));
+    desk.write("small.json", with_memory(16 << 30));
+    assert_eq!(desk.json(&format!("forecast --profile other.json --rows 1e10 {job}"))["can_run"], false);
+    let line = format!("forecast --profile small.json --rows 4e9 {job}");
+    let found = desk.json(&line);
+    let plans = found["plans"].as_array().unwrap();
+    assert!(found["can_run"] == false && desk.check(&line, 0, &["cannot run", "16"]).starts_with("verdict"));
+    assert!(plans.iter().all(|plan| plan["can_run"] == (number(&plan["peak_bytes"]) <= 16.0 * 1_073_741_824.0)));
+    assert!(
+        ["fastest", "most_efficient"]
+            .iter()
+            .all(|key| found[key]["can_run"] == true && number(&found[key]["ranks"]) > 4.0)
+    );
+    desk.write("tiny.json", with_memory(1000));
+    assert!(desk.json(&format!("forecast --profile tiny.json {job}"))["fastest"].is_null());
+    if cfg!(target_os = "linux") {
+        assert_eq!(desk.json(&format!("forecast --no-probe --rows 4e9 {job}"))["can_run"], false);
+    }
 }
