@@ -159,7 +159,7 @@ class Estimator(BaseEstimator):
     def _checked(self, X: Any, columns: list[str] | None) -> tuple[_native.Table, list[str] | None]:
         """X as a table, and its own names if it has any. `columns` are those of the fit, if there was one."""
         is_sparse = _sparse.is_scipy(X)
-        if not is_sparse:
+        if not is_sparse and not _tables.is_lazy_frame(X):
             _tables.refuse_unsupported(X)
         is_unnamed_frame = _tables.is_unnamed_frame(X)
         if _tables.has_names(X) and not is_sparse and not is_unnamed_frame and not _tables.is_pandas(X, "Series"):

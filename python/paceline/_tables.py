@@ -24,9 +24,14 @@ def is_pandas(data: object, name: str = "DataFrame") -> bool:
     return pandas is not None and isinstance(data, getattr(pandas, name))
 
 
+def is_lazy_frame(data: object) -> bool:
+    polars = sys.modules.get("polars")
+    return polars is not None and isinstance(data, polars.LazyFrame)
+
+
 def has_names(data: object) -> bool:
     """Whether it is a table in memory that names its columns."""
-    return is_pandas(data) or isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")
+    return is_pandas(data) or is_lazy_frame(data) or isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")
 
 
 def coded_columns(data: Any) -> list[str]:
@@ -82,8 +87,8 @@ def refuse_unsupported(data: object) -> None:
         raise TypeError(f"a sparse {kind} is not supported here; a table may be a SciPy matrix, and a column is dense")
     if kind.startswith("cudf.") or hasattr(data, "__cuda_array_interface__"):
         raise TypeError(f"this {kind} is on a GPU; copy it to the host, as with .get(), .cpu() or .to_arrow()")
-    if kind == "polars.LazyFrame":
-        raise TypeError("a polars.LazyFrame holds no rows yet; call .collect()")
+    if is_lazy_frame(data):
+        raise TypeError("a polars.LazyFrame is a table, not a column; call .collect().to_series()")
 
 
 def paths_of(data: object) -> list[str] | None:
@@ -112,6 +117,9 @@ def table(data: Any, names: Sequence[str] | None = None) -> Table:
         return data
     if _sparse.is_scipy(data):
         return _sparse.from_scipy(data, _fitting(names, (data.shape[0], _sparse.width(data))))
+    if is_lazy_frame(data):
+        # Once, and not for each pass: a query need not give its rows in the same order twice.
+        data = data.collect()
     refuse_unsupported(data)
     if is_pandas(data):
         return _from_pandas(data, _frame_names(data, names))

@@ -102,6 +102,7 @@ impl KeptRows {
         let purpose = if names.is_empty() { Purpose::Count } else { Purpose::Categories };
         let scan = Scan::new(&table, recipe, ScanOptions { filter: filter.clone(), purpose, keep: Vec::new() })?;
         let parts = table.local_parts();
+        scan.will_read(&parts);
         let empty = Statistics { levels: vec![Levels::default(); names.len()], ..Statistics::default() };
         let input_rows = parts.iter().map(|part| part.rows() as u64).sum();
         worker.superstep("count", Cost::of(input_rows, names.len() + 1, 8 * (names.len() + 1)), || {

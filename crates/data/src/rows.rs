@@ -53,6 +53,7 @@ impl<'a> Rows<'a> {
             &encoding.recipe,
             ScanOptions { filter: kept.filter.clone(), purpose, keep: Vec::new() },
         )?;
+        scan.will_read(kept.parts.iter().map(|(part, _)| part));
         Ok(Self {
             encoder: Encoder::new(encoding),
             scan,

@@ -2,8 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
+
+pub(crate) const CHANGED: &str = "it changed while it was being read; run again once it is complete";
 
 /// An open file or object whose bytes can be read by range, from any number of threads.
 pub trait Bytes: Send + Sync {
@@ -12,6 +15,9 @@ pub trait Bytes: Send + Sync {
 
     /// Fills the start of `buffer` from `offset`, and says how far. Zero means the end.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
+
+    /// Says that a range will be read, so that bytes which are far away can set out now.
+    fn will_read(&self, _range: Range<u64>) {}
 
     /// What changes when the bytes do.
     fn version(&self) -> io::Result<Version> {
@@ -32,7 +38,6 @@ pub(crate) struct Pinned(pub(crate) Arc<dyn Bytes>, pub(crate) Version);
 
 impl Pinned {
     pub(crate) fn check(&self) -> io::Result<()> {
-        const CHANGED: &str = "it changed while it was being read; run again once it is complete";
         if self.0.version()? == self.1 { Ok(()) } else { Err(io::Error::other(CHANGED)) }
     }
 }
@@ -46,6 +51,10 @@ impl Bytes for Pinned {
         // A write moves the time before it moves any byte, so checking afterwards misses none.
         let count = self.0.read_at(offset, buffer)?;
         self.check().map(|()| count)
+    }
+
+    fn will_read(&self, range: Range<u64>) {
+        self.0.will_read(range);
     }
 }
 

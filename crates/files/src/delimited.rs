@@ -2,21 +2,7 @@
 
 use crate::dialect::Dialect;
 use crate::records::Header;
-use crate::{Error, Input, Record, Records, Result, Syntax};
-
-/// Formats that are mistaken for CSV, by their first bytes.
-const FOREIGN: [(&[u8], &str); 10] = [
-    (b"PK\x03\x04", "a zip archive or an Excel workbook"),
-    (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
-    (b"\xfd7zXZ", "compressed with xz"),
-    (b"BZh9", "compressed with bzip2"),
-    (b"ARROW1", "an Arrow IPC file"),
-    (b"{", "JSON"),
-    (b"[{", "JSON"),
-    (b"<!", "a web page"),
-    (b"<?xml", "XML"),
-    (b"version https://git-lfs", "a Git LFS pointer"),
-];
+use crate::{Error, Input, Record, Records, Result, Syntax, refuse_foreign};
 
 /// A CSV file or one of its kin. It holds no position, so any number of threads can read ranges of it.
 #[derive(Clone, Debug)]
@@ -37,13 +23,7 @@ impl Delimited {
     /// Finds the separator and the header.
     pub fn open(input: &Input) -> Result<Self> {
         let input = input.as_text(u64::MAX)?;
-        let head = input.head(64)?;
-        if let Some((_, format)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
-            return Err(Error::content(
-                input.path(),
-                format!("is {format}, not a table of text; save the data as CSV"),
-            ));
-        }
+        refuse_foreign(&input)?;
         let Dialect { separator, header, skipped } = Dialect::of(&input)?;
         if header.cells().any(|name| name.contains('\0')) {
             return Err(Error::content(input.path(), input.not_utf8()));

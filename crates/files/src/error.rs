@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 
 use paceline_message::{Message, message};
 
+use crate::shown;
+
 /// The result of opening, reading or writing a file.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -14,8 +16,10 @@ pub enum Error {
     Read { path: PathBuf, cause: io::Error },
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
-    #[error("{}: {scheme}:// paths are not supported; use a local path, or mount the store", path.display())]
-    Remote { path: PathBuf, scheme: String },
+    #[error("{}: {problem}", path.display())]
+    Remote { path: PathBuf, problem: String },
+    #[error("{} is not a valid glob: {problem}", path.display())]
+    Pattern { path: PathBuf, problem: &'static str },
     #[error("{} is larger than the limit of {limit} bytes; check that it is the right file", path.display())]
     TooLarge { path: PathBuf, limit: u64 },
     #[error("{} is {found}, which {written} would replace; choose another name, or delete it first", path.display())]
@@ -45,15 +49,24 @@ impl Error {
 
     /// Makes the error for a failure to read `path`.
     pub fn reading(path: &Path) -> impl Fn(io::Error) -> Self + Copy {
-        move |cause| Self::Read { path: path.into(), cause }
+        move |cause| Self::Read { path: shown(path), cause }
     }
 
     pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self + Copy {
-        move |cause| Self::Write { path: path.into(), cause }
+        move |cause| Self::Write { path: shown(path), cause }
+    }
+
+    pub(crate) fn remote(path: &Path, problem: &str) -> Self {
+        Self::Remote { path: shown(path), problem: problem.into() }
+    }
+
+    /// Whether the system or the store did not allow the path to be read.
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Read { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied)
     }
 
     /// The error for a file that `problem` continues, as in "is empty".
     pub fn content(path: &Path, problem: impl Into<Message>) -> Self {
-        Self::Content { path: path.into(), problem: problem.into() }
+        Self::Content { path: shown(path), problem: problem.into() }
     }
 }

@@ -1,8 +1,9 @@
-//! Opening a path, whether it is a plain file, a pipe or compressed. All text is opened here.
+//! Opening a path, whether it is a plain file, an object, a pipe or compressed. All text is opened here.
 
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use paceline_message::{Message, message, option};
 use tempfile::NamedTempFile;
 
 use crate::bytes::Pinned;
-use crate::{Bytes, Encoding, Error, Reader, Result};
+use crate::{Bytes, Encoding, Error, Places, Reader, Result, is_remote, shown, store};
 
 /// The most that [`read`] and [`read_text`] hold in memory.
 pub const MAX_READ_BYTES: u64 = 2 << 30;
@@ -32,12 +33,17 @@ pub struct Input {
     start: u64,
     /// Whether the user has a way to state its encoding.
     takes_encoding: bool,
+    /// For an object, its whole URL, which may be secret, and a digest of its version.
+    remote: Option<(PathBuf, u64)>,
 }
 
 impl Input {
     /// The bytes at `path` as they are stored. A pipe is drained now.
     pub fn new(path: &Path) -> Result<Self> {
-        refuse_remote(path)?;
+        Places::default().open(path)
+    }
+
+    pub(crate) fn local(path: &Path) -> Result<Self> {
         if !path.metadata().map_err(Error::reading(path))?.is_file() {
             return Self::spooled(path, &mut File::open(path).map_err(Error::reading(path))?);
         }
@@ -47,7 +53,50 @@ impl Input {
 
     /// The bytes that `open` gives, which messages call `path`.
     pub fn opened_by(path: &Path, open: impl Fn() -> io::Result<Arc<dyn Bytes>> + Send + Sync + 'static) -> Self {
-        Self { path: path.into(), open: Arc::new(open), start: 0, takes_encoding: false }
+        Self { path: shown(path), open: Arc::new(open), start: 0, takes_encoding: false, remote: None }
+    }
+
+    #[cfg(feature = "stores")]
+    pub(crate) fn remote(
+        url: &Path,
+        version: u64,
+        open: impl Fn() -> io::Result<Arc<dyn Bytes>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { remote: Some((url.into(), version)), ..Self::opened_by(url, open) }
+    }
+
+    /// Whether its bytes have to be fetched.
+    pub fn is_remote(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// What is equal for two names of one file. A pipe has none. It is not to be shown.
+    pub fn identity(&self) -> Option<PathBuf> {
+        let local = || self.path.canonicalize().ok().filter(|path| path.is_file());
+        self.remote.as_ref().map(|(url, _)| url.clone()).or_else(local)
+    }
+
+    /// A digest of an object's version, by which ranks can tell that they read the same. Copies of a local file have none.
+    pub fn version_digest(&self) -> Option<u64> {
+        self.remote.as_ref().map(|&(_, version)| version)
+    }
+
+    /// Says that these ranges will be read, in about this order. Those of an object set out now, side by side.
+    pub fn will_read(&self, ranges: impl IntoIterator<Item = Range<u64>>) {
+        let Some(Ok(bytes)) = self.is_remote().then(|| (self.open)()) else { return };
+        let mut ranges = ranges.into_iter().filter(|range| !range.is_empty()).peekable();
+        while let Some(mut range) = ranges.next() {
+            // Up to seven bytes of padding may lie between neighbours, which then come in one request.
+            while let Some(next) = ranges.next_if(|next| next.start.checked_sub(range.end).is_some_and(|gap| gap < 8)) {
+                range.end = next.end;
+            }
+            bytes.will_read(range.start.saturating_add(self.start)..range.end.saturating_add(self.start));
+        }
+    }
+
+    /// The same, of its first `count` bytes.
+    pub fn will_read_head(&self, count: u64) {
+        self.will_read(std::iter::once(0..count));
     }
 
     /// The text at `path`, as [`as_text`](Self::as_text) gives it, of any length.
@@ -67,9 +116,14 @@ impl Input {
 
     /// The same input with gzip or zstd undone. No more than `limit` bytes are unpacked.
     pub fn unpacked(&self, limit: u64) -> Result<Self> {
-        let mut stored = BufReader::new(self.reader()?);
+        // Only the first bytes are looked at, since the next may be a column that nobody wants fetched.
+        let head = self.head(4)?;
+        let mut stored = head.as_slice().chain(BufReader::new(self.reader()?.skipping(head.len() as u64)));
         let unpacked = match unpacker(&mut stored).map_err(Error::reading(&self.path))? {
-            Some(unpacked) => Self::spooled(&self.path, &mut unpacked.take(limit.saturating_add(1))),
+            Some(unpacked) => {
+                self.will_read_head(limit);
+                Self::spooled(&self.path, &mut unpacked.take(limit.saturating_add(1)))
+            }
             None => Ok(self.clone()),
         };
         // A file that changed meanwhile is not damaged, and this says so.
@@ -91,6 +145,7 @@ impl Input {
     }
 
     fn decoded(self, stated: Option<Encoding>) -> Result<Self> {
+        self.will_read_head(u64::MAX);
         let marked = encoding_rs::Encoding::for_bom(&self.head(BYTE_ORDER_MARK.len())?);
         let (encoding, mark) = marked.unwrap_or((stated.map_or(UTF_8, |stated| stated.0), 0));
         if encoding == UTF_8 {
@@ -116,10 +171,11 @@ impl Input {
     }
 
     pub(crate) fn unpacked_head(&self, count: u64) -> Result<Vec<u8>> {
+        self.will_read_head(count);
         unpack(&self.path, &mut BufReader::new(self.reader()?), count)
     }
 
-    /// The path as the user gave it, for messages.
+    /// The path as the user gave it, but for a URL's secrets, for messages.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -137,12 +193,24 @@ impl Input {
     /// The first `count` bytes, or all of a shorter file.
     pub fn head(&self, count: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
+        self.will_read_head(count as u64);
         self.reader()?.take(count as u64).read_to_end(&mut bytes).map_err(Error::reading(&self.path))?;
+        Ok(bytes)
+    }
+
+    /// The bytes of a range, which must lie within it.
+    pub fn range(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        if range.start > range.end || range.end > self.size()? {
+            return Err(Error::reading(&self.path)(io::ErrorKind::UnexpectedEof.into()));
+        }
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.reader()?.skipping(range.start).read_exact(&mut bytes).map_err(Error::reading(&self.path))?;
         Ok(bytes)
     }
 
     /// The whole lines within the first `count` bytes of the text, and how many of the stored bytes they stand for.
     pub fn first_lines(&self, count: u64) -> Result<(Self, u64)> {
+        self.will_read_head(count);
         let mut stored = BufReader::new(self.reader()?);
         let mut text = unpack(&self.path, &mut stored, count)?;
         let passed = stored.get_ref().position - stored.buffer().len() as u64;
@@ -217,16 +285,6 @@ impl fmt::Debug for Input {
     }
 }
 
-/// Fails for a URL such as `s3://bucket/key`, which would otherwise be reported as a missing file.
-pub fn refuse_remote(path: &Path) -> Result<()> {
-    match path.to_str().and_then(|text| text.split_once("://")) {
-        Some((scheme, _)) if scheme.len() > 1 && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'+') => {
-            Err(Error::Remote { path: path.into(), scheme: scheme.into() })
-        }
-        _ => Ok(()),
-    }
-}
-
 /// A whole file or pipe, unpacked, of at most [`MAX_READ_BYTES`].
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     read_at_most(path, MAX_READ_BYTES)
@@ -234,13 +292,17 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 
 /// A whole file or pipe, unpacked, of at most `limit` bytes.
 pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    refuse_remote(path)?;
-    let too_large = || Error::TooLarge { path: path.into(), limit };
-    let file = File::open(path).map_err(Error::reading(path))?;
-    if file.metadata().map_err(Error::reading(path))?.len() > limit {
-        return Err(too_large());
-    }
-    let bytes = unpack(path, &mut BufReader::new(file), limit.saturating_add(1))?;
+    let too_large = || Error::TooLarge { path: shown(path), limit };
+    let bytes = if is_remote(path) {
+        let input = Input::new(path)?;
+        (input.size()? <= limit).then(|| input.unpacked_head(limit.saturating_add(1))).ok_or_else(too_large)??
+    } else {
+        let file = File::open(path).map_err(Error::reading(path))?;
+        if file.metadata().map_err(Error::reading(path))?.len() > limit {
+            return Err(too_large());
+        }
+        unpack(path, &mut BufReader::new(file), limit.saturating_add(1))?
+    };
     if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
 }
 
@@ -268,9 +330,9 @@ fn unpack(path: &Path, stored: &mut dyn BufRead, count: u64) -> Result<Vec<u8>> 
     Ok(bytes)
 }
 
-/// Failures that do not come from the operating system are the decompressor's.
+/// Failures that do not come from the operating system or a store are the decompressor's.
 fn read_failure(path: &Path, cause: io::Error) -> Error {
-    match cause.raw_os_error().is_some() || cause.kind() == io::ErrorKind::OutOfMemory {
+    match cause.raw_os_error().is_some() || cause.kind() == io::ErrorKind::OutOfMemory || store::is_failure(&cause) {
         true => Error::reading(path)(cause),
         false => Error::content(path, format!("is a truncated or damaged gzip or zstd file ({cause}); copy it again")),
     }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::{Error, Result, refuse_remote};
+use crate::address::Address;
+use crate::store::Stores;
+use crate::{Error, Result, is_remote};
 
 /// Writes `path` through `write`. If anything fails, an existing file stays as it was.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -36,14 +38,17 @@ pub fn loud(path: &Path, error: io::Error) -> io::Error {
 
 /// Fails now if [`replace`] would fail to start later, so that a long job does not end on a mistyped folder.
 pub fn check_writable(path: &Path) -> Result<()> {
-    refuse_remote(path)?;
+    if let Some(address) = Address::for_writing(path)? {
+        return Stores::default().check_writable(&address).map_err(Error::writing(path));
+    }
     // Opening a named pipe waits for its reader, and closing it would end that reader's input.
     if is_stream(path) { Ok(()) } else { Replacement::begin(path).map(drop) }
 }
 
 /// A file being written beside its target. Dropping it without [`commit`](Self::commit) leaves no trace.
 ///
-/// Pipes and devices cannot be replaced, and are written directly.
+/// Pipes and devices cannot be replaced, and are written directly. An object is written in the temporary folder, and sent
+/// when it is whole.
 #[derive(Debug)]
 pub struct Replacement {
     path: PathBuf,
@@ -54,8 +59,12 @@ pub struct Replacement {
 impl Replacement {
     /// Starts the new contents of `path`.
     pub fn begin(path: &Path) -> Result<Self> {
-        refuse_remote(path)?;
-        let (file, rename) = if is_stream(path) {
+        let (file, rename) = if Address::for_writing(path)?.is_some() {
+            let draft =
+                tempfile::NamedTempFile::with_prefix("paceline-").map_err(Error::writing(&std::env::temp_dir()))?;
+            let (file, draft) = draft.into_parts();
+            (file, Some((draft, path.into())))
+        } else if is_stream(path) {
             (OpenOptions::new().append(true).open(path).map_err(Error::writing(path))?, None)
         } else {
             let target = follow_links(path);
@@ -72,19 +81,31 @@ impl Replacement {
     }
 
     fn sync(&mut self) -> Result<()> {
-        let synced =
-            self.flush().and_then(|()| self.rename.as_ref().map_or(Ok(()), |_| self.writer.get_ref().sync_all()));
+        let stays_here = self.rename.is_some() && !is_remote(&self.path);
+        let synced = self.flush().and_then(|()| if stays_here { self.writer.get_ref().sync_all() } else { Ok(()) });
         synced.map_err(Error::writing(&self.path))
     }
 
     fn rename(self) -> Result<()> {
         let Some((draft, target)) = self.rename else { return Ok(()) };
         drop(self.writer);
+        if let Some(address) = Address::for_writing(&target)? {
+            return upload(draft, &address).map_err(Error::writing(&target));
+        }
         draft.persist(&target).map_err(|error| Error::writing(&self.path)(error.error))?;
         // Not every system can sync a folder, and the file is whole either way.
         let _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());
         Ok(())
     }
+}
+
+/// What cannot be sent may have taken hours to compute, so it stays on the disk.
+fn upload(draft: TempPath, address: &Address) -> io::Result<()> {
+    let Err(cause) = File::open(&draft).and_then(|contents| Stores::default().upload(address, contents)) else {
+        return Ok(());
+    };
+    let kept = draft.keep().map(|path| format!("; its contents are kept in {}", path.display())).unwrap_or_default();
+    Err(io::Error::new(cause.kind(), format!("{cause}{kept}")))
 }
 
 impl Write for Replacement {

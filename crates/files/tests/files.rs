@@ -75,7 +75,7 @@ fn broken_text_names_its_cause() {
         (b"a,b\n1,caf\xe9\n", "line 2: the line is not UTF-8"),
         (b"a\0,\0b\0\n\0", "not UTF-8"),
         (b"1.5,2\n3,4\n", "add a first line that names the columns"),
-        (b"PK\x03\x04rest", "Excel workbook"),
+        (b"PK\x03\x04rest", "zip archive"),
         (&gzip(b"a,b\n1,2\n")[..15], "truncated or damaged gzip"),
     ];
     for (bytes, cause) in cases {
@@ -98,7 +98,7 @@ fn whole_files_are_read_within_a_limit() {
     assert!(Input::new(&path).unwrap().text(999).unwrap_err().to_string().contains("limit of 999 bytes"));
     fs::write(&path, "\u{feff}é").unwrap();
     assert_eq!(read_text(&path).unwrap(), "é");
-    assert!(read(Path::new("s3://bucket/key")).unwrap_err().to_string().contains("s3:// paths are not supported"));
+    assert!(read(Path::new("hdfs://host/key")).unwrap_err().to_string().contains("hdfs:// paths are not supported"));
 }
 
 #[test]

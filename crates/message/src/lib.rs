@@ -4,9 +4,13 @@
 //! [`Message`] keeps the options that it mentions as data, and is turned into text only by the front end that shows it.
 //! Formatting one into another string would lose that: build the longer message with [`message!`] instead.
 
+mod secrets;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+pub use secrets::{public_url, without_secrets};
 
 /// Joins text, [mentions](option) and other messages. A literal is a format string that may capture variables.
 ///
@@ -152,7 +156,8 @@ impl fmt::Display for Message {
 
 impl From<String> for Message {
     fn from(text: String) -> Self {
-        Self { parts: vec![Part::Text(text)] }
+        // All text comes in here, so no message can hold a signed URL.
+        Self { parts: vec![Part::Text(if text.contains("://") { without_secrets(&text) } else { text })] }
     }
 }
 

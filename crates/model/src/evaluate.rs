@@ -33,7 +33,8 @@ pub fn evaluate(model: &Model, data: &Source, filter: Option<&str>, context: &Co
     context.run(|rank| {
         let (recipe, worker) = (&model.encoding.recipe, &rank.worker);
         model.check_same_on_ranks(worker)?;
-        let kept = KeptRows::count(rank.open(&data.read_like(recipe))?, recipe, filter.map(str::to_owned), worker)?;
+        let table = rank.open(&data.for_recipe(recipe, filter.into_iter().chain(model.group.as_deref())))?;
+        let kept = KeptRows::count(table, recipe, filter.map(str::to_owned), worker)?;
         kept.found.require_rows("evaluate on", &recipe.target().name)?;
         check_range(model.loss, &recipe.target().name, &kept.found)?;
         let mut warnings = Vec::from_iter(kept.found.blank_warning("rows", &recipe.target().name));

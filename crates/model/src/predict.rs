@@ -159,7 +159,7 @@ impl<'a> Pass<'a> {
         rank: &'a Rank<'a>,
     ) -> Result<Self> {
         model.check_same_on_ranks(&rank.worker)?;
-        let table = rank.open(&data.read_like(&model.encoding.recipe))?;
+        let table = rank.open(&data.for_recipe(&model.encoding.recipe, keep.iter().map(String::as_str)))?;
         let options = ScanOptions { filter: None, purpose: Purpose::Predict, keep: keep.to_vec() };
         let scan = Scan::new(&table, &model.encoding.recipe, options)?;
         Ok(Self { parts: table.local_parts(), table, warnings: scan.warnings().to_vec(), model, scan, phase, rank })
@@ -236,6 +236,7 @@ impl<'a> Pass<'a> {
             flush(waiting).map(|()| results)
         };
         let mut done = 0;
+        self.scan.will_read(&self.parts);
         for wave in self.parts.chunks(2 * threads) {
             worker.report(Progress { stage: self.phase, done, total, metric: None });
             let rows = wave.iter().map(|part| part.rows() as u64).sum();

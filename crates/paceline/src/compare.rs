@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use paceline_files::Input;
+use paceline_files::{Input, shown};
 use paceline_forecast::Peaks;
 use paceline_forecast::compare::{self, KernelOptions};
 use paceline_forecast::scale;
@@ -86,13 +86,13 @@ impl Options {
 
 /// The `peaks` given for a file override those in it.
 fn side_by_side(files: &[(PathBuf, Peaks)], options: &KernelOptions) -> Result<Comparison> {
-    let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let stem = |path: &Path| shown(path).file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let (mut traces, mut tables, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     let mut stems = HashMap::<String, usize>::new();
     files.iter().for_each(|(path, _)| *stems.entry(stem(path)).or_default() += 1);
     for (path, peaks) in files {
         let is_unique = stems[&stem(path)] == 1;
-        let (name, input) = (if is_unique { stem(path) } else { path.display().to_string() }, Input::new(path)?);
+        let (name, input) = (if is_unique { stem(path) } else { shown(path).display().to_string() }, Input::new(path)?);
         if scale::is_trace(&input)? {
             let mut trace = trace_in(&input)?;
             trace.peaks = Peaks {

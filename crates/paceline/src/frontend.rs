@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-pub use paceline_files::{Kind, has_table_extension};
+pub use paceline_files::{Kind, has_table_extension, shown, without_secrets};
 pub use paceline_job::{counted, figure, message, option};
 pub use paceline_runtime::{Collective, Error as ExchangeError, available_threads};
 use paceline_table::Source;
 pub use paceline_table::arrow::{ELEMENT_KEY, RecordBatch, SchemaRef};
-pub use paceline_table::{SparseColumn, SparseColumns, SparseRows, SparseType};
+pub use paceline_table::{SparseColumn, SparseColumns, SparseRows, SparseType, takes_in};
 
 pub use crate::cluster::Cluster;
 use crate::{Data, Result, Runner};
@@ -26,6 +26,11 @@ pub fn check_replaceable(path: &Path, kind: Kind<'_>) -> Result<()> {
 /// Fails if a new run must not write its checkpoint to `path`.
 pub fn check_checkpoint(path: &Path) -> Result<()> {
     paceline_train::check_checkpoint(path, false)
+}
+
+/// A whole file or object, or `None` if there is none.
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    paceline_files::Places::default().entry(path)?.map(|_| paceline_job::stored::read(path)).transpose()
 }
 
 /// Writes a file beside its place, and renames it there.

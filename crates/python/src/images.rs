@@ -105,8 +105,8 @@ pub fn available_threads() -> usize {
 
 /// Fails now for an output that could not be written after hours of work.
 #[pyfunction]
-pub fn check_writable(path: PathBuf) -> PyResult<()> {
-    paceline::frontend::check_writable(&path).map_err(raise)
+pub fn check_writable(py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    py.detach(|| paceline::frontend::check_writable(&path)).map_err(raise)
 }
 
 /// Writes the page about the run that `json` describes.

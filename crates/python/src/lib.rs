@@ -35,8 +35,14 @@ fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 
 /// Writes a file beside its place, and renames it there.
 #[pyfunction]
-fn replace(path: PathBuf, contents: &[u8]) -> PyResult<()> {
-    paceline::frontend::replace(&path, contents).map_err(error::raise)
+fn replace(py: Python<'_>, path: PathBuf, contents: &[u8]) -> PyResult<()> {
+    py.detach(|| paceline::frontend::replace(&path, contents)).map_err(error::raise)
+}
+
+/// A whole file or object, or `None` if there is none.
+#[pyfunction]
+fn read_if_present(py: Python<'_>, path: PathBuf) -> PyResult<Option<Vec<u8>>> {
+    py.detach(|| paceline::frontend::read_if_present(&path)).map_err(error::raise)
 }
 
 #[pymodule]
@@ -54,6 +60,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<table::Table>()?;
     module.add_class::<tune::Search>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
+    module.add_function(wrap_pyfunction!(read_if_present, module)?)?;
     module.add_function(wrap_pyfunction!(replace, module)?)?;
     module.add_function(wrap_pyfunction!(options::declarations, module)?)?;
     module.add_function(wrap_pyfunction!(measuring::compare, module)?)?;

@@ -130,6 +130,6 @@ fn derive(objective: &Bound<'_, PyAny>, targets: &[f64], scores: &[Vec<f64>]) ->
 
 /// Fails if a new run must not write its checkpoint here.
 #[pyfunction]
-pub fn check_checkpoint(path: std::path::PathBuf) -> PyResult<()> {
-    paceline::frontend::check_checkpoint(&path).map_err(raise)
+pub fn check_checkpoint(py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    py.detach(|| paceline::frontend::check_checkpoint(&path)).map_err(raise)
 }

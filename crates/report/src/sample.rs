@@ -71,8 +71,9 @@ impl Sample {
     ) -> Result<Self> {
         let most = if matches!(selection, Selection::Explained) { 500 } else { most_plotted(model) };
         context.alone().run(|rank| {
-            let (table, recipe, worker) =
-                (rank.open(&data.read_like(&model.encoding.recipe))?, &model.encoding.recipe, &rank.worker);
+            let (recipe, worker) = (&model.encoding.recipe, &rank.worker);
+            let filter = if let Selection::Measured { filter } = selection { filter } else { None };
+            let table = rank.open(&data.for_recipe(recipe, filter))?;
             let mut options = ScanOptions { purpose: Purpose::Predict, ..ScanOptions::default() };
             let parts: Vec<(Part, u64)> = if let Selection::Measured { filter } = selection {
                 (options.purpose, options.filter) = (Purpose::Fit, filter.map(str::to_owned));

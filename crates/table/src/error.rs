@@ -71,7 +71,7 @@ impl Error {
         use paceline_files::Error as File;
         match self {
             Self::UnknownColumn { .. } | Self::Expression { .. } | Self::Options(_) => Fault::Call,
-            Self::File(File::Remote { .. } | File::Occupied { .. }) => Fault::Call,
+            Self::File(File::Remote { .. } | File::Pattern { .. } | File::Occupied { .. }) => Fault::Call,
             Self::File(File::Read { .. } | File::Write { .. }) => Fault::Io,
             _ => Fault::Data,
         }

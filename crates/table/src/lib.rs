@@ -30,6 +30,7 @@ mod source;
 mod sparse;
 mod table;
 mod values;
+mod wanted;
 mod zone;
 
 pub use batch::{Batch, Column, Kept, MISSING_CODE};
@@ -38,6 +39,7 @@ pub use expression::{
     DatePart, Operation, Predicate, Scalar, Shift, Syntax, TextForm, check_predicate, parse as parse_expression,
 };
 pub use format::QUERY_COLUMN;
+pub use listing::takes_in;
 pub use names::{advised, nearest};
 pub use opening::Opening;
 pub use output::{Chunk, Encoder, Output, OutputColumn, OutputKind, write_table};

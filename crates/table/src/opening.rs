@@ -7,7 +7,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{Outline, Shard};
+use crate::format::{Outline, Shard, will_open};
 use crate::listing::Listing;
 use crate::source::Contents;
 use crate::{Error, Result, Source, Table};
@@ -25,7 +25,7 @@ pub struct Opening {
 /// What one rank tells the others.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Findings {
-    /// A digest of the files' lengths.
+    /// A digest of the files' lengths, and of the versions of those in a store.
     listing: (usize, u64),
     outlines: Vec<(usize, Outline)>,
 }
@@ -55,7 +55,14 @@ impl Opening {
 
     /// What to send to every rank.
     pub fn findings(&self) -> Findings {
-        let digest = self.sizes.iter().fold(0u64, |digest, size| digest.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ size);
+        let files = if let Contents::Files(listing) = &self.source.0 { &listing.files[..] } else { &[] };
+        let versions = files.iter().filter_map(|file| file.input.version_digest());
+        let digest = self
+            .sizes
+            .iter()
+            .copied()
+            .chain(versions)
+            .fold(0u64, |digest, size| digest.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ size);
         // A rank that is alone keeps its shards, and needs no outlines of them.
         let outlines = self.sketched.iter().filter(|_| self.ranks > 1).map(|(index, shard)| (*index, shard.outline()));
         Findings { listing: (self.sizes.len(), digest), outlines: outlines.collect() }
@@ -75,7 +82,10 @@ impl Opening {
             findings.iter().enumerate().find(|(_, theirs)| theirs.listing != findings[0].listing)
         {
             let (theirs, first) = (theirs.listing.0, findings[0].listing.0);
-            return Err(differs(rank, format!("its {theirs} files differ in number or length from rank 0's {first}")));
+            return Err(differs(
+                rank,
+                format!("its {theirs} files differ in number, length or version from rank 0's {first}"),
+            ));
         }
         let mut outlines: BTreeMap<usize, Outline> = findings.into_iter().flat_map(|rank| rank.outlines).collect();
         let mut rows: BTreeMap<usize, u64> = self.sketched.iter().map(|(index, shard)| (*index, shard.rows)).collect();
@@ -107,9 +117,12 @@ impl Opening {
 }
 
 fn open_files(listing: &Listing, chosen: Vec<usize>) -> Result<BTreeMap<usize, Shard>> {
+    will_open(&chosen.iter().map(|&index| &listing.files[index].input).collect::<Vec<_>>());
     // Collected first, so that the error reported is the first file's whichever thread finishes first.
-    let opened: Vec<_> =
-        chosen.into_par_iter().map(|index| Ok((index, Shard::open(&listing.files[index], &listing.text)?))).collect();
+    let opened: Vec<_> = chosen
+        .into_par_iter()
+        .map(|index| Ok((index, Shard::open(&listing.files[index], &listing.text, listing.wanted.as_ref())?)))
+        .collect();
     opened.into_iter().collect()
 }
 

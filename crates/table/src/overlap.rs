@@ -8,9 +8,8 @@ use crate::Source;
 use crate::listing::ListedFile;
 use crate::source::Contents;
 
-/// A file's path with its links followed. A pipe has none.
 fn identity(file: &ListedFile) -> Option<PathBuf> {
-    file.input.path().canonicalize().ok().filter(|path| path.is_file())
+    file.input.identity()
 }
 
 impl Source {

@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use paceline_files::{MAX_READ_BYTES, Places, is_remote, is_web};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -19,24 +20,28 @@ pub(crate) struct Snapshots(HashMap<PathBuf, Option<BTreeSet<PathBuf>>>);
 
 impl Snapshots {
     /// Reads the log of `folder`, if it has one.
-    pub(crate) fn open(&mut self, folder: &Path) -> Result<Option<&BTreeSet<PathBuf>>> {
+    pub(crate) fn open(&mut self, places: &mut Places, folder: &Path) -> Result<Option<&BTreeSet<PathBuf>>> {
         let folder = real(folder);
         if !self.0.contains_key(&folder) {
-            self.0.insert(folder.clone(), snapshot(&folder)?);
+            self.0.insert(folder.clone(), snapshot(places, &folder)?);
         }
         Ok(self.0[&folder].as_ref())
     }
 
     /// Those of `files` that no log above them leaves out.
-    pub(crate) fn current(&mut self, files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    pub(crate) fn current(&mut self, places: &mut Places, files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
         let (mut current, mut roots) = (Vec::new(), HashMap::new());
         for file in files {
+            if is_web(&file) {
+                current.push(file);
+                continue;
+            }
             let parent = file.parent().unwrap_or(Path::new("")).to_owned();
             if !roots.contains_key(&parent) {
                 let folder = real(&parent);
                 let mut root = None;
-                for above in folder.ancestors() {
-                    if self.open(above)?.is_some() {
+                for above in folder.ancestors().take_while(|above| is_remote(above) == is_remote(&folder)) {
+                    if self.open(places, above)?.is_some() {
                         root = Some(above.to_owned());
                         break;
                     }
@@ -45,7 +50,7 @@ impl Snapshots {
             }
             let (folder, root) = &roots[&parent];
             let listed = root.as_ref().and_then(|root| self.0[root].as_ref());
-            if !file.exists()
+            if places.entry(&file)?.is_none()
                 || listed.is_none_or(|listed| listed.contains(&folder.join(file.file_name().unwrap_or_default())))
             {
                 current.push(file);
@@ -56,28 +61,42 @@ impl Snapshots {
 }
 
 fn real(folder: &Path) -> PathBuf {
-    Path::new(".").join(folder).canonicalize().unwrap_or_else(|_| folder.to_owned())
+    paceline_files::real(if folder.as_os_str().is_empty() { Path::new(".") } else { folder })
+        .unwrap_or_else(|_| folder.to_owned())
 }
 
-fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned())
+/// None where there is no such folder, or it may not be read, as those above a table often may not. A store that fails to
+/// answer is another matter, since it may hold a log.
+fn names_in(places: &mut Places, folder: &Path) -> Result<Vec<String>> {
+    let name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    match places.entries(folder) {
+        Err(error) if is_remote(folder) && !error.is_denial() => Err(error.into()),
+        entries => Ok(entries.iter().flatten().map(name).collect()),
+    }
 }
 
-fn snapshot(root: &Path) -> Result<Option<BTreeSet<PathBuf>>> {
-    if root.join("_delta_log").is_dir() {
-        return delta(root).map(Some);
+/// A store's folder exists only by holding something.
+fn has_folder(places: &mut Places, folder: &Path) -> Result<bool> {
+    Ok(if is_remote(folder) { !names_in(places, folder)?.is_empty() } else { folder.is_dir() })
+}
+
+fn snapshot(places: &mut Places, root: &Path) -> Result<Option<BTreeSet<PathBuf>>> {
+    if has_folder(places, &root.join("_delta_log"))? {
+        return delta(places, root).map(Some);
     }
     let is_iceberg = |name: &String| name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
     // Versions are numbered from the start of the name, with or without zeros in front.
     let version = |name: &String| name.trim_start_matches('v').split(['-', '.']).next()?.parse::<u64>().ok();
-    if let Some(latest) =
-        names_in(&root.join("metadata")).filter(|name| is_iceberg(name) && version(name).is_some()).max_by_key(version)
+    if let Some(latest) = names_in(places, &root.join("metadata"))?
+        .into_iter()
+        .filter(|name| is_iceberg(name) && version(name).is_some())
+        .max_by_key(version)
     {
         let metadata = root.join("metadata").join(latest);
         let call = format!("pyiceberg.table.StaticTable.from_metadata({metadata:?}).scan().to_arrow()");
         return Err(refusal(root, "an Iceberg table", &call));
     }
-    if root.join(".hoodie").is_dir() {
+    if has_folder(places, &root.join(".hoodie"))? {
         let call = format!("pyarrow.Table.from_batches(hudi.HudiTable({root:?}).read_snapshot())");
         return Err(refusal(root, "a Hudi table", &call));
     }
@@ -93,7 +112,7 @@ fn refusal(root: &Path, what: &str, call: &str) -> Error {
 }
 
 /// Replays the log from its first commit.
-fn delta(root: &Path) -> Result<BTreeSet<PathBuf>> {
+fn delta(places: &mut Places, root: &Path) -> Result<BTreeSet<PathBuf>> {
     let refuse = |what: &str| {
         let call = format!("duckdb.sql(\"FROM delta_scan('{}')\")", root.display().to_string().replace('\'', "''"));
         let plain = format!("deltalake.DeltaTable({root:?}).to_pyarrow_table()");
@@ -102,13 +121,16 @@ fn delta(root: &Path) -> Result<BTreeSet<PathBuf>> {
     };
     let log = root.join("_delta_log");
     let version = |name: String| name.strip_suffix(".json")?.parse::<u64>().ok();
-    let versions: BTreeSet<u64> = names_in(&log).filter_map(version).collect();
+    let versions: BTreeSet<u64> = names_in(places, &log)?.into_iter().filter_map(version).collect();
     if versions.last().is_none_or(|&last| last != versions.len() as u64 - 1) {
         return Err(refuse("whose log has been shortened"));
     }
     let mut current = HashMap::new();
-    for version in versions {
-        let text = paceline_files::read_text(&log.join(format!("{version:020}.json")))?;
+    let commits = versions.iter().map(|version| places.open(&log.join(format!("{version:020}.json"))));
+    let commits = commits.collect::<Result<Vec<_>, _>>()?;
+    commits.iter().for_each(|commit| commit.will_read_head(MAX_READ_BYTES));
+    for commit in commits {
+        let text = commit.text(MAX_READ_BYTES)?;
         let actions: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
         let actions = actions.map_err(|_| refuse("whose log cannot be read"))?;
         let path = |action: &Value| Some(root.join(&*percent_decode_str(action["path"].as_str()?).decode_utf8_lossy()));
@@ -125,12 +147,13 @@ fn delta(root: &Path) -> Result<BTreeSet<PathBuf>> {
             }
         }
     }
+    places.will_walk(root)?;
     for (file, added) in &current {
         let partitions = added["partitionValues"].as_object().into_iter().flatten();
         let is_in_path = |(name, _): (&String, &Value)| file.to_string_lossy().contains(&format!("{name}="));
         if !added["deletionVector"].is_null() {
             return Err(refuse("with deletion vectors"));
-        } else if !file.is_file() || !partitions.into_iter().all(is_in_path) {
+        } else if !places.is_file(file)? || !partitions.into_iter().all(is_in_path) {
             return Err(refuse("whose log names files that are not in their usual place"));
         }
     }

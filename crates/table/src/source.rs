@@ -10,8 +10,9 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use paceline_files::{Encoding, MissingWords, TextOptions};
 
 use crate::error::Quoted;
-use crate::format::{IN_MEMORY, Memory};
+use crate::format::{IN_MEMORY, Layout, Memory};
 use crate::listing::{self, Listing};
+use crate::wanted::Wanted;
 use crate::{Error, Recipe, Result, SparseColumns};
 
 /// Data that can be read any number of times. Clones share it.
@@ -62,10 +63,38 @@ impl Source {
         })
     }
 
+    /// The same, for a job that uses only the columns that these names and expressions mention. No other is fetched from a store.
+    pub fn using<'a>(&self, mentions: impl IntoIterator<Item = &'a str>) -> Self {
+        self.with_wanted(|| Wanted::only(mentions))
+    }
+
+    /// The same, for a job that uses all columns but the `dropped`, and those of them that are mentioned too.
+    pub fn using_all_but<'a>(&self, dropped: &[String], mentions: impl IntoIterator<Item = &'a str>) -> Self {
+        self.with_wanted(|| Wanted::all_but(dropped, mentions))
+    }
+
+    /// As [`read_like`](Self::read_like), for a job that uses only the recipe's columns and those that are mentioned.
+    pub fn for_recipe<'a>(&self, recipe: &'a Recipe, mentions: impl IntoIterator<Item = &'a str>) -> Self {
+        self.read_like(recipe).using(recipe.column_names().chain(mentions))
+    }
+
+    fn with_wanted(&self, wanted: impl FnOnce() -> Wanted) -> Self {
+        match &self.0 {
+            Contents::Files(listing) if listing.files.iter().any(|file| file.input.is_remote()) => {
+                self.with_listing(|listing| listing.wanted = Some(wanted()))
+            }
+            _ => self.clone(),
+        }
+    }
+
     fn with_text(&self, change: impl FnOnce(&mut TextOptions)) -> Self {
+        self.with_listing(|listing| change(&mut listing.text))
+    }
+
+    fn with_listing(&self, change: impl FnOnce(&mut Listing)) -> Self {
         let Contents::Files(listing) = &self.0 else { return self.clone() };
         let mut listing = Listing::clone(listing);
-        change(&mut listing.text);
+        change(&mut listing);
         Self(Contents::Files(Arc::new(listing)))
     }
 
@@ -110,7 +139,9 @@ impl Source {
         let Contents::Files(listing) = &self.0 else { return Ok((self.clone(), 1.0)) };
         let whole: u64 = listing.files.iter().map(|file| Ok(file.input.size()?)).sum::<Result<_>>()?;
         let chosen: Vec<_> = listing.files.iter().step_by(listing.files.len().div_ceil(8).max(1)).collect();
-        if whole <= bytes / 4 || chosen.iter().any(|file| file.input.head(4).is_ok_and(|head| head == b"PAR1")) {
+        if whole <= bytes / 4
+            || chosen.iter().any(|file| Layout::of(&file.input).is_ok_and(|layout| layout != Layout::Text))
+        {
             return Ok((self.clone(), 1.0));
         }
         let (mut files, mut kept) = (Vec::new(), 0);
@@ -119,7 +150,7 @@ impl Source {
             files.push(listing::ListedFile { input, partitions: file.partitions.clone() });
             kept += stored;
         }
-        let listing = Listing { files, warnings: listing.warnings.clone(), text: listing.text.clone() };
+        let listing = Listing { files, warnings: listing.warnings.clone(), text: listing.text.clone(), wanted: None };
         Ok((Self(Contents::Files(Arc::new(listing))), whole as f64 / kept.max(1) as f64))
     }
 

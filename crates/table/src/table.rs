@@ -98,9 +98,11 @@ impl Table {
 
     /// Whether the file at `path` has just these columns, and so is more of the same data.
     pub fn is_like(&self, path: &Path) -> bool {
-        let has_them =
-            |source: Source| Ok(Self::open(&source.abridged(1 << 18)?.0)?.column_names() == self.column_names());
-        let is_file = path.is_file() && !path.starts_with("/dev") && !path.starts_with("/proc");
+        let has_them = |source: Source| {
+            Ok(Self::open(&source.abridged(1 << 18)?.0.using([]))?.column_names() == self.column_names())
+        };
+        let is_file =
+            paceline_files::is_file(path).unwrap_or(false) && !path.starts_with("/dev") && !path.starts_with("/proc");
         is_file && Source::files(&[path.to_owned()]).and_then(has_them).unwrap_or(false)
     }
 

@@ -60,11 +60,25 @@ impl Training {
         Ok(Tables { training, validation })
     }
 
-    /// One of its sources, with what the options state about text files.
+    /// One of its sources, with what the options state about text files and about the columns that are used.
     pub fn as_stated(&self, source: &Source) -> Result<Source> {
         let Options { encoding, missing, .. } = &self.options;
-        let source = if missing.is_empty() { source.clone() } else { source.missing(missing) };
+        let source = self.narrowed(&if missing.is_empty() { source.clone() } else { source.missing(missing) });
         Ok(encoding.iter().try_fold(source, |source, name| source.encoding(name))?)
+    }
+
+    fn narrowed(&self, source: &Source) -> Source {
+        let Options { features, drop, categorical, derive, filter, weight, offset, valid_where, group, time, .. } =
+            &self.options;
+        let lists = [features, categorical, derive].into_iter().flatten();
+        let texts = lists.chain([filter, weight, offset, valid_where, group, time].into_iter().flatten());
+        let mentions = texts.chain([&self.target]).map(String::as_str);
+        match &self.options.continue_from {
+            // Its recipe is the earlier model's.
+            Some(_) => source.clone(),
+            None if features.is_empty() => source.using_all_but(drop, mentions),
+            None => source.using(mentions.chain(drop.iter().map(String::as_str))),
+        }
     }
 
     /// How many ways of validating were asked for.

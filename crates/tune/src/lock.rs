@@ -18,7 +18,7 @@ pub struct LockedFile {
 impl LockedFile {
     /// Makes the file if it is absent. If it is still empty when the lock is dropped, it is removed again.
     pub fn open(path: &Path) -> Result<Self> {
-        paceline_files::check_writable(path)?;
+        paceline_files::refuse_remote(path).and_then(|()| paceline_files::check_writable(path))?;
         let failed = |cause| FileError::Write { path: path.into(), cause };
         loop {
             let is_new = path.symlink_metadata().is_err();

@@ -8,7 +8,6 @@ import os
 import time
 import uuid
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Unpack
 
 from distributed import Client, KilledWorker, wait
@@ -104,10 +103,10 @@ class _Job:
             self._files["tune_space"] = _read(space)
         if resumes and self._path is None:
             raise UsageError("`resume` needs `checkpoint`")
-        if resumes and not os.path.exists(self._path):
-            warn(f"there is no checkpoint at {self._path} yet, so training starts from the beginning")
+        if resumes and (saved := _native.read_if_present(self._path)) is not None:
+            self._files["checkpoint"] = saved
         elif resumes:
-            self._files["checkpoint"] = _read(self._path)
+            warn(f"there is no checkpoint at {self._path} yet, so training starts from the beginning")
         elif self._path is not None:
             _native.check_checkpoint(self._path)
 
@@ -234,10 +233,9 @@ class _Job:
 
 
 def _read(path: str | os.PathLike[str]) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from None
+    if (contents := _native.read_if_present(path)) is None:
+        raise FileError(f"cannot read {path}: there is no such file")
+    return contents
 
 
 def _outcome_of(task: Any) -> Outcome:

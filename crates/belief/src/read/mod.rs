@@ -152,7 +152,7 @@ impl Files {
 
 /// In lower case, and under any `.gz` or `.zst`.
 fn extension(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = paceline_files::shown(path).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     name.trim_end_matches(".gz")
         .trim_end_matches(".zst")
         .rsplit_once('.')

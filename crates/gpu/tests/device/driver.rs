@@ -85,7 +85,7 @@ fn fills_touch_only_their_range() {
         check(&gpu, 1.5f32);
         check(&gpu, -2.5f64);
         check(&gpu, [1u32, 2, 3]);
-        assert_eq!(gpu.zeros::<u64>(0).unwrap().to_vec().unwrap(), []);
+        assert!(gpu.zeros::<u64>(0).unwrap().to_vec().unwrap().is_empty());
     }
 }
 

@@ -6,7 +6,7 @@ pub mod timings;
 pub mod trace;
 
 use std::fmt::Display;
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use paceline_files::{Kind, check_replaceable};
@@ -22,10 +22,8 @@ const MOST_BYTES: u64 = 16 << 30;
 /// wrong file, or one that unpacks without end, is refused early.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     const START: &[u8] = br#"{"format":"paceline-"#;
-    let mut start = [0; START.len()];
-    let is_ours = path.is_file()
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == START;
+    let mut places = paceline_files::Places::default();
+    let is_ours = places.is_file(path)? && places.open(path)?.head(START.len())? == START;
     Ok(paceline_files::read_at_most(path, if is_ours { MOST_BYTES } else { paceline_files::MAX_READ_BYTES })?)
 }
 

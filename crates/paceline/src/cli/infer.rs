@@ -91,7 +91,8 @@ impl Infer {
         if !runner.leads() {
             return Ok(Answer::default());
         }
-        let subject = self.model.file_name().unwrap_or_default().to_string_lossy();
+        let subject =
+            crate::frontend::shown(&self.model).file_name().unwrap_or_default().to_string_lossy().into_owned();
         self.running.conclude(&inferred.run(), |page| inferred.save_report_of(&subject, page))?;
         let mut answer = inferred.answer();
         match &self.out {

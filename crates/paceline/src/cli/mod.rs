@@ -26,7 +26,7 @@ use clap::{Parser, Subcommand};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub use self::exhaustion::Allocator;
-use crate::frontend::Cluster;
+use crate::frontend::{Cluster, without_secrets};
 use crate::{ErrorKind, Result, Runner, Spelling, Stop};
 
 /// Boosted trees, forests and linear models, straight from Parquet and CSV files.
@@ -120,7 +120,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         match parsed {
             Ok(arguments) => execute(arguments, &stop, cluster.as_ref()).map(|()| 0),
             Err(_) if !cluster.as_ref().is_none_or(Cluster::leads) => Ok(0),
-            Err(error) => Ok(error.print().map_or(2, |()| error.exit_code() as u8)),
+            Err(error) => Ok(print_usage(&error).map_or(2, |()| error.exit_code() as u8)),
         }
     };
     let (status, failure) = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)) {
@@ -131,7 +131,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
         Err(_) => {
             let cause = panic.get().map_or("", String::as_str);
-            (1, Some(format!("a fault in Paceline itself; please report it: {cause}")))
+            (1, Some(format!("a fault in Paceline itself; please report it: {}", without_secrets(cause))))
         }
     };
     let Some(cluster) = cluster else {
@@ -141,6 +141,15 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     match cluster.leave(failure.as_deref(), announce) {
         true => status.max(1),
         false => failure.map_or(status, |_| 0),
+    }
+}
+
+/// The parser quotes the word that it did not expect, which may be a signed URL.
+fn print_usage(error: &clap::Error) -> std::io::Result<()> {
+    let text = error.to_string();
+    match without_secrets(&text) {
+        shown if shown == text || !error.use_stderr() => error.print(),
+        shown => write!(std::io::stderr(), "{shown}"),
     }
 }
 

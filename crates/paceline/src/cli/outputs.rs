@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::frontend::{Kind, check_replaceable, check_writable, has_table_extension};
+use crate::frontend::{Kind, check_replaceable, check_writable, takes_in};
 use crate::{Answer, Error, Result, Run, Runner};
 
 /// The arguments of every command that computes.
@@ -90,16 +90,4 @@ fn check<'a>(inputs: &[PathBuf], outputs: impl Iterator<Item = &'a PathBuf>, wri
 /// The path with its links followed, so that two names of one file are equal.
 pub fn place(path: &Path) -> Option<PathBuf> {
     path.canonicalize().or_else(|_| std::path::absolute(path)).ok()
-}
-
-/// Whether `file` is an existing table that the folder or glob `input` stands for.
-fn takes_in(input: &Path, file: &Path) -> bool {
-    let is_table = has_table_extension(file);
-    let Some(file) = place(file).filter(|file| is_table && file.is_file()) else { return false };
-    let matches = glob::glob(&input.to_string_lossy()).into_iter().flatten().flatten();
-    matches.chain([input.to_owned()]).filter_map(|path| place(&path)).any(|path| {
-        // A folder's listing passes over these names.
-        let is_hidden = |part: &std::ffi::OsStr| part.to_string_lossy().starts_with(['.', '_']);
-        file.strip_prefix(path).is_ok_and(|rest| !rest.iter().any(is_hidden))
-    })
 }

@@ -71,7 +71,7 @@ impl Runner {
             (Some(_), false) => {
                 return Err(Error::usage(message!("give a command to time or ", option("from"), ", not both")));
             }
-            (Some(first), true) => (first.display().to_string(), options.read()?, None),
+            (Some(first), true) => (paceline_files::shown(first).display().to_string(), options.read()?, None),
             (None, _) => {
                 let timings = self.within(|context| options.time(command, context))?;
                 // A program that gives its own time has most likely run elsewhere.
@@ -133,7 +133,7 @@ impl Options {
         for path in &self.files {
             let input = Input::new(path)?;
             if scale::is_trace(&input)? {
-                traces.push((path.display().to_string(), trace_in(&input)?));
+                traces.push((input.path().display().to_string(), trace_in(&input)?));
             } else {
                 parts.push(scale::read(&input, columns)?);
             }

@@ -92,7 +92,9 @@ impl Parsed {
     fn read_query_sizes(&mut self, input: &Input, label: &str) -> Result<()> {
         let mut path = input.path().to_owned();
         path.as_mut_os_string().push(".query");
-        if !path.is_file() {
+        // A web server cannot be asked whether a file is there: its URL may be signed, and its page for a missing one a success.
+        let is_there = if paceline_files::is_web(&path) { Ok(false) } else { paceline_files::is_file(&path) };
+        if !is_there.or_else(|error| if error.is_denial() { Ok(false) } else { Err(error) })? {
             return Ok(());
         }
         let fault = |problem: String| Error::input(format!("{label}.query"), problem);

@@ -63,7 +63,7 @@ impl Memory {
         check_width(IN_MEMORY, self.fields.len())?;
         let rows = self.ends.last().copied().unwrap_or(0);
         let nulls = |index| self.batches.iter().map(|batch| batch.column(index).logical_null_count() as u64).sum();
-        typed::sketch_columns(&self.fields, self.index.clone(), rows, nulls, |selection, sink| {
+        typed::sketch_columns(&self.fields, self.index.clone(), rows, None, nulls, |selection, sink| {
             self.read(selection, sink)
         })
     }

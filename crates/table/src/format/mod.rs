@@ -1,6 +1,10 @@
 //! One file, or one set of Arrow batches, behind the same few operations whatever its format.
 
+mod bookmarks;
 mod csv;
+mod damage;
+mod ipc;
+mod layout;
 mod libsvm;
 mod memory;
 mod pages;
@@ -13,16 +17,18 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::Field;
-use paceline_files::{MAX_COLUMNS, TextOptions};
+use paceline_files::{MAX_COLUMNS, TextOptions, has_arrow_extension, refuse_foreign};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::bookmarks::Bookmarks;
 use self::csv::{Block, CsvFile};
+use self::ipc::IpcFile;
+pub(crate) use self::layout::{Layout, will_open};
 pub use self::libsvm::QUERY_COLUMN;
 pub(crate) use self::libsvm::is_numbered;
 pub use self::memory::ELEMENT_KEY;
 pub(crate) use self::memory::Memory;
-pub(crate) use self::parquet::Bookmarks;
 use self::parquet::ParquetFile;
 pub(crate) use self::total::Total;
 use crate::cell::Style;
@@ -31,6 +37,7 @@ use crate::listing::{ListedFile, Partition};
 use crate::names::fold;
 use crate::sketch::{Class, SharedSketch, Sketch};
 use crate::values::Values;
+use crate::wanted::Wanted;
 use crate::{Error, Result, SparseColumns, SparseType};
 
 /// What messages call data that is not in a file.
@@ -84,6 +91,7 @@ enum Origin {
 enum Body {
     Csv(CsvFile),
     Parquet(ParquetFile),
+    Ipc(IpcFile),
     Memory(Arc<Memory>),
     Libsvm(Arc<Memory>),
     /// Other ranks read its rows.
@@ -126,16 +134,26 @@ enum Raw<'a> {
 type RawSink<'a> = dyn FnMut(usize, Raw) -> Flow + 'a;
 
 impl Shard {
-    pub(crate) fn open(file: &ListedFile, options: &TextOptions) -> Result<Self> {
+    pub(crate) fn open(file: &ListedFile, options: &TextOptions, wanted: Option<&Wanted>) -> Result<Self> {
         let label = file.input.path().display().to_string().replace(char::is_control, " ");
         let input = file.input.pinned()?.unpacked(u64::MAX)?;
         let is_named_parquet = input.path().extension().is_some_and(|found| found.eq_ignore_ascii_case("parquet"));
-        let (body, sketches) = match &input.head(4)?[..] {
-            b"PAR1" => ParquetFile::open(input).map(|(file, sketches)| (Body::Parquet(file), sketches))?,
-            b"PARE" if is_named_parquet => return Err(Error::input(label, "it is encrypted; decrypt it first")),
-            [] => return Err(Error::input(label, "the file is empty; copy it again, or leave it out")),
-            _ if is_named_parquet => {
-                return Err(Error::input(label, "it is not a Parquet file; if it is CSV, give it that extension"));
+        let (body, sketches) = match (Layout::of(&input)?, &input.head(4)?[..]) {
+            (Layout::Parquet, _) => {
+                ParquetFile::open(input, wanted).map(|(file, sketches)| (Body::Parquet(file), sketches))?
+            }
+            (layout @ (Layout::ArrowFile | Layout::ArrowStream), _) => {
+                IpcFile::open(input, layout, wanted).map(|(file, sketches)| (Body::Ipc(file), sketches))?
+            }
+            (_, b"PARE") if is_named_parquet => return Err(Error::input(label, "it is encrypted; decrypt it first")),
+            (_, []) => return Err(Error::input(label, "the file is empty; copy it again, or leave it out")),
+            _ if is_named_parquet || has_arrow_extension(input.path()) => {
+                refuse_foreign(&input)?;
+                let named = if is_named_parquet { "a Parquet" } else { "an Arrow" };
+                return Err(Error::input(
+                    label,
+                    format!("it is not {named} file; if it is CSV, give it that extension"),
+                ));
             }
             _ if libsvm::recognises(&input)? => {
                 let memory = Arc::new(libsvm::read(&input, &label)?);
@@ -281,7 +299,7 @@ impl Shard {
     /// A row as a message names it: by its line in text, and otherwise by its number from 1.
     pub(crate) fn place(&self, row: u64) -> String {
         if let Body::Elsewhere { file: Some((file, options)), separator: Some(_), .. } = &self.body
-            && let Ok(opened) = Self::open(file, options)
+            && let Ok(opened) = Self::open(file, options, None)
         {
             return opened.place(row);
         }
@@ -296,9 +314,37 @@ impl Shard {
     pub(crate) fn part_end(&self, start: u64) -> u64 {
         match &self.body {
             Body::Csv(_) => start + CSV_PART_ROWS,
-            Body::Parquet(file) => file.last_boundary(start + 1..start + PART_ROWS + 1).unwrap_or(start + PART_ROWS),
+            Body::Parquet(file) => part_end(file.ends(), start),
+            Body::Ipc(file) => part_end(file.ends(), start),
             Body::Memory(_) | Body::Libsvm(_) | Body::Elsewhere { .. } => start + PART_ROWS,
         }
+    }
+
+    /// Says that these rows of the columns at these positions will be read.
+    pub(crate) fn will_read(&self, positions: impl Iterator<Item = usize>, rows: Range<u64>) {
+        let groups =
+            |ends: &[u64]| ends.partition_point(|&end| end <= rows.start)..=ends.partition_point(|&end| end < rows.end);
+        match &self.body {
+            Body::Parquet(file) if file.input().is_remote() => {
+                let columns = self.stored(positions);
+                file.input().will_read(groups(file.ends()).flat_map(|group| file.ranges(group, &columns)));
+            }
+            Body::Ipc(file) if file.input().is_remote() => {
+                let columns = self.stored(positions);
+                file.input()
+                    .will_read(groups(file.ends()).flat_map(|batch| file.ranges(batch, &columns).unwrap_or_default()));
+            }
+            _ => {}
+        }
+    }
+
+    /// The stored columns among those at these positions, ascending.
+    fn stored(&self, positions: impl Iterator<Item = usize>) -> Vec<usize> {
+        let stored = |at: usize| if let Origin::Stored(index) = self.columns[at].origin { Some(index) } else { None };
+        let mut columns: Vec<usize> = positions.filter_map(stored).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns
     }
 
     /// Hands `sink` each batch's rows and one column for each request.
@@ -311,10 +357,7 @@ impl Shard {
         sink: &mut dyn FnMut(Range<u64>, Vec<Values>) -> Flow,
     ) -> Result<()> {
         let found: Vec<_> = requests.iter().map(|request| request.place.map(|(at, _)| &self.columns[at])).collect();
-        let stored = |column: &&ShardColumn| if let Origin::Stored(index) = column.origin { Some(index) } else { None };
-        let mut columns: Vec<usize> = found.iter().flatten().filter_map(stored).collect();
-        columns.sort_unstable();
-        columns.dedup();
+        let columns = self.stored(requests.iter().filter_map(|request| Some(request.place?.0)));
         let mut decoders: Vec<Decoder> =
             requests.iter().map(|request| Decoder::new(request.rules, request.place.unwrap_or_default().1)).collect();
 
@@ -361,10 +404,17 @@ impl Shard {
             _ if columns.is_empty() => count_out(&selection, &mut decode),
             Body::Csv(file) => file.read(&selection, &mut decode),
             Body::Parquet(file) => file.read(&selection, Some(bookmarks), &mut decode),
+            Body::Ipc(file) => file.read(&selection, bookmarks, &mut decode),
             Body::Memory(memory) | Body::Libsvm(memory) => memory.read(&selection, &mut decode),
             Body::Elsewhere { .. } => unreachable!("a rank reads only its own parts"),
         }
     }
+}
+
+/// A part ends with the last row group that fits in it, if any does.
+fn part_end(ends: &[u64], start: u64) -> u64 {
+    let fitting = &ends[..ends.partition_point(|&end| end <= start + PART_ROWS)];
+    fitting.last().copied().filter(|&end| end > start).unwrap_or(start + PART_ROWS)
 }
 
 /// How many of a batch's columns one thread decodes. A wide table has few rows, and so may have too few parts.

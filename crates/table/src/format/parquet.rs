@@ -1,10 +1,7 @@
 //! Parquet files, read by ranges of rows.
 
-use std::collections::VecDeque;
-use std::fmt::Display;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
@@ -17,10 +14,13 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use parquet::schema::types::Type;
 use rayon::prelude::*;
 
+use super::damage::Decoding;
 use super::pages::{Group, PageMap, Ranges};
-use super::{Raw, RawSink, Selection, Sketches, check_width, columns_for_a_thread, typed};
+use super::{Bookmarks, Raw, RawSink, Selection, Sketches, check_width, columns_for_a_thread, typed};
+use crate::wanted::Wanted;
 use crate::{Error, Result};
 
+const PARQUET: Decoding = Decoding("Parquet");
 /// No writer comes near this; a footer that claims more is damaged.
 const MAX_GROUP_ROWS: i64 = 1 << 36;
 
@@ -34,47 +34,21 @@ pub(super) struct ParquetFile {
     pages: PageMap,
 }
 
-/// Decoders that a scan left in the middle of a row group. The part that starts there carries on with one, and is
-/// spared decompressing the dictionaries and the current pages again.
-#[derive(Default)]
-pub(crate) struct Bookmarks(Mutex<VecDeque<(Position, Readers)>>);
-
 /// A decoder for each run of the columns, so that threads can share one row group of a wide file.
-type Readers = Vec<ParquetRecordBatchReader>;
-
-/// A file, by the address of its footer, and a row in it.
-type Position = (usize, u64);
-
-impl Bookmarks {
-    fn take(&self, position: Position) -> Option<Readers> {
-        let mut marks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let index = marks.iter().position(|(at, _)| *at == position)?;
-        marks.remove(index).map(|(_, reader)| reader)
-    }
-
-    /// Each holds a page of every column, so no more are kept than there are threads.
-    fn leave(&self, position: Position, reader: Readers) {
-        let most = if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 };
-        let mut marks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if marks.len() >= most {
-            marks.pop_front();
-        }
-        marks.push_back((position, reader));
-    }
-}
+pub(super) type Readers = Vec<ParquetRecordBatchReader>;
 
 impl ParquetFile {
-    pub(super) fn open(input: Input) -> Result<(Self, Sketches)> {
+    pub(super) fn open(input: Input, wanted: Option<&Wanted>) -> Result<(Self, Sketches)> {
         let (handle, size) = (Ranges::open(&input)?, input.size()?);
-        let loaded = guarded(&input, || ArrowReaderMetadata::load(&handle, ArrowReaderOptions::new()))?;
+        let loaded = PARQUET.guarded(&input, || ArrowReaderMetadata::load(&handle, ArrowReaderOptions::new()))?;
         let metadata = loaded.metadata().clone();
         let schema = metadata.file_metadata().schema_descr();
         check_width(input.path().display(), loaded.schema().fields().len())?;
         if !metadata.row_groups().iter().all(|group| is_sound(group, size)) {
-            return Err(damaged(&input, "its footer contradicts itself"));
+            return Err(PARQUET.damaged(&input, "its footer contradicts itself"));
         }
         let stored = schema.root_schema().get_fields();
-        let written = guarded(&input, || Ok::<_, Error>(writers_schema(&metadata)))?;
+        let written = PARQUET.guarded(&input, || Ok::<_, Error>(writers_schema(&metadata)))?;
         let mut leaves = vec![0; stored.len()];
         (0..schema.num_columns()).for_each(|leaf| leaves[schema.get_column_root_idx(leaf)] = leaf);
         let field = |((field, stored), &leaf): ((&Arc<Field>, &Arc<Type>), &usize)| {
@@ -98,13 +72,28 @@ impl ParquetFile {
         let rows = file.ends.last().copied().unwrap_or(0);
         let index = typed::index_columns(loaded.schema());
         let sketches =
-            typed::sketch_columns(&file.fields, index, rows, nulls, |what, sink| file.read(what, None, sink))?;
+            typed::sketch_columns(&file.fields, index, rows, wanted, nulls, |what, sink| file.read(what, None, sink))?;
         Ok((file, sketches))
     }
 
-    /// The last end of a row group within `rows`.
-    pub(super) fn last_boundary(&self, rows: Range<u64>) -> Option<u64> {
-        self.ends[..self.ends.partition_point(|&end| end < rows.end)].last().copied().filter(|end| rows.contains(end))
+    pub(super) fn ends(&self) -> &[u64] {
+        &self.ends
+    }
+
+    pub(super) fn input(&self) -> &Input {
+        &self.input
+    }
+
+    /// The chunks of some columns, which ascend, in a row group.
+    pub(super) fn ranges(&self, group: usize, columns: &[usize]) -> Vec<Range<u64>> {
+        let schema = self.metadata.file_metadata().schema_descr();
+        let chunks = self.metadata.row_group(group).columns().iter().enumerate();
+        let chosen = chunks.filter(|(leaf, _)| columns.binary_search(&schema.get_column_root_idx(*leaf)).is_ok());
+        let range = |chunk: &ColumnChunkMetaData| {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
+            start..start + chunk.compressed_size() as u64
+        };
+        chosen.map(|(_, chunk)| range(chunk)).collect()
     }
 
     pub(super) fn read(&self, selection: &Selection, bookmarks: Option<&Bookmarks>, sink: &mut RawSink) -> Result<()> {
@@ -113,7 +102,7 @@ impl ParquetFile {
         while row < selection.rows.end {
             let group = self.ends.partition_point(|&end| end <= row);
             let end = self.ends[group].min(selection.rows.end);
-            let bookmarked = bookmarks.and_then(|bookmarks| bookmarks.take((identity, row)));
+            let bookmarked = bookmarks.and_then(|bookmarks| bookmarks.decoders.take((identity, row)));
             let runs = selection.columns.chunks(columns_for_a_thread(selection.columns.len()));
             let open = |columns| self.reader(&Selection { columns, rows: 0..0, ..*selection }, group, row);
             let mut reader = bookmarked.map_or_else(|| runs.map(open).collect(), Ok)?;
@@ -130,7 +119,7 @@ impl ParquetFile {
                 }
             }
             if let Some(bookmarks) = bookmarks.filter(|_| decoded == end && end < self.ends[group]) {
-                bookmarks.leave((identity, end), reader);
+                bookmarks.decoders.leave((identity, end), reader);
             }
         }
         Ok(())
@@ -138,23 +127,26 @@ impl ParquetFile {
 
     /// Each decoder's next batch. All have the same rows, and some.
     fn next(&self, readers: &mut Readers) -> Result<Vec<RecordBatch>> {
-        let next = |reader: &mut ParquetRecordBatchReader| guarded(&self.input, || reader.next().transpose());
+        let next = |reader: &mut ParquetRecordBatchReader| PARQUET.guarded(&self.input, || reader.next().transpose());
         let batches: Vec<_> = match readers.as_mut_slice() {
             [only] => vec![next(only)],
             all => all.par_iter_mut().with_max_len(1).map(next).collect(),
         };
         let batches: Option<Vec<RecordBatch>> = batches.into_iter().collect::<Result<_>>()?;
         let is_whole = |all: &Vec<RecordBatch>| all.iter().all(|batch| batch.num_rows() == all[0].num_rows().max(1));
-        batches.filter(is_whole).ok_or_else(|| damaged(&self.input, "it has fewer rows than its footer says"))
+        batches.filter(is_whole).ok_or_else(|| PARQUET.damaged(&self.input, "it has fewer rows than its footer says"))
     }
 
     /// A decoder from `row` to the end of its row group.
     fn reader(&self, selection: &Selection, index: usize, row: u64) -> Result<ParquetRecordBatchReader> {
         let left = (self.ends[index] - row) as usize;
         let skipped = self.metadata.row_group(index).num_rows() as usize - left;
+        if self.input.is_remote() {
+            self.input.will_read(self.ranges(index, selection.columns));
+        }
         let pages = (skipped > 0).then_some(&self.pages);
         let group = Group { file: Arc::new(Ranges::open(&self.input)?), metadata: &self.metadata, index, pages };
-        guarded(&self.input, || {
+        PARQUET.guarded(&self.input, || {
             let schema = self.metadata.file_metadata().schema_descr();
             let mask = ProjectionMask::roots(schema, selection.columns.iter().copied());
             let levels = parquet_to_arrow_field_levels(schema, mask, Some(&self.fields))?;
@@ -204,20 +196,4 @@ fn is_sound(group: &RowGroupMetaData, file_size: u64) -> bool {
             && (chunk.column_descr().max_rep_level() > 0 || chunk.num_values() == group.num_rows())
     };
     (0..=MAX_GROUP_ROWS).contains(&group.num_rows()) && group.columns().iter().all(is_sound_chunk)
-}
-
-/// The decoder panics on some kinds of damage. Its state is dropped after either kind of failure.
-fn guarded<T, E: Display>(input: &Input, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(decode)) {
-        Ok(result) => result.map_err(|error| damaged(input, error)),
-        Err(_) => Err(damaged(input, "it cannot be decoded")),
-    }
-}
-
-fn damaged(input: &Input, detail: impl Display) -> Error {
-    // A file that has changed meanwhile only seems damaged.
-    if let Err(error) = input.reader() {
-        return error.into();
-    }
-    Error::input(input.path().display(), format!("the Parquet file is truncated or damaged ({detail}); copy it again"))
 }

@@ -10,18 +10,20 @@ use super::{Raw, RawSink, Selection, Sketches};
 use crate::Result;
 use crate::conventions::is_within;
 use crate::decode::{Storage, for_each_text, speller, storage};
-use crate::sketch::{Class, Declared, Sketch};
+use crate::sketch::{Class, Clue, Declared, Sketch};
+use crate::wanted::Wanted;
 
 /// Declared text with this many values, some of them words and none a date, is text whatever follows.
 const ENOUGH_VALUES: u64 = 1024;
 /// Starting a Parquet decoder costs as much as the file is wide, so the text columns of a wide file share decoders.
 const MOST_DECODERS: usize = 32;
 
-/// `nulls` gives at least how many of a column's values are null.
+/// `nulls` gives at least how many of a column's values are null. Text that is not `wanted` is left unread.
 pub(super) fn sketch_columns(
     fields: &Fields,
     index: Vec<String>,
     rows: u64,
+    wanted: Option<&Wanted>,
     nulls: impl Fn(usize) -> u64,
     read: impl Fn(&Selection, &mut RawSink) -> Result<()> + Sync,
 ) -> Result<Sketches> {
@@ -30,14 +32,28 @@ pub(super) fn sketch_columns(
         texts.extend((storage(field.data_type()) == Storage::Text).then_some(index));
         columns.push((field.name().clone(), declared(field, rows.saturating_sub(nulls(index)))));
     }
-    let groups = texts.par_chunks(texts.len().div_ceil(MOST_DECODERS).max(1));
-    let sketched: Vec<_> = groups.map(|group| text(group, rows, &read)).collect();
-    let sketches = sketched.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
-    for (&index, mut sketch) in texts.iter().zip(sketches) {
-        sketch.stored_type = columns[index].1.stored_type.take();
-        columns[index].1 = sketch;
+    let is_wanted = |&index: &usize| wanted.is_none_or(|wanted| wanted.includes(fields[index].name()));
+    let sketch = |texts: &[usize], columns: &mut [(String, Sketch)]| -> Result<()> {
+        let groups = texts.par_chunks(texts.len().div_ceil(MOST_DECODERS).max(1));
+        let sketched: Vec<_> = groups.map(|group| text(group, rows, &read)).collect();
+        let sketches = sketched.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        for (&index, mut sketch) in texts.iter().zip(sketches) {
+            sketch.stored_type = columns[index].1.stored_type.take();
+            columns[index].1 = sketch;
+        }
+        Ok(())
+    };
+    let (used, unused): (Vec<usize>, Vec<usize>) = texts.into_iter().partition(is_wanted);
+    sketch(&used, &mut columns)?;
+    // What `1,234` means is settled by the file's other columns, used or not.
+    let doubts = [Clue::PointOrThousands, Clue::CommaOrThousands];
+    if used.iter().any(|&index| doubts.iter().any(|&doubt| columns[index].1.clue(doubt).is_some())) {
+        sketch(&unused, &mut columns)?;
+    } else {
+        let unread = Declared::Unsupported("values that no option names".into());
+        unused.into_iter().for_each(|index| columns[index].1 = Sketch::declared(unread.clone()));
     }
-    for (index, _) in fields.iter().enumerate().filter(|(_, field)| field.dict_is_ordered() == Some(true)) {
+    for index in (0..fields.len()).filter(|&index| fields[index].dict_is_ordered() == Some(true)).filter(is_wanted) {
         columns[index].1.ordered = ordered_levels(index, rows, &read)?;
     }
     Ok(Sketches { rows, columns, index, total: None })

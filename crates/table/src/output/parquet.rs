@@ -3,8 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    Date32Type, Date64Type, Time32MillisecondType, Time32SecondType, TimestampMillisecondType, TimestampSecondType,
+};
 use arrow_array::{
     ArrayRef, BooleanArray, Date32Array, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+    new_empty_array,
 };
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use paceline_files::Replacement;
@@ -61,7 +66,7 @@ pub(super) fn schema(columns: &[(String, OutputKind)]) -> SchemaRef {
             OutputKind::Text => DataType::Utf8,
             OutputKind::Date => DataType::Date32,
             OutputKind::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
-            OutputKind::Stored(data_type) => data_type.clone(),
+            OutputKind::Stored(data_type) => storable(new_empty_array(data_type)).data_type().clone(),
         };
         Field::new(name, data_type, true)
     };
@@ -71,6 +76,28 @@ pub(super) fn schema(columns: &[(String, OutputKind)]) -> SchemaRef {
 pub(super) fn batch(schema: &SchemaRef, columns: Vec<Values>, kinds: &[OutputKind]) -> Result<RecordBatch> {
     let arrays = columns.into_iter().zip(kinds).map(|(values, kind)| array(values, kind)).collect();
     RecordBatch::try_new(schema.clone(), arrays).map_err(|error| Error::options(error.to_string()))
+}
+
+/// Parquet has no times in seconds or dates in milliseconds. Other programs would read those as bare integers.
+fn storable(array: ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            let seconds = array.as_primitive::<TimestampSecondType>();
+            Arc::new(
+                seconds
+                    .unary_opt::<_, TimestampMillisecondType>(|at| at.checked_mul(1000))
+                    .with_timezone_opt(zone.clone()),
+            )
+        }
+        DataType::Time32(TimeUnit::Second) => Arc::new(
+            array.as_primitive::<Time32SecondType>().unary_opt::<_, Time32MillisecondType>(|at| at.checked_mul(1000)),
+        ),
+        DataType::Date64 => {
+            let day = |at: i64| at.div_euclid(DAY / 1000).try_into().ok();
+            Arc::new(array.as_primitive::<Date64Type>().unary_opt::<_, Date32Type>(day))
+        }
+        _ => array,
+    }
 }
 
 /// Kept cells as the type that all of them fit. Those that do not parse are the words for a missing value.
@@ -102,7 +129,7 @@ fn array(values: Values, kind: &OutputKind) -> ArrayRef {
             Arc::new(times.local.into_iter().map(|at| Some(time(at)?.div_euclid(DAY) as i32)).collect::<Date32Array>())
         }
         (Values::Times(times), _) => Arc::new(times.local.into_iter().map(time).collect::<TimestampMicrosecondArray>()),
-        (Values::Stored(array), _) => array,
+        (Values::Stored(array), _) => storable(array),
         (Values::Texts(texts), kind) if *kind != OutputKind::Text => array(typed(&texts, kind), kind),
         (Values::Texts(texts), _) => {
             Arc::new((0..texts.codes.len()).map(|row| texts.get(row)).collect::<StringArray>())

@@ -91,6 +91,11 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// The input columns that it uses.
+    pub(crate) fn column_names(&self) -> impl Iterator<Item = &str> {
+        self.stored.columns.iter().map(|column| column.name.as_str())
+    }
+
     /// Settles the features from the options and the table's schema. No rows are read.
     pub fn plan(table: &Table, options: &RecipeOptions) -> Result<Self> {
         table.check_totals(|_| false)?;

@@ -222,6 +222,14 @@ impl Scan {
         &self.kept_columns
     }
 
+    /// Says that these parts will be read. What they need from a store sets out now, in this order.
+    pub fn will_read<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) {
+        for part in parts {
+            let positions = self.inputs.iter().filter_map(|input| Some(input.places[part.shard]?.0));
+            self.table.shards()[part.shard].will_read(positions, part.range.clone());
+        }
+    }
+
     /// Hands `sink` the rows of a part of this scan's table, in order, until it breaks.
     pub fn read(&self, part: &Part, sink: &mut dyn FnMut(Batch) -> ControlFlow<()>) -> Result<()> {
         let shard = &self.table.shards()[part.shard];

@@ -249,7 +249,7 @@ fn folders_and_globs_give_partition_columns() {
     let recipe = Recipe::plan(&open(std::slice::from_ref(&root)).unwrap(), &every_column()).unwrap();
     assert_eq!(predict(&open(&[root.join("year=2024")]).unwrap(), &recipe).unwrap().joined("year"), "2024");
     assert_refused(open(&[root.join("*.parquet")]), &["no Parquet or CSV file"]);
-    assert_refused(open(&["s3://bucket/trips".into()]), &["s3://"]);
+    assert_refused(open(&["hdfs://host/trips".into()]), &["hdfs://", "s3://"]);
     assert_refused(open(&[root.join("absent.csv")]), &["cannot read", "absent.csv"]);
 }
 

@@ -30,7 +30,8 @@ pub fn check_checkpoint(path: &Path, resumes: bool) -> Result<()> {
         return Ok(());
     }
     paceline_files::check_replaceable(path, Kind::Stored(Checkpoint::NOUN))?;
-    let earlier = path.is_file().then(|| Checkpoint::from_bytes(&paceline_job::stored::read(path)?, path));
+    let earlier =
+        paceline_files::is_file(path)?.then(|| Checkpoint::from_bytes(&paceline_job::stored::read(path)?, path));
     match earlier {
         Some(Ok(Checkpoint { finished: false, curve, .. })) => Err(Error::usage(message!(
             format!(

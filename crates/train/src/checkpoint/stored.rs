@@ -74,7 +74,8 @@ impl Checkpoint {
             return Ok(None);
         };
         // Only the first rank needs the file, so it may lie on that host's own disk.
-        let read = (worker.rank() == 0 && path.exists()).then(|| paceline_job::stored::read(path)).transpose()?;
+        let is_there = worker.rank() == 0 && paceline_files::Places::default().entry(path)?.is_some();
+        let read = is_there.then(|| paceline_job::stored::read(path)).transpose()?;
         if worker.all_gather(&[u8::from(read.is_some())])?[0][0] == 0 {
             let path = path.display();
             warnings.push(message!("there is no checkpoint at {path} yet, so training starts from the beginning"));
