@@ -29,7 +29,7 @@ pub use foreign::refuse_foreign;
 pub use input::{Input, MAX_READ_BYTES, read, read_at_most, read_text};
 pub use kind::{Kind, check_output, check_replaceable, has_arrow_extension, has_table_extension};
 pub use paceline_message::without_secrets;
-pub use places::{Entry, Places, is_file, is_pattern, real};
+pub use places::{Entry, Places, expanded, is_file, is_pattern, real};
 pub use record::{Record, Syntax, trim};
 pub use records::{MAX_COLUMNS, MAX_LINE_BYTES, Records};
 pub use replace::{Replacement, check_writable, loud, replace, replace_all};

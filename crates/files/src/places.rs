@@ -68,7 +68,8 @@ impl Places {
     pub fn matches(&mut self, pattern: &Path) -> Result<Vec<PathBuf>> {
         let invalid = |error: glob::PatternError| Error::Pattern { path: shown(pattern), problem: error.msg };
         let Some(address) = Address::of(pattern)?.filter(|address| address.service != Service::Web) else {
-            let found = glob::glob(&pattern.to_string_lossy()).map_err(invalid)?;
+            let options = MatchOptions { case_sensitive: !cfg!(windows), ..MatchOptions::new() };
+            let found = glob::glob_with(&pattern.to_string_lossy(), options).map_err(invalid)?;
             return found.map(|path| path.map_err(|error| Error::reading(pattern)(error.into()))).collect();
         };
         let glob = Pattern::new(&address.key).map_err(invalid)?;
@@ -106,6 +107,17 @@ fn url(address: &Address, key: &str) -> PathBuf {
 pub fn is_pattern(path: &Path) -> bool {
     // The question mark of a Windows path such as `\\?\C:\data` is none.
     !is_web(path) && path.to_str().is_some_and(|text| text.trim_start_matches(r"\\?\").contains(['*', '?', '[']))
+}
+
+/// The paths, with each glob replaced by what it matches, as a shell does and Windows's shells do not.
+pub fn expanded(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<PathBuf>> {
+    let (mut places, mut all) = (Places::default(), Vec::new());
+    for path in paths {
+        let path = path.as_ref();
+        let found = if is_pattern(path) && places.entry(path)?.is_none() { places.matches(path)? } else { Vec::new() };
+        all.extend(if found.is_empty() { vec![path.into()] } else { found });
+    }
+    Ok(all)
 }
 
 /// Whether a plain file or an object is at `path`.

@@ -1,8 +1,10 @@
 //! Writing a file so that its path holds the old contents or the new, never a part of either.
 
+use std::fmt::Display;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tempfile::TempPath;
 
@@ -92,20 +94,41 @@ impl Replacement {
         if let Some(address) = Address::for_writing(&target)? {
             return upload(draft, &address).map_err(Error::writing(&target));
         }
-        draft.persist(&target).map_err(|error| Error::writing(&self.path)(error.error))?;
+        move_over(draft, &target).map_err(Error::writing(&self.path))?;
         // Not every system can sync a folder, and the file is whole either way.
         let _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());
         Ok(())
     }
 }
 
-/// What cannot be sent may have taken hours to compute, so it stays on the disk.
 fn upload(draft: TempPath, address: &Address) -> io::Result<()> {
-    let Err(cause) = File::open(&draft).and_then(|contents| Stores::default().upload(address, contents)) else {
-        return Ok(());
-    };
+    let sent = File::open(&draft).and_then(|contents| Stores::default().upload(address, contents));
+    sent.map_err(|cause| keep(draft, cause.kind(), cause))
+}
+
+/// Windows refuses while another program has either file open: a virus scanner for a moment, or a spreadsheet for good.
+fn move_over(draft: TempPath, target: &Path) -> io::Result<()> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    let mut pauses = (0..8).map(|doublings| Duration::from_millis(5 << doublings));
+    loop {
+        // Unlike `persist`, this can replace a file that is only being read, where the file system allows.
+        match fs::rename(&draft, target) {
+            Err(cause) if cfg!(windows) && matches!(cause.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION)) => {
+                let Some(pause) = pauses.next() else {
+                    return Err(keep(draft, cause.kind(), "another program has it open, or it is protected"));
+                };
+                std::thread::sleep(pause);
+            }
+            renamed => return renamed.map(|()| drop(draft.keep())),
+        }
+    }
+}
+
+/// What cannot be put in its place may have taken hours to compute, so it stays on the disk.
+fn keep(draft: TempPath, kind: io::ErrorKind, cause: impl Display) -> io::Error {
     let kept = draft.keep().map(|path| format!("; its contents are kept in {}", path.display())).unwrap_or_default();
-    Err(io::Error::new(cause.kind(), format!("{cause}{kept}")))
+    io::Error::new(kind, format!("{cause}{kept}"))
 }
 
 impl Write for Replacement {
@@ -121,7 +144,14 @@ impl Write for Replacement {
 /// A descriptor's name counts even when the shell has pointed it at a plain file, which is not ours to replace.
 pub(crate) fn is_stream(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name))
+        || (cfg!(windows) && is_windows_device(path))
         || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// `NUL` or a named pipe, told by its name, since asking about a pipe would take its connection.
+fn is_windows_device(path: &Path) -> bool {
+    let is_device = |whole: &str| whole.strip_prefix(r"\\.\").is_some_and(|name| !name.contains(':'));
+    std::path::absolute(path).is_ok_and(|whole| is_device(&whole.to_string_lossy()))
 }
 
 /// Renaming over a symbolic link would replace the link instead of the file that it names, which need not exist yet.

@@ -145,3 +145,29 @@ fn pipes_are_written_and_spooled() {
     });
     assert_eq!([input.head(9).unwrap(), input.head(9).unwrap()], [b"once"; 2]);
 }
+
+#[cfg(windows)]
+#[test]
+fn a_file_that_another_program_holds_stays_and_the_new_contents_are_kept() {
+    use std::os::windows::fs::OpenOptionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.csv");
+    std::fs::write(&path, "old").unwrap();
+    let held = std::fs::OpenOptions::new().read(true).share_mode(1).open(&path).unwrap();
+    let said = replace(&path, |out| out.write_all(b"new")).unwrap_err().to_string();
+    let kept = said.split_once("has it open").and_then(|(_, rest)| rest.split_once("kept in ")).unwrap().1;
+    assert_eq!([&path, Path::new(kept)].map(|path| std::fs::read(path).unwrap()), [b"old", b"new"]);
+    drop(held);
+    replace(&path, |out| out.write_all(b"new")).unwrap();
+    replace(Path::new("NUL"), |out| out.write_all(b"nothing")).unwrap();
+    assert_eq!(std::fs::read(&path).unwrap(), b"new");
+}
+
+#[test]
+fn globs_are_expanded_in_name_order_unless_a_file_has_that_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = |names: &[&str]| Vec::from_iter(names.iter().map(|name| folder.path().join(name)));
+    paths(&["b.csv", "a.csv", "[a].csv", "c.txt"]).iter().for_each(|path| std::fs::write(path, "").unwrap());
+    let found = paceline_files::expanded(paths(&["?.csv", "[a].csv", "*.json"])).unwrap();
+    assert_eq!(found, paths(&["a.csv", "b.csv", "[a].csv", "*.json"]));
+}

@@ -37,7 +37,7 @@ job_options! {
 impl Runner {
     /// Compares traces with traces, or CSV tables of a kernel's time for each setting with other such tables.
     pub fn compare(&self, files: impl IntoIterator<Item = impl AsRef<Path>>, compare: &Compare) -> Result<Answer> {
-        let (options, paths) = (&compare.0, Vec::from_iter(files.into_iter().map(|path| path.as_ref().to_owned())));
+        let (options, paths) = (&compare.0, paceline_files::expanded(files)?);
         options.check(paths.len())?;
         let with_peaks = |(index, path)| {
             let peak = |peaks: &[f64]| peaks.get(index).or(peaks.first()).copied();

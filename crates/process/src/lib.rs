@@ -3,6 +3,7 @@
 //!
 //! There is no shell, so a value that is filled into a word stays one word, whatever it holds.
 
+#[cfg_attr(windows, path = "job_object.rs")]
 mod family;
 mod printed;
 mod quantity;
@@ -119,9 +120,8 @@ impl Template {
         let failed = |cause| Error::Start { program: program.clone(), cause };
         let mut command = Command::new(program);
         command.args(arguments).envs(variables).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        family::found(&mut command);
-        let mut child = command.spawn().map_err(failed)?;
-        let (started, head) = (Instant::now(), child.id());
+        let (mut child, mut family) = family::Family::start(&mut command).map_err(failed)?;
+        let started = Instant::now();
         let tails = [Tail::of(child.stdout.take()), Tail::of(child.stderr.take())];
         // A thread that blocks sees the end at once, where polling would add its interval to every timing.
         let (sender, ended) = mpsc::channel();
@@ -137,12 +137,12 @@ impl Template {
         };
         let (ending, elapsed) = match finished {
             Some((status, elapsed)) => {
-                family::Family::left_by(head).end();
+                family.end();
                 let status = status.map_err(failed)?;
                 (if status.success() { Ending::Succeeded } else { Ending::Failed(status) }, elapsed)
             }
             None => {
-                let (elapsed, family) = (started.elapsed(), family::Family::of(head));
+                let elapsed = started.elapsed();
                 family.ask_to_end();
                 let is_over = ended.recv_timeout(GRACE).is_ok();
                 family.end();

@@ -22,13 +22,12 @@ impl LockedFile {
         let failed = |cause| FileError::Write { path: path.into(), cause };
         loop {
             let is_new = path.symlink_metadata().is_err();
-            let file = OpenOptions::new().append(true).create(true).open(path).map_err(failed)?;
-            if file.metadata().is_ok_and(|metadata| metadata.is_file()) && !system::lock(&file) {
+            let Some(file) = system::open(OpenOptions::new().append(true).create(true), path).map_err(failed)? else {
                 let path = path.display();
                 return Err(Error::usage(format!(
                     "{path} is in use by another search; wait for that to end, or name another journal"
                 )));
-            }
+            };
             // Its last holder may have replaced or removed it between the opening and the locking.
             if system::is_at(&file, path).map_err(failed)? {
                 return Ok(Self { path: path.into(), file, is_new });
@@ -38,8 +37,11 @@ impl LockedFile {
 
     /// Replaces the contents whole, and locks the new file. Another search may win that one first.
     pub fn replace(&mut self, contents: &[u8]) -> Result<()> {
+        // Windows may refuse to replace a file that is open, and closing this one leaves nothing to unlock.
+        #[cfg(windows)]
+        drop(std::mem::replace(&mut self.file, File::open("NUL").map_err(FileError::reading(&self.path))?));
         paceline_files::replace(&self.path, |out| out.write_all(contents))?;
-        if !system::is_at(&self.file, &self.path).unwrap_or(false) || cfg!(not(unix)) {
+        if !system::is_at(&self.file, &self.path).unwrap_or(false) || cfg!(windows) {
             *self = Self::open(&self.path)?;
         }
         Ok(())
@@ -62,11 +64,15 @@ mod system {
 
     use rustix::fs::{FlockOperation, flock};
 
-    use super::{File, Path, io};
+    use super::{File, OpenOptions, Path, io};
 
-    /// False if another holds it. Some clusters' file systems have no locks, and there a search goes on without one.
-    pub fn lock(file: &File) -> bool {
-        flock(file, FlockOperation::NonBlockingLockExclusive) != Err(rustix::io::Errno::WOULDBLOCK)
+    /// `None` if another holds it. Some clusters' file systems have no locks, and there a search goes on without one.
+    pub fn open(options: &mut OpenOptions, path: &Path) -> io::Result<Option<File>> {
+        let is_held = |file: &File| {
+            file.metadata().is_ok_and(|metadata| metadata.is_file())
+                && flock(file, FlockOperation::NonBlockingLockExclusive) == Err(rustix::io::Errno::WOULDBLOCK)
+        };
+        Ok(Some(options.open(path)?).filter(|file| !is_held(file)))
     }
 
     /// Closing is not enough, since a child that was forked in a trial shares the lock.
@@ -81,12 +87,21 @@ mod system {
     }
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 mod system {
-    use super::{File, Path, io};
+    use std::os::windows::fs::OpenOptionsExt;
 
-    pub fn lock(_: &File) -> bool {
-        true
+    use super::{File, OpenOptions, Path, io};
+
+    const SHARE_READING_AND_DELETING: u32 = 1 | 4;
+    const SHARING_VIOLATION: i32 = 32;
+
+    /// `None` if another has it open for writing.
+    pub fn open(options: &mut OpenOptions, path: &Path) -> io::Result<Option<File>> {
+        match options.share_mode(SHARE_READING_AND_DELETING).open(path) {
+            Err(error) if error.raw_os_error() == Some(SHARING_VIOLATION) => Ok(None),
+            opened => opened.map(Some),
+        }
     }
 
     pub fn unlock(_: &File) {}

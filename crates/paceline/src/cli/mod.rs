@@ -15,6 +15,7 @@ mod infer;
 mod measuring;
 mod outputs;
 mod print;
+mod signals;
 mod train;
 mod tune;
 
@@ -23,7 +24,6 @@ use std::io::Write;
 use std::sync::{Arc, OnceLock};
 
 use clap::{Parser, Subcommand};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub use self::exhaustion::Allocator;
 use crate::frontend::{Cluster, without_secrets};
@@ -106,12 +106,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     exhaustion::report_on_abort();
-    for signal in [SIGINT, SIGTERM] {
-        // The first signal asks the job to stop in good order, and a second ends the process. Without the handlers, the
-        // first would end it, which is safe too.
-        let _ = signal_hook::flag::register_conditional_shutdown(signal, 1, stop.flag());
-        let _ = signal_hook::flag::register(signal, stop.flag());
-    }
+    signals::heed(&stop);
     let panic = Arc::new(OnceLock::new());
     let first_panic = Arc::clone(&panic);
     std::panic::set_hook(Box::new(move |info| drop(first_panic.set(info.to_string().replace('\n', " ")))));

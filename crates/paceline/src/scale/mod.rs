@@ -130,7 +130,7 @@ impl Options {
             select: pairs("select", &self.select)?,
         };
         let (mut parts, mut traces) = (Vec::new(), Vec::new());
-        for path in &self.files {
+        for path in &paceline_files::expanded(&self.files)? {
             let input = Input::new(path)?;
             if scale::is_trace(&input)? {
                 traces.push((input.path().display().to_string(), trace_in(&input)?));

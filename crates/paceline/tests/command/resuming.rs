@@ -1,7 +1,5 @@
 //! A resumed run gives the model of an unbroken one, and a continued model keeps what it knew.
 
-use serde_json::Value;
-
 use crate::desk::{Desk, assert_close, csv};
 use crate::shops::{self, FEATURES};
 
@@ -90,7 +88,7 @@ fn an_interrupted_or_killed_run_resumes() {
         }
         assert_eq!(desk.read("model.json"), "older");
 
-        let saved: Value = serde_json::from_str(&desk.read("saved.json")).unwrap();
+        let saved: serde_json::Value = serde_json::from_str(&desk.read("saved.json")).unwrap();
         let options = format!("{options} --trees {}", saved["curve"].as_array().unwrap().len() + 5);
         let resumed = desk.model(&format!("parts {options} --checkpoint saved.json --resume --ranks 2"));
         assert!(resumed == desk.model(&format!("data.csv {options}")), "{learner} after {signal}");
