@@ -29,7 +29,7 @@ pub fn correction(measured: f64, rows: f64, estimate: impl Fn(f64) -> f64) -> f6
     /// What buffers and the allocator take in any run.
     const UNRELATED: f64 = 12e6;
     let (expected, of_rows) = (estimate(rows), 2.0 * (estimate(rows) - estimate(rows / 2.0)));
-    (measured / expected).clamp(0.5, 2.0).powf((of_rows / (expected + UNRELATED)).clamp(0.0, 1.0))
+    (measured / expected).clamp(0.5, 2.0).powf((of_rows / (expected + UNRELATED)).clamp(0.0, 1.0).powi(2))
 }
 
 #[cfg(test)]

@@ -6,12 +6,12 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use paceline_data::Tables;
+use paceline_data::{Scheme, Tables};
 use paceline_job::{Context, Rank, Trace};
 use paceline_learn::binning::sample_rows;
 use paceline_model::{Body, Model};
 use paceline_table::Source;
-use paceline_train::{Fit, Hooks, Options, Plan, Problem, Size, Training, construct};
+use paceline_train::{Fit, Hooks, Options, Plan, Problem, Size, Training, Validation, construct};
 
 use super::footprint::watched;
 use crate::{ErrorKind, Learner, Result};
@@ -42,6 +42,8 @@ pub struct Probe {
     /// The most memory that the process held.
     pub bytes_held: Option<u64>,
     pub rounds: f64,
+    /// Those of them that came after the best, while it waited for a gain.
+    pub waited: f64,
     /// Whether it ended by itself.
     pub has_ended: bool,
     /// The mean leaves of a tree.
@@ -110,6 +112,14 @@ impl Sampled {
             construct(&training, &mut problem, rows, &rank.worker)?;
             let (mut plan, features) = (Plan::choose(&training, &problem, rows)?, problem.dataset.features());
             let size = Size::of(&training, &problem, &plan, rows);
+            // Many rounds on a sample are run to see how they go, which a refit would only repeat.
+            if let Validation::BeforeRefit(scheme @ Scheme::Holdout(_)) = plan.validation
+                && share < 1.0
+                && rounds > 4.0 * FEWEST_ROUNDS
+                && training.learner() == Learner::Boost
+            {
+                plan.validation = Validation::SetAside(scheme);
+            }
             plan.stopping.rounds = plan.stopping.rounds.min(rounds as usize);
             // Choosing the bins then takes the same share of the time as in the real run.
             plan.bins.sample_rows = Some((sample_rows(features) as f64 * share / self.growth) as usize);
@@ -121,6 +131,7 @@ impl Sampled {
         let (fitted, bytes_held) = watched(|| context.run(fit));
         let (model, summary, size, run) = fitted?;
         let made = summary.curve.map_or(0, |curve| curve.values.len());
+        let waited = made.saturating_sub(summary.rounds.unwrap_or(made)) as f64;
         let has_ended = summary.converged.unwrap_or(made < rounds as usize && !is_late());
         let (trees, nodes) = match &model.body {
             Body::Trees(ensemble) => (ensemble.trees.len(), ensemble.trees.iter().map(|tree| tree.nodes.len()).sum()),
@@ -134,6 +145,7 @@ impl Sampled {
             size,
             bytes_held,
             rounds: made as f64,
+            waited,
             has_ended,
             leaves: leaves / trees.max(1) as f64,
             saving,

@@ -18,6 +18,13 @@ const TEXT_BYTES: u64 = 12 << 20;
 /// The rounds that the long probe aims for.
 const LONG_ROUNDS: f64 = 80.0;
 
+/// From about this many rows on, the rounds that boosting bears before it fits noise grow as this power of the rows. On fewer,
+/// trees that are shaped for a large table overfit at once, and their rounds say little.
+const TELLING_ROWS: f64 = 40_000.0;
+const ROUNDS_POWER: f64 = 0.2;
+/// The most values that are read for that of a wide table.
+const TELLING_CELLS: f64 = 2e6;
+
 /// The most trees that measure a forest before it is grown on all rows, and the share of the rows that they learn from.
 const MEASURING_FOREST: (f64, f64) = (50.0, 0.8);
 
@@ -113,6 +120,11 @@ fn long_probe(sampled: &Sampled, size: &Size, plan: &Plan, inquiry: &Inquiry<'_>
     let (rows, budget) = if fits { (bounds.1, 3.0 * budget) } else { (rows, budget) };
     let rounds = affordable((FEWEST_ROUNDS, 10_000.0), 3.0 * budget, |rounds| priced(size, rows, rounds));
     let rounds = if size.learner == Learner::Forest && !fits { FEWEST_ROUNDS } else { rounds }.min(most_rounds);
+    if !fits && !size.knows_rounds && size.learner == Learner::Boost {
+        // The number of rounds is by far the greatest doubt, so finding it may take all the time that there is.
+        let rows = rows.max(TELLING_ROWS.min(TELLING_CELLS / size.features as f64)).min(bounds.1);
+        return with_enough_rows(rows / at_hand, |share| sampled.probe(share, 10_000.0, 4.0 * budget, &context));
+    }
     with_enough_rows(rows / at_hand, |share| sampled.probe(share, rounds, budget, &context))
 }
 
@@ -133,6 +145,8 @@ fn large_probe(sampled: &Sampled, long: &Probe, plan: &Plan, inquiry: &Inquiry<'
         let left = inquiry.time_left(seconds(size.rows, size.rounds));
         let share = if seconds(most, fewest) <= 0.8 * left { 0.8 } else { share };
         let rows = affordable((tried, most), share * left, |rows| seconds(rows, fewest));
+        // One size alone cannot tell a round's fixed cost from its rows', so a second is run even if the time is up.
+        let rows = if large.is_none() { rows.max((4.0 * tried).min(most)) } else { rows };
         if rows > 1.5 * tried {
             // With all the rows, the time that is over goes on more rounds.
             let bounds = (fewest, if rows < most { fewest } else { long.rounds.max(fewest) });
@@ -159,13 +173,16 @@ fn corrected(sampled: &Sampled, long: &Probe, large: &Probe) -> (Size, f64) {
     let (mut size, [few, many]) = (large.size.clone(), [long, large].map(|probe| probe.trace.rows as f64));
     let mut doubt: f64 = if size.knows_rounds { 0.0 } else { 0.7 };
     let is_whole = few >= 0.99 * size.rows;
+    // More rows bear more trees before they fit noise. They do not change how descent converges.
+    let power = if size.learner == Learner::Descent { 0.0 } else { ROUNDS_POWER };
+    let growth = (size.rows / few.max(TELLING_ROWS.min(size.rows / 2.0))).powf(power);
     if !size.knows_rounds && long.has_ended {
-        // More rows bear more trees before they fit noise. They do not change how descent converges.
-        let power = if size.learner == Learner::Descent { 0.0 } else { 0.3 };
-        size.rounds = (long.rounds * (size.rows / few).powf(power)).min(sampled.most_rounds());
-        doubt = if is_whole { 0.0 } else { 0.1 + power };
+        size.rounds = ((long.rounds - long.waited) * growth + long.waited).min(sampled.most_rounds());
+        doubt = if is_whole { 0.0 } else { 0.1 + 1.5 * power };
     } else if !size.knows_rounds {
-        size.rounds = size.rounds.max(1.5 * long.rounds).min(sampled.most_rounds());
+        // A run that has not ended is taken to be half done, unless it has hardly begun.
+        let least = if size.learner == Learner::Boost { 0.4 * size.rounds } else { size.rounds };
+        size.rounds = least.max(2.0 * long.rounds * growth).min(sampled.most_rounds());
         doubt = if long.rounds >= size.rounds { 0.1 } else { doubt };
     }
     size.knows_rounds |= is_whole && long.has_ended;
