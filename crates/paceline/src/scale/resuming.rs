@@ -40,6 +40,7 @@ pub fn run(experiment: &Experiment, out: Option<&Path>, is_fresh: bool, context:
     // The results of an earlier experiment stay until this one is whole.
     let so_far = table(&experiment.timings(&record.runs).runs);
     let growing = out
+        .filter(|out| !paceline_files::is_remote(out))
         .filter(|out| !out.exists() || (out.is_file() && std::fs::read(out).is_ok_and(|old| old == so_far.as_bytes())));
     let (resumed, mut is_kept) = (record.runs.clone(), path.is_some());
     let mut keep = |run: Finished| {
@@ -64,8 +65,9 @@ pub fn run(experiment: &Experiment, out: Option<&Path>, is_fresh: bool, context:
     Ok(timings)
 }
 
-/// Beside the output if that is a file, and else in the user's cache.
+/// Beside the output if that is a local file, and else in the user's cache.
 fn place(call: &str, out: Option<&Path>) -> Option<PathBuf> {
+    let out = out.filter(|out| !paceline_files::is_remote(out));
     if let Some(out) = out.filter(|out| !out.exists() || out.is_file() && !out.starts_with("/dev")) {
         return Some([out.as_os_str(), ".unfinished".as_ref()].into_iter().collect::<std::ffi::OsString>().into());
     }
