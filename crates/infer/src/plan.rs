@@ -66,7 +66,8 @@ impl Planner<'_> {
         let (eliminated, exact_bytes) = self.eliminate(is_named)?;
         let (solution, device) = match eliminated {
             Some(solution) => {
-                let why = message!("elimination has no GPU kernel; ask for ", option("method").with(Method::Loopy));
+                let why =
+                    message!("elimination has no GPU kernel, and only belief propagation on a pairwise graph has");
                 warnings.extend(is_named.then(|| ran_on_cpu(self.choice, why)));
                 (solution, Device::Cpu)
             }

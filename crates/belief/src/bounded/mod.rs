@@ -5,6 +5,7 @@
 //! answer stands if it lies within their noise, and otherwise theirs is taken.
 
 mod estimate;
+mod generation;
 mod join_graph;
 mod particles;
 mod partition;
@@ -30,8 +31,8 @@ const SETUP_WORK: f64 = 400.0;
 const COLD: f64 = 0.05;
 
 /// The operations that the particles may take: some seconds of two threads.
-pub const SAMPLING_WORK: f64 = 1.6e10;
-/// The particles of a run. Its history takes about 4 bytes for each of them and each variable, so large models get fewer.
+pub const SAMPLING_WORK: f64 = 1.1e10;
+/// The particles of a run. Its history takes about 12 bytes for each of them and each variable, so large models get fewer.
 const PARTICLES: usize = 4096;
 const MOST_HISTORY: usize = 1 << 21;
 /// The runs go in this many waves, after each of which the noise is measured.

@@ -3,10 +3,14 @@
 //! Particles take the variables in the reverse of their elimination. A particle's weight is the product of the factors that it
 //! has assigned and of the mini-buckets' messages, which stand in for the rest. At each step a bucket's own tables replace the
 //! messages that it sent, so at the end only the model's factors remain, and the weights are exact.
+//!
+//! Particles that agree on every variable that later steps read have one future, so they merge. Without that, the many ways of
+//! reaching the same few frontiers would crowd out the other frontiers.
 
-use paceline_runtime::random::Stream;
+use paceline_runtime::random::{Stream, mix};
 use paceline_runtime::vectorised;
 
+use super::generation::{Generation, Merger, keep_best, resample};
 use super::join_graph::JoinGraph;
 use crate::exact::bucket::{Table, stride_in};
 use crate::factors::{greatest, likeliest, log_of, weight_of};
@@ -33,23 +37,9 @@ struct Step<'a> {
     is_exact: bool,
     /// The turns, of those assigned before, that later steps read.
     carried: Vec<usize>,
-}
-
-/// The particles after a step: each one's parent among those before, its new state, and its weight.
-#[derive(Default)]
-struct Generation {
-    parents: Vec<u16>,
-    states: Vec<u16>,
-    weights: Vec<f64>,
-}
-
-impl Generation {
-    #[inline(always)]
-    fn push(&mut self, parent: usize, state: usize, weight: f64) {
-        self.parents.push(parent as u16);
-        self.states.push(state as u16);
-        self.weights.push(weight);
-    }
+    /// Those that no later step reads any more, and whether one reads its own.
+    dropped: Vec<usize>,
+    is_read: bool,
 }
 
 /// The steps through a join graph whose last pass was one up.
@@ -82,7 +72,8 @@ impl<'a> Sampler<'a> {
             if !is_exact[turn] {
                 sent.iter().flat_map(|table| &table.axes).for_each(|&(later, _)| is_exact[later] = false);
             }
-            steps.push(Step { turn, received, sent, is_exact: is_exact[turn], carried: Vec::new() });
+            let (carried, dropped, is_exact) = (Vec::new(), Vec::new(), is_exact[turn]);
+            steps.push(Step { turn, received, sent, is_exact, carried, dropped, is_read: false });
         }
         steps.reverse();
         steps.sort_by_key(|step| step.is_exact);
@@ -90,11 +81,13 @@ impl<'a> Sampler<'a> {
         let is_joint = |&turn: &usize| reduced.problem.joint.contains(&graph.sequence[turn]);
         let mut needed: Vec<usize> = (0..steps.len()).filter(is_joint).collect();
         for step in steps.iter_mut().rev() {
+            step.is_read = needed.contains(&step.turn);
             needed.retain(|&turn| turn != step.turn);
             step.carried.clone_from(&needed);
             needed.extend(step.sent.iter().flat_map(|table| &table.axes).map(|&(turn, _)| turn));
             needed.sort_unstable();
             needed.dedup();
+            step.dropped.extend(needed.iter().filter(|turn| step.carried.binary_search(turn).is_err()));
         }
         Self { reduced, graph, steps }
     }
@@ -104,7 +97,7 @@ impl<'a> Sampler<'a> {
         let work = |step: &Step| {
             let states = self.graph.states[step.turn] as usize;
             let axes: usize = step.received.iter().chain(&step.sent).map(|table| table.axes.len()).sum();
-            let work = 30 + states * (15 + 2 * step.received.len()) + axes / 2 + step.carried.len();
+            let work = 45 + states * (15 + 2 * step.received.len()) + axes / 2 + step.carried.len();
             work as f64 / if step.is_exact { THINNING as f64 } else { 1.0 }
         };
         self.steps.iter().map(work).sum()
@@ -116,6 +109,7 @@ impl<'a> Sampler<'a> {
         let mut columns: Vec<Vec<u16>> = vec![Vec::new(); self.steps.len()];
         let (mut weights, mut log_value) = (vec![1.0], self.graph.constant);
         let (mut history, mut offspring, mut spare) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut hashes, mut merger, is_map) = (vec![0], Merger::default(), self.reduced.problem.task == Task::Map);
         for step in &self.steps {
             let states = self.graph.states[step.turn] as usize;
             log_value += vectorised(
@@ -127,15 +121,19 @@ impl<'a> Sampler<'a> {
                 Task::Map => keep_best(&offspring, weights.len(), wanted),
                 _ => resample(&offspring, weights.len(), wanted, stream.branch(step.turn as u64)),
             };
-            if !next.parents.iter().map(|&parent| usize::from(parent)).eq(0..weights.len()) {
+            hashes = step.hashes(&columns, hashes, &next);
+            let firsts = merger.merge(&mut next, &mut hashes, is_map);
+            let parents: Vec<u16> = firsts.iter().map(|&first| next.parents[usize::from(first)]).collect();
+            if !parents.iter().map(|&parent| usize::from(parent)).eq(0..weights.len()) {
                 for &turn in &step.carried {
                     let column = &columns[turn][..];
                     spare.clear();
-                    spare.extend(next.parents.iter().map(|&parent| column[usize::from(parent)]));
+                    spare.extend(parents.iter().map(|&parent| column[usize::from(parent)]));
                     std::mem::swap(&mut spare, &mut columns[turn]);
                 }
             }
-            columns[step.turn].clone_from(&next.states);
+            step.dropped.iter().for_each(|&turn| columns[turn] = Vec::new());
+            columns[step.turn].extend(firsts.iter().map(|&first| next.states[usize::from(first)]));
             let most = greatest(&next.weights);
             if most <= 0.0 {
                 return None;
@@ -160,12 +158,13 @@ impl<'a> Sampler<'a> {
         })
     }
 
-    /// A last particle's whole assignment.
+    /// A whole assignment that leads to a last particle, by its heaviest ways.
     fn lineage(&self, history: &[Generation], mut particle: usize) -> Vec<u32> {
         let mut assignment = self.reduced.known.assignment();
         for (step, generation) in self.steps.iter().zip(history).rev() {
-            assignment[self.graph.sequence[step.turn] as usize] = generation.states[particle].into();
-            particle = generation.parents[particle].into();
+            let way = generation.heaviest_way(particle);
+            assignment[self.graph.sequence[step.turn] as usize] = generation.states[way].into();
+            particle = generation.parents[way].into();
         }
         assignment
     }
@@ -177,7 +176,8 @@ impl<'a> Sampler<'a> {
         for (index, (step, generation)) in self.steps.iter().zip(history).enumerate().rev() {
             let marginal = &mut marginals[factors.state_range(self.graph.sequence[step.turn] as usize)];
             let mut earlier = vec![0.0; index.checked_sub(1).map_or(1, |before| history[before].parents.len())];
-            for ((&parent, &state), weight) in generation.parents.iter().zip(&generation.states).zip(weights) {
+            let ways = generation.merged.iter().map(|&(into, share)| weights[usize::from(into)] * f64::from(share));
+            for ((&parent, &state), weight) in generation.parents.iter().zip(&generation.states).zip(ways) {
                 if weight > 0.0 {
                     marginal[usize::from(state)] += weight;
                     earlier[usize::from(parent)] += weight;
@@ -221,6 +221,19 @@ impl Lookup<'_> {
 }
 
 impl Step<'_> {
+    /// The hash of each new particle's frontier, from those of its parents'.
+    fn hashes(&self, columns: &[Vec<u16>], mut hashes: Vec<u64>, next: &Generation) -> Vec<u64> {
+        for &turn in &self.dropped {
+            let (each, factor) = (hashes.iter_mut().zip(&columns[turn]), multiplier(turn));
+            each.for_each(|(hash, &state)| *hash = hash.wrapping_sub(factor.wrapping_mul(state.into())));
+        }
+        let factor = if self.is_read { multiplier(self.turn) } else { 0 };
+        let extended = |(&parent, &state): (&u16, &u16)| {
+            hashes[usize::from(parent)].wrapping_add(factor.wrapping_mul(state.into()))
+        };
+        next.parents.iter().zip(&next.states).map(extended).collect()
+    }
+
     /// Weighs every particle with every state, in a row for each state. Returns the logarithm of what was divided out.
     #[inline(always)]
     fn extend(&self, states: usize, columns: &[Vec<u16>], weights: &[f64], offspring: &mut Vec<f64>) -> Option<f64> {
@@ -249,92 +262,7 @@ impl Step<'_> {
     }
 }
 
-/// The heaviest of the offspring. The first of equals wins.
-fn keep_best(offspring: &[f64], parents: usize, wanted: usize) -> Generation {
-    let mut places: Vec<usize> = (0..offspring.len()).filter(|&place| offspring[place] > 0.0).collect();
-    if places.len() > wanted {
-        places.select_nth_unstable_by(wanted, |&a, &b| offspring[b].total_cmp(&offspring[a]).then(a.cmp(&b)));
-        places.truncate(wanted);
-        places.sort_unstable();
-    }
-    let mut next = Generation::default();
-    places.into_iter().for_each(|place| next.push(place % parents, place / parents, offspring[place]));
-    next
-}
-
-/// The weight at which about `wanted` particles remain, if the heavier offspring are all kept and the lighter ones are drawn
-/// (Fearnhead and Clifford, 2003). Each round lowers it towards that weight, and any weight leaves the estimates unbiased.
-fn threshold(offspring: &[f64], wanted: usize) -> f64 {
-    let (fours, rest) = offspring.as_chunks::<4>();
-    let mut threshold = f64::INFINITY;
-    for round in 0..8 {
-        let (mut light, mut heavy) = ([0.0; 4], [0.0; 4]);
-        let mut add = |lane: usize, weight: f64| {
-            light[lane] += if weight < threshold { weight } else { 0.0 };
-            heavy[lane] += if weight < threshold { 0.0 } else { 1.0 };
-        };
-        fours.iter().for_each(|four| (0..4).for_each(|lane| add(lane, four[lane])));
-        rest.iter().for_each(|&weight| add(0, weight));
-        let (light, left) = (light.iter().sum::<f64>(), wanted as f64 - heavy.iter().sum::<f64>());
-        if light < 1e-290 || left < 1.0 {
-            break;
-        }
-        let last = std::mem::replace(&mut threshold, light / left);
-        if threshold > 0.8 * last {
-            break;
-        } else if round == 2 {
-            // Weights that span many orders of magnitude give way a few at a time, so start again from a middle one.
-            let mut sorted = offspring.to_vec();
-            let middle = (3 * wanted / 4).min(sorted.len() - 1);
-            let (_, weight, _) = sorted.select_nth_unstable_by(middle, |a, b| b.total_cmp(a));
-            // Its equals count as light, so that ties cannot swell the generation.
-            threshold = threshold.min(weight.next_up()).max(1e-290);
-        }
-    }
-    threshold
-}
-
-/// About `wanted` of the offspring, each with the weight that it had on average. A parent whose offspring weigh near the
-/// threshold keeps exactly one, so lines of descent end only where the weights demand it.
-fn resample(offspring: &[f64], parents: usize, wanted: usize, stream: Stream) -> Generation {
-    let (threshold, mut next) = (threshold(offspring, wanted), Generation::default());
-    let (least, states) = (0.5 * threshold, offspring.len() / parents);
-    let mut gathered = least * stream.uniform(u64::MAX);
-    for parent in 0..parents {
-        let weight = |state: usize| offspring[state * parents + parent];
-        let mut light = 0.0;
-        for state in 0..states {
-            match weight(state) < threshold {
-                true => light += weight(state),
-                false => next.push(parent, state, weight(state)),
-            }
-        }
-        let (draws, each) = if light >= 1.5 * threshold {
-            let draws = (light / threshold + 0.5) as usize;
-            (draws, light / draws as f64)
-        } else if light >= least {
-            (1, light)
-        } else {
-            gathered += light;
-            if gathered < least || light == 0.0 {
-                continue;
-            }
-            gathered -= least;
-            (1, least)
-        };
-        let offset = stream.uniform(parent as u64);
-        for draw in 0..draws {
-            // Counting the running sums that the point has passed finds its state without a branch.
-            let point = (draw as f64 + offset) * if draws == 1 { light } else { each };
-            let (mut sum, mut chosen) = (0.0, 0);
-            for state in 0..states - 1 {
-                sum += if weight(state) < threshold { weight(state) } else { 0.0 };
-                chosen += usize::from(sum <= point);
-            }
-            if weight(chosen) > 0.0 {
-                next.push(parent, chosen, each);
-            }
-        }
-    }
-    next
+/// A frontier's hash is the sum of each of its turns' states times this.
+fn multiplier(turn: usize) -> u64 {
+    mix(turn as u64 + 1) | 1
 }
