@@ -1,7 +1,6 @@
 //! Matching column names as people type them.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use paceline_message::{Message, message, option};
 
 use crate::Error;
@@ -56,7 +55,8 @@ impl Names {
 
     /// The names that differ from `name` at most in case.
     pub(crate) fn matches(&self, name: &str) -> &[usize] {
-        self.by_fold.get(&fold(name)).map_or(&[], Vec::as_slice)
+        // A wide table asks about every column many times, and mostly by a name that is its own fold.
+        self.by_fold.get(name).or_else(|| self.by_fold.get(&fold(name))).map_or(&[], Vec::as_slice)
     }
 }
 

@@ -92,6 +92,11 @@ impl Bins {
                 || bins.iter_mut().zip(values).for_each(|(out, &value)| *out = narrow(bin(value))),
             );
         }
+        #[cfg(target_arch = "x86_64")]
+        if (33..256).contains(&cuts.len()) && values.len() >= 64 && paceline_runtime::has_avx2() {
+            // SAFETY: the processor has just been found to have the features.
+            return unsafe { assign_in_two_steps(cuts, values, bins, narrow) };
+        }
         let (groups, rest) = values.as_chunks::<16>();
         let (out_groups, out_rest) = bins.as_chunks_mut::<16>();
         widely_vectorised(
@@ -111,6 +116,30 @@ impl Bins {
 
 fn bin_of(cuts: &[f64], value: f64) -> u64 {
     if value.is_nan() { 0 } else { cuts.partition_point(|&cut| cut < value) as u64 + 1 }
+}
+
+/// A search of up to 255 cuts in groups of 16: one comparison with every group's last cut, and one with all of a group.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,popcnt")]
+fn assign_in_two_steps<B>(cuts: &[f64], values: &[f64], bins: &mut [B], narrow: impl Fn(u64) -> B) {
+    use std::arch::x86_64::*;
+
+    let mut groups = [[f64::INFINITY; 16]; 16];
+    groups.as_flattened_mut()[..cuts.len()].copy_from_slice(cuts);
+    let [lasts, groups @ ..]: [[__m256d; 4]; 17] = std::array::from_fn(|at| {
+        bytemuck::cast(at.checked_sub(1).map_or(groups.map(|group| group[15]), |at| groups[at]))
+    });
+    let below = |cuts: &[__m256d; 4], value: __m256d| {
+        let is_below = |at: usize| _mm256_castpd_si256(_mm256_cmp_pd::<_CMP_LT_OQ>(cuts[at], value));
+        let halves = [0, 2].map(|at| _mm256_blend_epi32::<0xaa>(is_below(at), is_below(at + 1)));
+        // Each comparison is left with two bytes.
+        _mm256_movemask_epi8(_mm256_packs_epi32(halves[0], halves[1])).count_ones() as usize / 2
+    };
+    for (out, &value) in bins.iter_mut().zip(values) {
+        let spread = _mm256_set1_pd(value);
+        let group = below(&lasts, spread) % 16;
+        *out = narrow((16 * group + below(&groups[group], spread) + usize::from(!value.is_nan())) as u64);
+    }
 }
 
 /// Few cuts are compared with all the values at once. Many are searched, 16 searches in step to hide their latency.
@@ -228,9 +257,9 @@ mod tests {
 
     #[test]
     fn the_vector_search_equals_the_plain_one() {
-        let stream = Stream::new(3, 0, "test");
+        let (stream, odd) = (Stream::new(3, 0, "test"), [f64::NAN, f64::INFINITY, f64::NEG_INFINITY]);
         let values: Vec<f64> =
-            (0..999).map(|i| if i % 13 == 0 { f64::NAN } else { stream.below(i, 700) as f64 }).collect();
+            (0..999).map(|i| if i % 13 == 0 { odd[i as usize % 3] } else { stream.below(i, 700) as f64 }).collect();
         for count in (0..70).chain([254, 255, 256, 349]) {
             let cuts: Vec<f64> = (0..count).map(|i| f64::from(2 * i)).collect();
             let plain: Vec<u64> = values.iter().map(|&value| bin_of(&cuts, value)).collect();

@@ -55,6 +55,8 @@ struct Split {
 struct BitVectorTree {
     /// Parents come first.
     splits: Vec<Split>,
+    /// The greatest of their masks.
+    last_mask: usize,
     /// The masks of each set's categories. The unions become the first masks of all.
     sets: Vec<Vec<u32>>,
     /// For each output that it serves, the leaves' values by Gray code. Their number is a power of two.
@@ -240,6 +242,7 @@ impl BitVectorTree {
         }
         let mut laid_out = Self {
             splits: Vec::new(),
+            last_mask: 0,
             sets: Vec::new(),
             values: vec![vec![0.0; leaves[0].next_power_of_two()]; copies.len()],
         };
@@ -268,6 +271,7 @@ impl BitVectorTree {
                 }
                 _ => unreachable!("the key says which"),
             };
+            laid_out.last_mask = laid_out.last_mask.max(mask);
             let bounds = [low, low + leaves[left], low + leaves[node]];
             laid_out.splits.push(Split { left: mask as u32, leaves: bounds.map(|leaf| leaf as u16) });
             queue.extend([(left, low), (left + 1, bounds[1])]);
@@ -287,9 +291,16 @@ impl BitVectorTree {
         }
         let count = self.splits.len() + 1;
         (from[0], from[count]) = (Mask::ALL, Mask::NONE);
+        assert!(self.last_mask < masks.len());
         for &Split { left, leaves: [low, middle, high] } in &self.splits {
-            let right = from[usize::from(low)].with(masks[left as usize], |rows, left| rows & !left);
-            from[usize::from(middle)] = right.with(from[usize::from(high)], |a, b| a | b);
+            // SAFETY: no split's mask is past `last_mask`, and none of its leaves past `count`, which has just been indexed.
+            unsafe {
+                let right = from
+                    .get_unchecked(usize::from(low))
+                    .with(*masks.get_unchecked(left as usize), |rows, left| rows & !left);
+                *from.get_unchecked_mut(usize::from(middle)) =
+                    right.with(*from.get_unchecked(usize::from(high)), |a, b| a | b);
+            }
         }
         let mut planes = [Mask::NONE; BITS];
         for (bit, plane) in planes.iter_mut().enumerate() {

@@ -1,6 +1,6 @@
 //! A straight line of column operations, each of which uses only earlier ones.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 use std::sync::Arc;
 
 use super::operation::{Operation, TextForm};
