@@ -1,7 +1,7 @@
 //! What the user requires of a tree model's shape.
 
 use paceline_data::Encoding;
-use paceline_job::{Error, Result, message, option, suggestion};
+use paceline_job::{Error, Result, message, option, some_of, suggestion};
 use paceline_learn::trees::{Direction, Interaction};
 use paceline_model::Model;
 use paceline_table::Feature;
@@ -78,7 +78,11 @@ fn find(name: &str, features: &[Feature], flag: &str) -> Result<usize> {
     let exact = features.iter().position(|feature| feature.name == name);
     exact.or_else(|| features.iter().position(|feature| feature.name.to_lowercase() == name.to_lowercase())).ok_or_else(
         || {
-            let advice = suggestion(name, features.iter().map(|feature| feature.name.as_str()));
+            let names = features.iter().map(|feature| feature.name.as_str());
+            let prefix = format!("{}_", name.to_lowercase());
+            let parts: Vec<&str> = names.clone().filter(|part| part.to_lowercase().starts_with(&prefix)).collect();
+            let advice =
+                if parts.is_empty() { suggestion(name, names) } else { format!("; there are {}", some_of(parts)) };
             Error::usage(message!(option(flag), " names `{name}`, which is not a feature{advice}"))
         },
     )

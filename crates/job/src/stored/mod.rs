@@ -113,6 +113,9 @@ pub trait Format: Serialize + DeserializeOwned {
                 Ok(contents)
             }
             Ok(header) => Err(refuse(format!("is not a Paceline {noun}: its format is `{:.40}`", header.format))),
+            Err(_) if noun == "model" => {
+                Err(refuse("is not a Paceline model; `paceline import` converts XGBoost's and LightGBM's".into()))
+            }
             Err(_) => Err(refuse(format!("is not a Paceline {noun}"))),
         }
     }
