@@ -26,6 +26,16 @@ pub(crate) struct Ordered {
 /// This rank's part of a large sample.
 pub struct Drawn(Vec<(Vec<u64>, Batch)>);
 
+/// All ranks' parts of it.
+pub struct Gathered {
+    /// The rows, in the order of their numbers.
+    pub rows: Batch,
+    /// Each one's block.
+    pub blocks: Vec<u8>,
+    /// For each of several folds, the places of those that train in it.
+    pub folds: Vec<Vec<usize>>,
+}
+
 /// The block of each of a rank's training rows.
 pub struct Blocks {
     places: Places,
@@ -154,11 +164,12 @@ impl Dataset {
 }
 
 impl Drawn {
-    /// Every rank's rows in the order of their numbers, with the first `features` columns, and each one's block. Those of a
-    /// holdout are left out, so that nothing is chosen by the rows that measure the model.
-    pub fn gather(self, features: usize, blocks: &Blocks, worker: &Worker) -> Result<(Batch, Vec<u8>)> {
+    /// Every rank's rows, with the first `features` columns. Those of a holdout are left out, so that nothing is chosen by the
+    /// rows that measure the model.
+    pub fn gather(self, features: usize, blocks: &Blocks, split: Option<&Split>, worker: &Worker) -> Result<Gathered> {
         let block = |number: u64| blocks.of_rows[blocks.places.of_number(number)];
-        let numbered = self.0.iter().flat_map(|(numbers, _)| numbers).map(|&number| [number, u64::from(block(number))]);
+        let numbers = || self.0.iter().flat_map(|(numbers, _)| numbers).copied();
+        let numbered = numbers().map(|number| [number, u64::from(block(number))]);
         let all = worker.all_gather(&numbered.collect::<Vec<_>>())?.concat();
         let mut order: Vec<usize> = (0..all.len()).filter(|&row| all[row][1] < u64::from(BLOCKS)).collect();
         order.sort_unstable_by_key(|&row| all[row][0]);
@@ -168,13 +179,22 @@ impl Drawn {
             Ok((values.len() == all.len()).then(|| order.iter().map(|&row| values[row]).collect()))
         };
         let features = (0..features).map(|at| Ok(gathered(&|batch| Some(&batch.features[at]))?.unwrap_or_default()));
-        let batch = Batch {
+        let rows = Batch {
             features: features.collect::<Result<_>>()?,
             targets: gathered(&|batch| Some(&batch.targets))?.unwrap_or_default(),
             weights: gathered(&|batch| batch.weights.as_ref())?,
             offsets: gathered(&|batch| batch.offsets.as_ref())?,
             ..Batch::default()
         };
-        Ok((batch, order.iter().map(|&row| all[row][1] as u8).collect()))
+        let mut folds = Vec::new();
+        if let Some(split) = split.filter(|split| split.folds() > 1) {
+            for fold in 0..split.folds() {
+                let local: Vec<u8> =
+                    numbers().map(|number| (split.role(fold, number) == Role::Trains).into()).collect();
+                let trains = worker.all_gather(&local)?.concat();
+                folds.push((0..order.len()).filter(|&place| trains[order[place]] == 1).collect());
+            }
+        }
+        Ok(Gathered { rows, blocks: order.iter().map(|&row| all[row][1] as u8).collect(), folds })
     }
 }

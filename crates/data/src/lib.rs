@@ -29,7 +29,7 @@ pub use count::{KeptRows, MOST_CLASSES, MOST_LEVELS, Statistics};
 pub use dataset::{Dataset, Selection, Tables};
 pub use dictionary::{Dictionary, Labels};
 pub use encoding::{Encoder, Encoding};
-pub use extend::{Blocks, Drawn};
+pub use extend::{Blocks, Drawn, Gathered};
 pub use local::{Draw, gather_batches, gather_in_order, ranks};
 pub use order::{Groups, Order, Search, TimeChoice, Times, is_named_like_identifier};
 pub use repeats::{Repeats, Sameness};

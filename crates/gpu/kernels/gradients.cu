@@ -1,11 +1,15 @@
 // Samples, gradients and their magnitudes. The arithmetic is that of `Loss::derivatives`, operation for operation.
 
-enum Kind { SQUARED, ABSOLUTE, HUBER, QUANTILE, POISSON, GAMMA, TWEEDIE, LOGISTIC, SOFTMAX, MEAN, BOOTSTRAPPED_MEAN };
+enum Kind { SQUARED, ABSOLUTE, HUBER, QUANTILE, POISSON, GAMMA, TWEEDIE, LOGISTIC, SOFTMAX, MEAN, BOOTSTRAPPED_MEAN,
+            QUANTILES, TARGETS, RANKED };
 
 struct Objective {
     u32 kind, outputs;
     double parameter;  // the loss's own, or the centre of a mean
     u64 stream, runs;
+    const double* levels;      // of several quantiles
+    const u32* slots;          // of ranking: where each row's derivatives are
+    const float2* ranked;
     u64 poisson[8];
 };
 
@@ -52,7 +56,7 @@ DEVICE double2 derivatives(u32 kind, double parameter, double score, double targ
     }
 }
 
-// Scores, gradients and hessians lie output after output. Weights, hessians and `trains` may be null.
+// Scores, several targets, gradients and hessians lie output after output. Weights, hessians and `trains` may be null.
 KERNEL derive(Objective objective, u64 rows, const u64* __restrict__ runs,
               const double* __restrict__ scores, const double* __restrict__ targets,
               const double* __restrict__ weights, const u32* __restrict__ trains, float* __restrict__ gradients,
@@ -79,6 +83,13 @@ KERNEL derive(Objective objective, u64 rows, const u64* __restrict__ runs,
             if (kind == SOFTMAX) {
                 const double probability = same_exp(scores[k * rows + row] - largest) / sum;
                 found = make_double2(probability - target, at_least(outputs / (outputs - 1.0) * (probability * (1.0 - probability))));
+            } else if (kind == QUANTILES) {
+                found = derivatives(QUANTILE, objective.levels[k], scores[k * rows + row], label);
+            } else if (kind == TARGETS) {
+                found = derivatives(SQUARED, 0.0, scores[k * rows + row], targets[k * rows + row]);
+            } else if (kind == RANKED) {
+                const float2 pair = objective.ranked[objective.slots[row]];
+                found = make_double2(pair.x, pair.y);
             } else if (kind >= MEAN) {
                 found = make_double2((objective.parameter - target) * draws, draws);
             } else {
@@ -95,32 +106,44 @@ struct Magnitudes {
     u64 exponents, nonzero;
 };
 
-// A row of blocks for each output. Each block must get fewer than 2^24 rows.
-KERNEL measure(u64 rows, const float* __restrict__ gradients, const float* __restrict__ hessians, Magnitudes* magnitudes) {
+// A thread's share of them.
+struct Sizes {
+    u32 gradient, hessian, exponents, nonzero;
+};
+
+DEVICE void note_sizes(Sizes& sizes, float gradient, float hessian) {
+    const u32 bits = __float_as_uint(gradient) & 0x7fffffff;
+    sizes.gradient = max(sizes.gradient, bits);
+    sizes.hessian = max(sizes.hessian, __float_as_uint(hessian) & 0x7fffffff);
+    sizes.exponents += bits >> 23;
+    sizes.nonzero += bits >> 23 != 0;
+}
+
+// Every thread of the block must take part, and together they must have noted fewer than 2^24 rows.
+DEVICE void add_sizes(const Sizes& sizes, Magnitudes* output) {
     __shared__ u32 block[4];
     if (threadIdx.x < 4) block[threadIdx.x] = 0;
     __syncthreads();
-    u32 gradient = 0, hessian = 0, exponents = 0, nonzero = 0;
-#pragma unroll 4
-    for (u64 row = grid_thread(); row < rows; row += grid_threads()) {
-        const u32 bits = __float_as_uint(gradients[blockIdx.y * rows + row]) & 0x7fffffff;
-        gradient = max(gradient, bits);
-        exponents += bits >> 23;
-        nonzero += bits >> 23 != 0;
-        if (hessians) hessian = max(hessian, __float_as_uint(hessians[blockIdx.y * rows + row]) & 0x7fffffff);
-    }
-    atomicMax(&block[0], gradient);
-    atomicMax(&block[1], hessian);
-    atomicAdd(&block[2], exponents);
-    atomicAdd(&block[3], nonzero);
+    atomicMax(&block[0], sizes.gradient);
+    atomicMax(&block[1], sizes.hessian);
+    atomicAdd(&block[2], sizes.exponents);
+    atomicAdd(&block[3], sizes.nonzero);
     __syncthreads();
     if (threadIdx.x == 0) {
-        Magnitudes* output = magnitudes + blockIdx.y;
         atomicMax(&output->largest_gradient, block[0]);
         atomicMax(&output->largest_hessian, block[1]);
         atomicAdd(&output->exponents, (u64)block[2]);
         atomicAdd(&output->nonzero, (u64)block[3]);
     }
+}
+
+// A row of blocks for each output.
+KERNEL measure(u64 rows, const float* __restrict__ gradients, const float* __restrict__ hessians, Magnitudes* magnitudes) {
+    Sizes sizes = {0, 0, 0, 0};
+#pragma unroll 4
+    for (u64 row = grid_thread(); row < rows; row += grid_threads())
+        note_sizes(sizes, gradients[blockIdx.y * rows + row], hessians ? hessians[blockIdx.y * rows + row] : 0.0f);
+    add_sizes(sizes, magnitudes + blockIdx.y);
 }
 
 KERNEL sample(u64 words, u64 stream, u64 least, u64 count, const u64* __restrict__ runs,
@@ -133,8 +156,8 @@ KERNEL sample(u64 words, u64 stream, u64 least, u64 count, const u64* __restrict
     }
 }
 
-// Copies each output's scores for some rows.
-KERNEL pick_scores(u64 count, u64 rows, const u32* __restrict__ picked, const double* __restrict__ scores, double* __restrict__ out) {
+// Copies each output's scores, or any values of 8 bytes, for some rows.
+KERNEL pick_scores(u64 count, u64 rows, const u32* __restrict__ picked, const u64* __restrict__ scores, u64* __restrict__ out) {
     for (u64 index = grid_thread(); index < count; index += grid_threads())
         out[blockIdx.y * count + index] = scores[blockIdx.y * rows + picked[index]];
 }

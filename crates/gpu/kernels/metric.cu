@@ -1,19 +1,59 @@
-// The watched metric of the evaluation set. Each row's term is that of the learner's `Metric`, and the sums are the runtime's
-// `ExactSum`, so the host gets the CPU's value from a thousand bytes.
+// Predictions for the evaluation set, and the metrics that are sums over its rows, as the learner's `Link` and `Metric` make them.
 
-enum Term { SQUARED_ERROR, ABSOLUTE_ERROR, HUBER_ERROR, PINBALL, DEVIANCE, LOG_LOSS };
-enum Link { IDENTITY, EXPONENTIAL, SIGMOID, NORMALISED };
+enum Term { SQUARED_ERROR, ABSOLUTE_ERROR, HUBER_ERROR, PINBALL, DEVIANCE, LOG_LOSS, PINBALLS, ACCURACY, RELATIVE_ERROR, LOG_ERROR };
+enum Link { IDENTITY, EXPONENTIAL, SIGMOID, NORMALISED, SHARES, SORTED };
 
-// The digits of a sum, its additions since a carry, and its terms that were not finite.
-#define SUM_WORDS 70
-
-struct Measured {
-    u32 term, link, outputs, unused;
-    double parameter;
+// The evaluated rows, which are fewer than 2^30. Their predictions lie column after column.
+struct Evaluated {
+    const u32* rows;
+    double* predictions;
+    const double* targets;  // these two are of all rows
+    const double* weights;
+    u32 count, columns;
 };
 
+DEVICE double weight_of(const Evaluated& set, u64 index) { return set.weights ? set.weights[set.rows[index]] : 1.0; }
+
+// A forest's scores are sums of `trees` trees about its `centre`. Other scores have no trees.
+KERNEL apply_link(Evaluated set, u32 link, u32 outputs, double trees, double centre, u64 rows, const double* __restrict__ scores) {
+    const u64 count = set.count;
+    for (u64 index = grid_thread(); index < count; index += grid_threads()) {
+        double* out = set.predictions + index;
+        double largest = 0.0, sum = 0.0;
+        for (u32 k = 0; k < outputs; k++) {
+            double score = scores[k * rows + set.rows[index]];
+            if (trees > 0.0) score = centre + score / trees;
+            largest = k == 0 || score > largest ? score : largest;
+            u32 place = k;
+            for (; link == SORTED && place > 0 && out[(place - 1) * count] > score; place--) out[place * count] = out[(place - 1) * count];
+            out[place * count] = score;
+        }
+        if (link == EXPONENTIAL) {
+            out[0] = same_exp(largest);
+        } else if (link == SIGMOID) {
+            out[0] = 1.0 / (1.0 + same_exp(largest)), out[count] = 1.0 / (1.0 + same_exp(-largest));
+        } else if (link == SHARES && outputs == 1) {
+            out[count] = fmin(fmax(largest, 0.0), 1.0), out[0] = 1.0 - out[count];
+        } else if (link == NORMALISED || link == SHARES) {
+            for (u32 k = 0; k < outputs; k++) {
+                out[k * count] = link == SHARES ? fmax(out[k * count], 2.2250738585072014e-308) : same_exp(out[k * count] - largest);
+                sum += out[k * count];
+            }
+            for (u32 k = 0; k < outputs; k++) out[k * count] /= sum;
+        }
+    }
+}
+
+struct Measured {
+    u32 term, unused;
+    double parameter, centre;
+    const double* levels;
+};
+
+#define UNDEFINED __longlong_as_double(-1ll)
+
 DEVICE double deviance(double power, double mean, double target) {
-    if (target < 0.0 || (power == 2.0 && target == 0.0)) return __longlong_as_double(-1ll);
+    if (target < 0.0 || (power == 2.0 && target == 0.0)) return UNDEFINED;
     if (power == 1.0) return 2.0 * (target * (same_ln(target) - same_ln(mean)) - target + mean);
     if (power == 2.0) return 2.0 * (same_ln(mean) - same_ln(target) + target / mean - 1.0);
     const double one = 1.0 - power, two = 2.0 - power;
@@ -21,20 +61,17 @@ DEVICE double deviance(double power, double mean, double target) {
     return 2.0 * (saturated - target * same_exp(one * same_ln(mean)) / one + same_exp(two * same_ln(mean)) / two);
 }
 
-// `scores` is the row's first, and its others lie `rows` apart.
-DEVICE double term_of(const Measured& metric, const double* scores, u64 rows, double target) {
-    double prediction = scores[0];
-    if (metric.link == EXPONENTIAL) {
-        prediction = same_exp(prediction);
-    } else if (metric.link == SIGMOID) {
-        prediction = 1.0 / (1.0 + same_exp(target == 0.0 ? prediction : -prediction));
-    } else if (metric.link == NORMALISED) {
-        double largest = scores[0], sum = 0.0;
-        for (u32 k = 1; k < metric.outputs; k++) largest = scores[k * rows] > largest ? scores[k * rows] : largest;
-        for (u32 k = 0; k < metric.outputs; k++) sum += same_exp(scores[k * rows] - largest);
-        prediction = same_exp(scores[(u32)target * rows] - largest) / sum;
-    }
-    const double error = prediction - target, parameter = metric.parameter;
+DEVICE double pinball(double level, double error) { return fmax(-level * error, (1.0 - level) * error); }
+
+DEVICE u32 likeliest(const Evaluated& set, u64 index) {
+    u64 best = 0;
+    for (u64 k = 1; k < set.columns; k++)
+        if (set.predictions[k * set.count + index] > set.predictions[best * set.count + index]) best = k;
+    return (u32)best;
+}
+
+DEVICE double term_of(const Measured& metric, const Evaluated& set, u64 index, double target) {
+    const double prediction = set.predictions[index], error = prediction - target, parameter = metric.parameter;
     switch (metric.term) {
     case SQUARED_ERROR:
         return error * error;
@@ -43,57 +80,56 @@ DEVICE double term_of(const Measured& metric, const double* scores, u64 rows, do
     case HUBER_ERROR:
         return fabs(error) <= parameter ? error * error / 2.0 : parameter * (fabs(error) - parameter / 2.0);
     case PINBALL:
-        return fmax(-parameter * error, (1.0 - parameter) * error);
+        return pinball(parameter, error);
     case DEVIANCE:
         return deviance(parameter, prediction, target);
-    default:
-        return -same_ln(fmax(prediction, 1e-15));
+    case LOG_LOSS:
+        return -same_ln(fmax(set.predictions[(u64)target * set.count + index], 1e-15));
+    case PINBALLS: {
+        double sum = 0.0;
+        for (u64 k = 0; k < set.columns; k++) sum += pinball(metric.levels[k], set.predictions[k * set.count + index] - target);
+        return sum / set.columns;
+    }
+    case ACCURACY:
+        return likeliest(set, index) == (u32)target;
+    case RELATIVE_ERROR:
+        return target != 0.0 ? fabs(error / target) : UNDEFINED;
+    default: {
+        const double logarithm = same_ln((1.0 + fmax(prediction, 0.0)) / (1.0 + target));
+        return target >= 0.0 ? logarithm * logarithm : UNDEFINED;
+    }
     }
 }
 
-// Three neighbouring digits of a sum. A thread's terms are mostly of one size, so it seldom has to pass them on.
-struct Digits {
-    u32 first;
-    i64 low, middle, high;
-};
-
-DEVICE void pass_on(Digits& digits, u32* lows, u32* highs) {
-    add_in_halves(&lows[digits.first], &highs[digits.first], digits.low);
-    add_in_halves(&lows[digits.first + 1], &highs[digits.first + 1], digits.middle);
-    add_in_halves(&lows[digits.first + 2], &highs[digits.first + 2], digits.high);
-    digits.low = digits.middle = digits.high = 0;
-}
-
-DEVICE void add_exactly(double value, Digits& digits, u32* lows, u32* highs) {
-    const u64 bits = __double_as_longlong(value);
-    const u32 exponent = bits >> 52 & 0x7ff, position = max(exponent, 1u) - 1, shift = position % 32;
-    if (value == 0.0) return;
-    if (exponent == 0x7ff) return add_in_halves(&lows[SUM_WORDS - 1], &highs[SUM_WORDS - 1], 1);
-    if (position / 32 != digits.first) pass_on(digits, lows, highs), digits.first = position / 32;
-    const u64 mantissa = (bits & ((1ull << 52) - 1)) | (u64)(exponent != 0) << 52;
-    const i64 sign = value < 0.0 ? -1 : 1;
-    digits.low += sign * (i64)(u32)(mantissa << shift);
-    digits.middle += sign * (i64)(u32)(mantissa >> (32 - shift));
-    digits.high += sign * (i64)(mantissa >> 32 >> (32 - shift));
-}
-
-// Adds to two sums: of the evaluated rows' weights, and of their weighted terms. The rows are fewer than 2^30.
-KERNEL tally(Measured metric, u64 count, u64 rows, const u32* __restrict__ evaluated, const double* __restrict__ scores,
-             const double* __restrict__ targets, const double* __restrict__ weights, u64* sums) {
-    __shared__ u32 lows[2 * SUM_WORDS], highs[2 * SUM_WORDS];
-    for (u32 word = threadIdx.x; word < 2 * SUM_WORDS; word += blockDim.x) lows[word] = highs[word] = 0;
-    __syncthreads();
-    Digits of_weights = {0, 0, 0, 0}, of_terms = {0, 0, 0, 0};
-    for (u64 index = grid_thread(); index < count; index += grid_threads()) {
-        const u64 row = evaluated[index];
-        const double weight = weights ? weights[row] : 1.0;
+// A row of blocks for each weighted sum: of ones, of the terms, of the targets' distances from the centre, and of their squares.
+KERNEL tally(Measured metric, Evaluated set, u64* sums) {
+    __shared__ u32 own[2 * SUM_WORDS];
+    clear_sums(own, 1);
+    Digits digits = {0, 0, 0, 0};
+    for (u64 index = grid_thread(); index < set.count; index += grid_threads()) {
+        const double weight = weight_of(set, index), target = set.targets[set.rows[index]], distance = target - metric.centre;
         if (weight == 0.0) continue;
-        add_exactly(weight, of_weights, lows, highs);
-        add_exactly(term_of(metric, scores + row, rows, targets[row]) * weight, of_terms, lows + SUM_WORDS, highs + SUM_WORDS);
+        const u32 which = blockIdx.y;
+        const double term = which == 0 ? 1.0 : which == 1 ? term_of(metric, set, index, target) : which == 2 ? distance : distance * distance;
+        add_exactly(term * weight, digits, own);
     }
-    pass_on(of_weights, lows, highs);
-    pass_on(of_terms, lows + SUM_WORDS, highs + SUM_WORDS);
-    __syncthreads();
-    for (u32 word = threadIdx.x; word < 2 * SUM_WORDS; word += blockDim.x)
-        if (lows[word] | highs[word]) atomicAdd(&sums[word], (u64)highs[word] << 32 | lows[word]);
+    pass_on(digits, own);
+    publish_sums(own, 1, sums + blockIdx.y * SUM_WORDS);
+}
+
+// The classes whose sums a block keeps to itself until its end.
+#define NEAR_CLASSES 16
+
+// Two sums for each class: the weight of the rows rightly given it, and that of the rows wrongly given or denied it.
+KERNEL confusion(Evaluated set, u64* sums) {
+    __shared__ u32 own[2 * NEAR_CLASSES * 2 * SUM_WORDS];
+    const u32 near = 2 * min(set.columns, (u32)NEAR_CLASSES);
+    clear_sums(own, near);
+    const auto add = [&](u32 sum, double weight) { add_at_once(weight, (sum < near ? own : (u32*)sums) + 2 * SUM_WORDS * sum); };
+    for (u64 index = grid_thread(); index < set.count; index += grid_threads()) {
+        const u32 given = likeliest(set, index), actual = (u32)set.targets[set.rows[index]];
+        add(2 * given + (given != actual), weight_of(set, index));
+        if (given != actual) add(2 * actual + 1, weight_of(set, index));
+    }
+    publish_sums(own, near, sums);
 }

@@ -90,6 +90,31 @@ KERNEL add_scores(Paths paths, const double* __restrict__ values, u32 only_unsam
             scores[carried_row(i)] += values[nodes[i]];
 }
 
+// The same for every row under a loss of one output, whose next derivatives are found and measured in the same pass.
+KERNEL add_and_derive(Paths paths, const double* __restrict__ values, u32 kind, double parameter, double* scores,
+                      const double* __restrict__ targets, const double* __restrict__ weights, const u32* __restrict__ trains,
+                      float* __restrict__ gradients, float* __restrict__ hessians, Magnitudes* magnitudes) {
+    u32 nodes[CARRIED];
+    descend(paths, nodes);
+#pragma unroll
+    for (u32 i = 0; i < CARRIED; i++)
+        if (nodes[i] != NONE) scores[carried_row(i)] += values[nodes[i]];
+    Sizes sizes = {0, 0, 0, 0};
+#pragma unroll 1
+    for (u32 i = 0; i < CARRIED && carried_row(i) < paths.rows; i++) {
+        const u64 row = carried_row(i);
+        const double2 found = derivatives(kind, parameter, scores[row], targets[row]);
+        const double weight = weights ? weights[row] : 1.0;
+        const bool counts = has_bit(trains, row);
+        const float gradient = counts ? (float)(found.x * weight) : 0.0f;
+        const float hessian = counts && hessians ? (float)(found.y * weight) : 0.0f;
+        gradients[row] = gradient;
+        if (hessians) hessians[row] = hessian;
+        note_sizes(sizes, gradient, hessian);
+    }
+    add_sizes(sizes, magnitudes);
+}
+
 // Residuals crowd into few counts, so a block first sums those that win a place in a small table of its own.
 #define TABLE 1024
 

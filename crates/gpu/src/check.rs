@@ -35,6 +35,7 @@ pub fn quick_beliefs(gpu: &Gpu) -> paceline_belief::Result<()> {
 pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
     let plain = |loss| Case::new(Some(loss));
     let (squared, forest) = (plain(Loss::Squared), Case::new(None));
+    let judged = |loss, metric| Case { metric: Some(metric), depth: 2, ..Case::new(loss) };
     let busy = BUSY_ROWS * u64::from(gpu.properties().multiprocessors);
     let cases = [
         ("many blocks", Case { rows: busy, depth: 3, ..squared }),
@@ -51,7 +52,10 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
             "several quantiles",
             Case { weighted: false, ..plain(Levels::new(&[0.2, 0.7]).map_or(Loss::Absolute, Loss::Quantiles)) },
         ),
+        ("several targets", Case { metric: Some(Metric::R2), ..plain(Loss::Targets(2)) }),
+        ("several targets in one tree", Case { leaf_values: LeafValues::Vector, ..plain(Loss::Targets(2)) }),
         ("ranking", plain(Loss::Rank(None))),
+        ("ranking with a cutoff", Case { weighted: false, ..plain(Loss::Rank(Some(5))) }),
         ("given gradients", Case { custom: true, ..squared }),
         ("wide gradients", Case { sentinel: true, weighted: false, ..squared }),
         ("best-first growth", Case { leaves: Some(20), depth: u32::MAX, ..squared }),
@@ -64,6 +68,16 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
         ),
         ("constraints and penalties", Case { constrained: true, depth: 5, ..squared }),
         ("constrained subtrees", Case { constrained: true, depth: 12, row_sample: 1.0, ..plain(Loss::Logistic) }),
+        ("R²", judged(Some(Loss::Squared), Metric::R2)),
+        ("MAPE", judged(Some(Loss::Gamma), Metric::Mape)),
+        ("RMSLE", judged(None, Metric::Rmsle)),
+        ("accuracy", judged(Some(Loss::Logistic), Metric::Accuracy)),
+        ("F1", judged(Some(Loss::Logistic), Metric::F1)),
+        ("F1 of many classes", Case { leaf_values: LeafValues::Vector, ..judged(Some(Loss::Softmax(20)), Metric::F1) }),
+        ("AUC", Case { depth: 6, ..judged(Some(Loss::Logistic), Metric::Auc) }),
+        ("average precision", Case { weighted: false, ..judged(Some(Loss::Softmax(3)), Metric::AveragePrecision) }),
+        ("forest of two classes", Case { classes: Some(2), ..judged(None, Metric::Auc) }),
+        ("forest of three classes", Case { classes: Some(3), ..judged(None, Metric::LogLoss) }),
         ("forest", Case { depth: 14, row_sample: 1.0, ..forest }),
         ("forest without a bootstrap", Case { weighted: false, ..forest }),
     ];
@@ -82,6 +96,10 @@ pub fn thorough(gpu: &Gpu) -> Result<Vec<(&'static str, bool)>> {
 struct Case {
     /// A forest has none.
     loss: Option<Loss>,
+    /// A forest's classes.
+    classes: Option<usize>,
+    /// What is watched, if not the loss.
+    metric: Option<Metric>,
     custom: bool,
     /// With weights, some of them zero, and a holdout.
     weighted: bool,
@@ -123,6 +141,8 @@ impl Case {
     fn new(loss: Option<Loss>) -> Self {
         Self {
             loss,
+            classes: None,
+            metric: None,
             custom: false,
             weighted: true,
             sentinel: false,
@@ -164,9 +184,10 @@ impl Case {
                     .take(7)
                     .map(|(column, &size)| (column[row] / size as f64).max(0.1))
                     .sum::<f64>();
-            match self.loss {
+            match self.loss.or(self.classes.map(Loss::Softmax)) {
                 Some(Loss::Logistic) => f64::from(amount > 2.5),
-                Some(Loss::Softmax(_) | Loss::Rank(_)) => (2.0 * amount).floor() % 3.0,
+                Some(Loss::Softmax(classes)) => (classes as f64 * amount).floor() % classes as f64,
+                Some(Loss::Rank(_)) => (2.0 * amount).floor() % 3.0,
                 _ if self.sentinel && row < 2 => [1e9, -1e9][row],
                 _ => amount,
             }
@@ -182,7 +203,10 @@ impl Case {
         let (table, worker) = (self.table(), Worker::alone());
         let mut binned = Binned::read(&table, None, choose_bins(&table, BinParams::new(256), &worker)?, None, &worker)?;
         if matches!(self.loss, Some(Loss::Rank(_))) {
-            binned.queries = (0..self.rows).map(|row| row / 20).collect();
+            // They have from one row to some hundreds.
+            binned.queries = (0..self.rows).map(|row| (row + 1).pow(4).ilog2().into()).collect();
+        } else if matches!(self.loss, Some(Loss::Targets(_))) {
+            binned.other_targets = vec![binned.targets.iter().map(|target| 1.0 / target).collect()];
         }
         let (on_card, expected) = (self.train(gpu, &binned, &worker)?, self.train(&Cpu, &binned, &worker)?);
         let flat = Flat::new(&expected.0.ensemble);
@@ -214,7 +238,7 @@ impl Case {
             ..boost::Settings::new(loss, TreeParams { l2: 1.0, ..params.clone() })
         });
         let forest = forest::Settings {
-            classes: None,
+            classes: self.classes,
             params,
             row_sample: Some(self.row_sample).filter(|&share| share < 1.0),
             seed: 0,
@@ -225,8 +249,8 @@ impl Case {
             Some(boosting) => Box::new(Booster::new(backend, (binned, &roles), boosting, &mut state, worker)?),
             None => Box::new(Forester::new(backend, (binned, &roles), &forest, &mut state, worker)?),
         };
-        let stopping = Stopping::new(2, None, self.loss.map_or(Metric::Rmse, Loss::metric));
-        rounds::run(&mut *learner, (binned, 0.0), stopping, &mut state, &mut |_| Ok(()), worker)?;
+        let stopping = Stopping::new(2, None, self.metric.or(self.loss.map(Loss::metric)).unwrap_or(Metric::Rmse));
+        rounds::run(&mut *learner, (binned, 1.5), stopping, &mut state, &mut |_| Ok(()), worker)?;
         Ok((state, [learner.evaluation()?.scores, learner.trained()?.scores].concat()))
     }
 }

@@ -56,8 +56,13 @@ pub const TREES: KernelSource = KernelSource {
         part!("sketch.cu"),
         part!("search.cu"),
         part!("subtrees.cu"),
-        part!("metric.cu"),
     ],
+};
+
+/// The gradients of ranking, and the metrics.
+pub const JUDGING: KernelSource = KernelSource {
+    name: "judging",
+    parts: &[MATH, part!("sort.cu"), part!("ranking.cu"), part!("sums.cu"), part!("metric.cu"), part!("ordered.cu")],
 };
 
 /// Predicting with trees.
@@ -72,4 +77,4 @@ pub const INTENSITY: KernelSource = KernelSource { name: "intensity", parts: &[p
 const MATH: Part = part!("math.cu");
 
 /// Every source. A test compiles each for NVIDIA and AMD cards.
-pub const ALL: &[KernelSource] = &[FILL, TREES, PREDICT, GRAM, DESCENT, LINEAR_SCORE, BELIEF, INTENSITY];
+pub const ALL: &[KernelSource] = &[FILL, TREES, JUDGING, PREDICT, GRAM, DESCENT, LINEAR_SCORE, BELIEF, INTENSITY];

@@ -26,8 +26,7 @@ struct Tie {
 pub(crate) fn means(mut ranked: Vec<Vec<[f64; 2]>>, total: f64, worker: &Worker) -> Result<[f64; 2]> {
     let classes = worker.all_gather(&[ranked.len() as u64])?.concat().into_iter().max().unwrap_or(0);
     ranked.resize(classes as usize, Vec::new());
-    // The total becomes less than 2^62, so that twice a product of two sums fits in 128 bits.
-    let power = f64::from_bits(total.max(f64::MIN_POSITIVE).to_bits() & (0x7ff << 52));
+    let power = weight_unit(total);
     let whole = |weight: f64| (weight.max(0.0) / power * (1u64 << 61) as f64) as u64;
     let mut found = Vec::new();
     for mut rows in ranked {
@@ -56,13 +55,38 @@ pub(crate) fn means(mut ranked: Vec<Vec<[f64; 2]>>, total: f64, worker: &Worker)
             (positive_above, negative_above) = (positive_above - tie.positive, negative_above - tie.negative);
         }
         worker.all_reduce_exact(&mut precisions)?;
-        let [positive, negative] = [positive as f64, negative as f64];
-        found.extend(
-            (positive.min(negative) > 0.0)
-                .then(|| [area as f64 / (2.0 * positive * negative), precisions[0].value() / positive]),
-        );
+        found.push(Curve { area, positive, negative, precisions: precisions[0].value() });
     }
-    Ok([0, 1].map(|which| found.iter().map(|pair| pair[which]).sum::<f64>() / found.len() as f64))
+    Ok(of_classes(&found))
+}
+
+/// A weight over this, times 2^61, is its integer. Their `total` is then less than 2^62, so that twice a product of two sums fits
+/// in 128 bits.
+pub fn weight_unit(total: f64) -> f64 {
+    f64::from_bits(total.max(f64::MIN_POSITIVE).to_bits() & (0x7ff << 52))
+}
+
+/// The sums of one class against the rest, in integer weights.
+pub struct Curve {
+    /// Twice the weight of the pairs that are in order, and that of the pairs that tie.
+    pub area: u128,
+    /// The weight of the class's rows.
+    pub positive: u64,
+    /// That of the others.
+    pub negative: u64,
+    /// The precision at each of the class's rows, times its weight.
+    pub precisions: f64,
+}
+
+/// The mean area and the mean average precision of those classes that have rows on both sides.
+pub fn of_classes(curves: &[Curve]) -> [f64; 2] {
+    let of_class = |curve: &Curve| {
+        let [positive, negative] = [curve.positive as f64, curve.negative as f64];
+        (positive.min(negative) > 0.0)
+            .then(|| [curve.area as f64 / (2.0 * positive * negative), curve.precisions / positive])
+    };
+    let found: Vec<[f64; 2]> = curves.iter().filter_map(of_class).collect();
+    [0, 1].map(|which| found.iter().map(|pair| pair[which]).sum::<f64>() / found.len() as f64)
 }
 
 /// Twice the area of some rows, and their positive and negative weights.

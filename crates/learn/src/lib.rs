@@ -3,7 +3,7 @@
 //!
 //! It knows nothing of Arrow, files, GPUs or MPI. Call it inside [`paceline_runtime::with_threads`].
 
-mod auc;
+pub mod auc;
 pub mod binning;
 mod cost;
 pub mod ensemble;

@@ -92,8 +92,8 @@ impl Loss {
         }
     }
 
-    /// Whether a device derives its gradients. The host derives those of the other losses, and hands them over.
-    pub fn is_on_device(self) -> bool {
+    /// Whether it judges each row by itself, by one prediction of one target.
+    pub fn is_pointwise(self) -> bool {
         !matches!(self, Self::Quantiles(_) | Self::Targets(_) | Self::Rank(_))
     }
 
@@ -156,7 +156,7 @@ impl Loss {
     /// The gradient and hessian at `score`. For softmax, pass the class's probability and whether it is the row's.
     ///
     /// # Panics
-    /// For a loss that is not [on the device](Self::is_on_device).
+    /// For a loss that is not [pointwise](Self::is_pointwise).
     #[inline(always)]
     pub fn derivatives(self, score: f64, target: f64) -> (f64, f64) {
         let at_least = |hessian: f64| if hessian > LEAST_HESSIAN { hessian } else { LEAST_HESSIAN };

@@ -230,6 +230,8 @@ pub struct Tally {
     listed: Vec<Listed>,
     /// A tally for each target after the first.
     others: Vec<Tally>,
+    /// Whether a device has put the rows in order already, and left the metric as a mean.
+    is_ordered: bool,
 }
 
 impl Tally {
@@ -237,15 +239,28 @@ impl Tally {
     pub fn new(metrics: &[Metric], centre: f64) -> Self {
         let sums = vec![ExactSum::default(); MOMENTS + metrics.len()];
         let (ranked, confusion, listed, others) = Default::default();
-        Self { metrics: metrics.to_vec(), centre, sums, ranked, confusion, listed, others }
+        Self { metrics: metrics.to_vec(), centre, sums, ranked, confusion, listed, others, is_ordered: false }
     }
 
-    /// That of a metric which is a mean of the rows' terms, from the sums of their weights and of their weighted terms.
-    pub fn of_sums(metric: Metric, [weights, terms]: &[ExactSum; 2]) -> Self {
-        let mut tally = Self::new(&[metric], 0.0);
-        tally.sums[0].merge(weights);
-        tally.sums[MOMENTS].merge(terms);
-        tally
+    /// That of a device's sums: of the rows' weights, of their weighted terms, and then for R² of the targets' distances from the
+    /// centre and their squares, or for F1 of each class's rows that were rightly and wrongly given it. The terms of a metric that
+    /// puts rows in order must have that metric as their mean.
+    pub fn of_sums(metric: Metric, sums: &[ExactSum]) -> Self {
+        let mut tally = Self { is_ordered: true, ..Self::new(&[metric], 0.0) };
+        let mut carried = sums.iter().map(|sum| {
+            let mut carried = ExactSum::default();
+            carried.merge(sum);
+            carried
+        });
+        let places = if metric == Metric::R2 { &[0, MOMENTS, 1, 2][..] } else { &[0, MOMENTS] };
+        places.iter().zip(&mut carried).for_each(|(&place, sum)| tally.sums[place] = sum);
+        Self { confusion: carried.collect(), ..tally }
+    }
+
+    /// This one for the first target, and those for the others.
+    #[must_use]
+    pub fn followed_by(self, others: Vec<Self>) -> Self {
+        Self { others, ..self }
     }
 
     /// The same for this many more targets. Each metric is then the mean of the targets' own.
@@ -337,7 +352,7 @@ impl Tally {
     fn finish_one_target(mut self, worker: &Worker) -> Result<Vec<(Metric, f64)>> {
         worker.all_reduce_exact(&mut self.sums)?;
         let f1 = if self.metrics.contains(&Metric::F1) { f1(self.confusion, worker)? } else { f64::NAN };
-        let [auc, average_precision] = match self.metrics.iter().any(|metric| metric.ranks_rows()) {
+        let [auc, average_precision] = match !self.is_ordered && self.metrics.iter().any(|metric| metric.ranks_rows()) {
             true => crate::auc::means(self.ranked, self.sums[0].value(), worker)?,
             false => [f64::NAN; 2],
         };
@@ -347,13 +362,13 @@ impl Tally {
             Metric::Rmse | Metric::Rmsle => mean.sqrt(),
             Metric::R2 if variance > 0.0 => 1.0 - mean / variance,
             Metric::R2 => f64::NAN,
-            Metric::Auc => auc,
-            Metric::AveragePrecision => average_precision,
+            Metric::Auc if !self.is_ordered => auc,
+            Metric::AveragePrecision if !self.is_ordered => average_precision,
             Metric::F1 => f1,
             _ => mean,
         };
         let measure = |(&metric, &mean): (&Metric, &f64)| match metric {
-            Metric::Ndcg(cutoff) => Ok((metric, ndcg::mean(&mut self.listed, cutoff, worker)?)),
+            Metric::Ndcg(cutoff) if !self.is_ordered => Ok((metric, ndcg::mean(&mut self.listed, cutoff, worker)?)),
             _ => Ok((metric, value(metric, mean))),
         };
         self.metrics.iter().zip(&means[MOMENTS..]).map(measure).collect()

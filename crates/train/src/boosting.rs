@@ -67,7 +67,7 @@ impl Defaults {
         };
         let (steps, root) = (problem.depth.map_or(USUAL_STEPS, grown), (rows as f64).sqrt());
         // A round costs more on a large table, and its steps are surer.
-        let longest = (root.sqrt() / 140.0).clamp(0.06, 0.2);
+        let longest = (root.sqrt() / 140.0).clamp(0.06, 0.25);
         let (rate, least_share) = match effort {
             Effort::Quick => (0.2, 0.6),
             Effort::Best => ((steps / 600.0).clamp(0.01, longest / 3.0), 0.3),
@@ -75,10 +75,11 @@ impl Defaults {
         };
         // One tree for many classes serves only some of them well, so it needs longer steps to get as far.
         let shared = if has_vector_leaves { (problem.loss.outputs() as f64 / 3.0).sqrt().clamp(1.0, 2.0) } else { 1.0 };
-        let columns = (problem.dataset.encoding.columns() - problem.dataset.unsplit.len()) as f64;
+        let unused = problem.dataset.unsplit.len() + problem.barred.model.len();
+        let columns = (problem.dataset.encoding.columns() - unused) as f64;
         // A sample by gradient would take queries apart.
         let gradient_sample =
-            if matches!(problem.loss, Loss::Rank(_)) { 1.0 } else { (SAMPLED_ROWS / rows as f64).clamp(0.2, 1.0) };
+            if matches!(problem.loss, Loss::Rank(_)) { 1.0 } else { (SAMPLED_ROWS / rows as f64).clamp(0.1, 1.0) };
         Self {
             rate: (rate * shared).min(0.3),
             leaves: (root / 2.0 * (steps / DEEP_STEPS).clamp(0.2, 1.0)).clamp(6.0, 255.0) as usize,
@@ -149,11 +150,12 @@ pub fn for_pilot(training: &Training, problem: &Problem<'_>, rows: u64, rate: f6
 }
 
 /// When to stop if validation finds the rounds. A given `patience` keeps its plain meaning.
-pub fn stopping(training: &Training, rate: f64, patience: Option<usize>, metric: Metric) -> Stopping {
+pub fn stopping(training: &Training, (rows, rate): (u64, f64), patience: Option<usize>, metric: Metric) -> Stopping {
     // The steps, as rounds times the rate, within which the metric must gain this share of itself.
     let (steps, gain) = match training.effort() {
         Some(Effort::Quick) => (1.5, 6e-3),
-        Some(Effort::Normal) => (2.0, 1e-3),
+        // Where rounds are dear, each has to gain more.
+        Some(Effort::Normal) => (2.0, 1e-3 * (rows as f64 / SAMPLED_ROWS).sqrt().clamp(1.0, 3.0)),
         _ => (2.5, 2e-4),
     };
     match patience {

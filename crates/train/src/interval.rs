@@ -164,7 +164,8 @@ fn cross_validate(binned: &Binned, folds: &[u64], settings: &Settings<'_>, job: 
         job.check_cancelled()?;
         Ok(rounds::measure(sets, binned, &[stopping.metric], 0.0, alone)?[0].1)
     };
-    let (curve, best) = rounds::cross_validate(&mut learners, (binned, &judge), stopping, alone)?;
+    let judge = rounds::Judge { binned, centre: 0.0, custom: Some(&judge) };
+    let (curve, best) = rounds::cross_validate(&mut learners, judge, stopping, alone)?;
     let mut scores = vec![0.0; folds.len()];
     for set in &best {
         set.rows.iter().flatten().zip(&set.scores[0]).for_each(|(&row, &score)| scores[row as usize] = score);

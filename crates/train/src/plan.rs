@@ -9,10 +9,16 @@ use paceline_learn::trees::rounds::Stopping;
 use paceline_learn::trees::{LeafValues, TreeParams, boost, forest};
 use paceline_model::{Learner, metrics_for};
 
-use crate::{Options, Problem, Training, Validation, boosting, constraints};
+use crate::{Effort, Options, Problem, Training, Validation, boosting, constraints};
 
 /// The rounds of a forest, and of boosting where nothing can be validated.
 const UNVALIDATED_ROUNDS: usize = 100;
+
+/// From this many rows on, a tenth more of them hardly changes the first trees.
+const AMPLE_ROWS: u64 = 200_000;
+
+/// The share of the validated rounds that the refit of such a table keeps.
+const KEPT_SHARE: f64 = 0.8;
 
 /// Every setting of a fit, with no default left open.
 #[derive(Clone)]
@@ -23,6 +29,8 @@ pub struct Plan {
     pub validation: Validation,
     /// When the rounds of trees end.
     pub stopping: Stopping,
+    /// The share of the rounds grown on a holdout that the refit begins with, if it does not start afresh.
+    pub kept_share: Option<f64>,
     /// How trees bin numbers.
     pub bins: BinParams,
     /// Where every random choice comes from.
@@ -66,8 +74,15 @@ impl Plan {
             Learner::Descent => Method::Descent(descent(options, problem.loss)),
             _ => Method::Boost(boosting::settings(training, problem, rows)),
         };
+        // The latest rows may differ from all others, so every tree must have seen them.
+        let is_ample = rows >= AMPLE_ROWS && problem.dataset.order.times.is_none() && validation.holdout().is_some();
+        let is_free = matches!(training.effort(), Some(Effort::Quick | Effort::Normal))
+            && options.holdout.is_none()
+            && options.patience.is_none()
+            && options.tune.is_none();
         Ok(Self {
-            stopping: stopping(training, problem.loss, validation, &method)?,
+            kept_share: (is_ample && is_free).then_some(KEPT_SHARE),
+            stopping: stopping(training, (problem.loss, rows), validation, &method)?,
             method,
             validation,
             bins: BinParams::new(options.bins.map_or_else(|| usual_bins(problem, rows), |bins| bins as usize)),
@@ -106,7 +121,12 @@ fn leaf_values(options: &Options) -> LeafValues {
     if options.leaf_values == Some(crate::LeafValues::Vector) { LeafValues::Vector } else { LeafValues::Scalar }
 }
 
-fn stopping(training: &Training, loss: Loss, validation: Validation, method: &Method) -> Result<Stopping> {
+fn stopping(
+    training: &Training,
+    (loss, rows): (Loss, u64),
+    validation: Validation,
+    method: &Method,
+) -> Result<Stopping> {
     let (options, validated) = (&training.options, validation != Validation::None);
     let usual =
         training.hooks.metric.as_ref().map_or(loss.metric(), |custom| Metric::Custom { maximize: custom.maximize });
@@ -114,7 +134,7 @@ fn stopping(training: &Training, loss: Loss, validation: Validation, method: &Me
     let patience = options.patience.map(|rounds| rounds as usize).filter(|_| validated);
     Ok(match (options.trees, method) {
         (None, Method::Boost(settings)) if validated => {
-            boosting::stopping(training, settings.learning_rate, patience, metric)
+            boosting::stopping(training, (rows, settings.learning_rate), patience, metric)
         }
         (trees, _) => Stopping::new(trees.map_or(UNVALIDATED_ROUNDS, |rounds| rounds as usize), patience, metric),
     })
@@ -150,6 +170,7 @@ pub fn tree_params(options: &Options, problem: &Problem<'_>) -> TreeParams {
         // A leaf must exceed this, and one of just the given weight must pass although hessians are rounded to 32 bits.
         min_leaf_hessian: options.min_leaf_weight.unwrap_or(0.0) * (1.0 - 1e-6),
         min_gain: options.min_gain.unwrap_or(0.0),
+        barred: problem.barred.model.clone(),
         tree_column_sample: options.tree_column_sample.unwrap_or(1.0),
         interactions: constraints::of_columns(&problem.interactions, &problem.dataset.encoding),
         monotone,

@@ -14,7 +14,7 @@ use paceline_runtime::Worker;
 use paceline_runtime::math::{exp, ln};
 use paceline_table::{QUERY_COLUMN, Recipe, RecipeOptions, Table};
 
-use crate::construct::Depth;
+use crate::construct::{Barred, Depth};
 use crate::{Training, constraints, target};
 
 /// What is to be learned.
@@ -37,6 +37,8 @@ pub struct Problem<'a> {
     pub(crate) minority: Option<f64>,
     /// How deep its signal runs, if a pilot has shown that.
     pub(crate) depth: Option<Depth>,
+    /// The constructed columns that each fit must leave alone.
+    pub(crate) barred: Barred,
     /// The number of groups, if the rows have any.
     pub(crate) groups: Option<u64>,
     /// The rows as bins, with the scores of the model being continued. Every fit of a search shares them, and the split.
@@ -122,6 +124,7 @@ impl<'a> Problem<'a> {
             interactions,
             evaluation_sets: Vec::new(),
             depth: None,
+            barred: Barred::default(),
             hessian_unit,
             minority,
             groups,
@@ -258,10 +261,17 @@ fn recipe(training: &Training, table: &Table, earlier: Option<&Model>, left_out:
         )))
     } else if folded(&targets) != folded(&training.target) {
         Err(Error::usage(format!("the model to continue predicts `{targets}`, not `{}`", training.target)))
-    } else if asked != plain && outline(&plan()?) != outline(kept) {
-        Err(Error::usage(
-            "these options give other features, weights or offsets than the model to continue has; leave them out to use its own",
-        ))
+    } else if let Some((new, old)) = (asked != plain).then(plan).transpose()?.map(|new| (outline(&new), outline(kept)))
+        && new != old
+    {
+        let what = match (new.1[0] == old.1[0], new.1[1] == old.1[1]) {
+            (false, _) => "weights",
+            (_, false) => "offsets",
+            _ => "features",
+        };
+        Err(Error::usage(format!(
+            "these options give other {what} than the model to continue has; leave them out to use its own"
+        )))
     } else {
         Ok(kept.clone())
     }

@@ -7,7 +7,7 @@ use paceline_learn::loss::Link;
 use paceline_learn::trees::boost::{self, Booster};
 use paceline_learn::trees::device::Roles;
 use paceline_learn::trees::forest::Forester;
-use paceline_learn::trees::rounds::{self, Learner, Predicted, State, Stopping};
+use paceline_learn::trees::rounds::{self, Judge, Learner, Predicted, State, Stopping};
 use paceline_runtime::ExactSum;
 
 use crate::unseen::Unseen;
@@ -63,8 +63,8 @@ impl Rounds<'_> {
                 // An error is the one way out of the rounds, and leaves whole ones behind.
                 if was_stopped { Err(paceline_runtime::Error::Cancelled.into()) } else { Ok(()) }
             };
-            let judged = (self.binned, &(|sets: &[Predicted]| self.judge(sets)) as _);
-            let outcome = rounds::run_judged(&mut *learners[0], judged, stopping, state, after_round, worker);
+            let outcome = self
+                .with_judge(|judge| rounds::run_judged(&mut *learners[0], judge, stopping, state, after_round, worker));
             if !was_stopped {
                 outcome?;
             }
@@ -79,7 +79,7 @@ impl Rounds<'_> {
     pub fn cross_validate(self, split: &Split, stopping: Stopping, start: &State) -> Result<(Vec<f64>, Vec<Unseen>)> {
         let roles: Vec<Roles> = (0..split.folds()).map(|fold| self.roles(split, fold)).collect();
         let (curve, best) = self.with_learners(&roles, &mut start.clone(), |learners, _| {
-            Ok(rounds::cross_validate(learners, (self.binned, &|sets| self.judge(sets)), stopping, self.fit.worker)?)
+            Ok(self.with_judge(|judge| rounds::cross_validate(learners, judge, stopping, self.fit.worker))?)
         })?;
         self.check_defined(stopping, &curve)?;
         Ok((curve, best.iter().map(|predicted| Unseen::of_scores(predicted, self.binned, self.fit)).collect()))
@@ -92,7 +92,7 @@ impl Rounds<'_> {
         state: &mut State,
         work: impl FnOnce(&mut [Box<dyn Learner + '_>], &mut State) -> Result<T>,
     ) -> Result<T> {
-        let (Fit { training, plan, device, worker, .. }, binned) = (self.fit, self.binned);
+        let (Fit { training, problem, plan, device, worker }, binned) = (self.fit, self.binned);
         let objective = training.hooks.objective.as_ref();
         let custom =
             objective.map(|objective| |scores: Vec<Vec<f64>>| Ok(objective(&binned.targets, &scores)?.checked()?));
@@ -109,10 +109,14 @@ impl Rounds<'_> {
             }
             _ => None,
         };
+        let mut boosting = vec![boosting; roles.len()];
+        for (settings, barred) in boosting.iter_mut().flatten().zip(&problem.barred.folds).filter(|_| roles.len() > 1) {
+            settings.params.barred.clone_from(barred);
+        }
         let (base, mut learners) = (state.ensemble.base.clone(), Vec::<Box<dyn Learner>>::new());
-        for roles in roles {
+        for (roles, boosting) in roles.iter().zip(&boosting) {
             state.ensemble.base.clone_from(&base);
-            learners.push(match (&plan.method, &boosting) {
+            learners.push(match (&plan.method, boosting) {
                 (Method::Forest(settings), _) => {
                     Box::new(Forester::new(device.trees(), (binned, roles), settings, state, worker)?)
                 }
@@ -142,13 +146,13 @@ impl Rounds<'_> {
         Ok(if mean == 0.0 || (0.05..=2.0).contains(&mean) { 1.0 } else { mean })
     }
 
-    fn judge(self, sets: &[Predicted]) -> paceline_learn::Result<f64> {
-        let Fit { training, problem, plan, worker, .. } = self.fit;
-        if training.hooks.metric.is_none() {
-            return Ok(rounds::measure(sets, self.binned, &[plan.stopping.metric], problem.centre(), worker)?[0].1);
-        }
-        let sets: Vec<Unseen> = sets.iter().map(|set| Unseen::of_scores(set, self.binned, self.fit)).collect();
-        Ok(Unseen::custom_metric(&sets, self.fit)?.map_or(f64::NAN, |(_, value)| value))
+    fn with_judge<T>(self, work: impl FnOnce(Judge<'_>) -> T) -> T {
+        let custom = |sets: &[Predicted]| {
+            let sets: Vec<Unseen> = sets.iter().map(|set| Unseen::of_scores(set, self.binned, self.fit)).collect();
+            Ok(Unseen::custom_metric(&sets, self.fit)?.map_or(f64::NAN, |(_, value)| value))
+        };
+        let custom = self.fit.training.hooks.metric.is_some().then_some(&custom as _);
+        work(Judge { binned: self.binned, centre: self.fit.problem.centre(), custom })
     }
 
     fn check_defined(self, stopping: Stopping, curve: &[f64]) -> Result<()> {

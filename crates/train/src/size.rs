@@ -78,6 +78,7 @@ impl Size {
         });
         let most_bins =
             sparse_width.map_or(f64::INFINITY, |width| (width * plan.bins.most_bins + 3 * dataset.features()) as f64);
+        let held_out = plan.validation.holdout().unwrap_or(0.0);
         Self {
             sparse_width,
             learner: training.learner(),
@@ -90,10 +91,10 @@ impl Size {
             leaves: typical_leaves(&params, rows),
             params,
             named: dataset.validation.as_ref().map_or(0.0, |kept| kept.found.rows as f64 / problem.rows() as f64),
-            held_out: plan.validation.holdout().unwrap_or(0.0),
+            held_out,
             bins: typical_bins(levels, plan.bins.most_bins).min(most_bins),
             is_weighted: options.weight.is_some() || options.balance_classes,
-            fits: folds as f64 + 1.0,
+            fits: folds as f64 + 1.0 - plan.kept_share.unwrap_or(0.0) * (1.0 - held_out),
             folds: folds as f64,
             batch_rows: options.batch_rows,
             has_vector_leaves: plan.method.has_vector_leaves(),

@@ -106,6 +106,12 @@ impl<'a> TreeFit<'a, '_> {
             let ended = rounds.grow(task, false, &mut state, &mut |state| checkpoints.save_if_due(state, None));
             let ended = checkpoints.conclude(ended, &state, None)?;
             state.ensemble.truncate(self.start.ensemble.rounds() + stopping.kept(&state.curve));
+            if let Some(share) = plan.kept_share.filter(|_| progression.model.is_none()) {
+                let (mut first, rounds) = (state.clone(), (share * stopping.kept(&state.curve) as f64) as usize);
+                first.ensemble.truncate(self.start.ensemble.rounds() + rounds);
+                first.curve.truncate(rounds);
+                progression.model = (rounds > 0).then_some(first);
+            }
             let model = problem.model(self.fit.training.learner(), Body::Trees(state.ensemble));
             (state.curve, vec![Unseen::of_fold(&model, (split, 0), self.fit)?], ended.was_stopped)
         };
@@ -138,11 +144,15 @@ impl<'a> TreeFit<'a, '_> {
     fn bins_and_split(&mut self, resumed: Option<&State>, scheme: Scheme) -> Result<(Bins<'a>, &'a Split)> {
         let Fit { problem, plan, worker, .. } = self.fit;
         problem.dataset.expect_split();
-        let shared =
-            resumed.is_none().then(|| Bins::shared(self.fit, &self.start.ensemble, self.warnings)).transpose()?;
+        let fresh = resumed.is_none().then(|| match plan.kept_share {
+            // The refit will need bins with other scores, so these are not kept beside those.
+            Some(_) => Bins::resumed(self.fit, &self.start.ensemble, None, self.warnings),
+            None => Bins::shared(self.fit, &self.start.ensemble, self.warnings),
+        });
+        let fresh = fresh.transpose()?;
         let split = problem.split(scheme, plan.seed, worker)?;
         let grown = &resumed.unwrap_or(&self.start).ensemble;
-        Ok((shared.map_or_else(|| Bins::resumed(self.fit, grown, Some(split), self.warnings), Ok)?, split))
+        Ok((fresh.map_or_else(|| Bins::resumed(self.fit, grown, Some(split), self.warnings), Ok)?, split))
     }
 
     /// Grows the model itself.

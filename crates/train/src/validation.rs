@@ -52,8 +52,8 @@ impl Validation {
         };
         // Folds cost five fits, and pay where a holdout would be too small to judge by.
         let most_folded = match training.effort() {
-            Some(Effort::Best) => 10_000,
             _ if has_interval => CALIBRATING_TABLE,
+            Some(Effort::Best) => 10_000,
             Some(Effort::Quick) => 1000,
             _ => 5000,
         };

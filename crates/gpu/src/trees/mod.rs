@@ -6,8 +6,12 @@
 
 mod bins;
 mod gradients;
+mod measuring;
+mod ordered;
+mod ranking;
 mod searching;
 mod sketching;
+mod sorting;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,12 +19,12 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use paceline_learn::Result;
 use paceline_learn::binning::{Binned, Column, Staged};
-use paceline_learn::loss::Link;
-use paceline_learn::metric::{Metric, Tally};
+use paceline_learn::ranking::Ranker;
 use paceline_learn::trees::device::{
     GATHERED_HEAD, Objective, Problem, ResidualQuery, Sampling, Scored, Sink, Subset, TreeBackend, TreeDevice,
 };
 use paceline_learn::trees::fixed::{Magnitudes, PACKED_ROWS, Packing, Scale};
+use paceline_learn::trees::measurer::Measurer;
 use paceline_learn::trees::searcher::Searcher;
 use paceline_learn::trees::shards::{Shard, hand_over};
 use paceline_learn::trees::sketch::Sketcher;
@@ -31,6 +35,7 @@ use rayon::prelude::*;
 
 use self::bins::{Bins, Columns, Plan};
 use self::gradients::{Gradients, optional};
+use self::measuring::Measuring;
 use self::searching::CardSearch;
 use self::sketching::SketchKernels;
 use crate::transfer::{Mirror, Packed, Parcel};
@@ -79,6 +84,7 @@ struct Device<'a> {
     /// Where each feature's bins begin in the card's histograms.
     offsets: Vec<usize>,
     gradients: Gradients<'a>,
+    measuring: Measuring,
     /// The node that each row was last seen in, unless the tree is `fresh`.
     nodes: Buffer<u32>,
     fresh: bool,
@@ -93,7 +99,6 @@ struct Device<'a> {
     histograms: Kernel,
     gather: Kernel,
     count_residuals: Kernel,
-    add_scores: Kernel,
     sketching: SketchKernels,
 }
 
@@ -122,7 +127,7 @@ impl TreeBackend for Gpu {
     fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>> {
         if problem.rows.columns.iter().any(Column::is_sparse) {
             let advice =
-                message!("a GPU cannot grow trees on over 256 sparse columns; use ", option("device").with("cpu"));
+                message!("a GPU cannot grow trees on this many sparse columns; use ", option("device").with("cpu"));
             return Err(paceline_learn::Error::Device(advice));
         }
         let (rows, plan) = (problem.rows.rows(), Plan::new(problem.rows));
@@ -130,12 +135,14 @@ impl TreeBackend for Gpu {
         self.require(bytes as u64, &format!("training on {rows} rows of {} features", problem.rows.bins.len()))?;
         let module = self.module(&sources::TREES)?;
         let bins = plan.upload(self, &module, problem.rows)?;
+        let gradients = Gradients::upload(self, &module, problem)?;
         Ok(Box::new(Device {
             gpu: self,
             binned: problem.rows,
             search: None,
             rows,
-            gradients: Gradients::upload(self, &module, problem)?,
+            measuring: Measuring::new(self, &gradients)?,
+            gradients,
             nodes: self.alloc(rows)?,
             fresh: true,
             lists: self.alloc(rows)?,
@@ -151,7 +158,6 @@ impl TreeBackend for Gpu {
             histograms: module.kernel("histograms")?,
             gather: module.kernel("gather")?,
             count_residuals: module.kernel("count_residuals")?,
-            add_scores: module.kernel("add_scores")?,
             sketching: SketchKernels::new(&module)?,
             module,
         }))
@@ -351,6 +357,10 @@ impl TreeDevice for Device<'_> {
         self
     }
 
+    fn ranker(&mut self) -> &mut dyn Ranker {
+        self
+    }
+
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>> {
         let features = self.bins.columns.starts.len() as u32;
         let (width, mut gathered) = (GATHERED_HEAD + features as usize, Vec::new());
@@ -405,19 +415,15 @@ impl TreeDevice for Device<'_> {
     fn add_scores(&mut self, tree: &Tree, scored: Scored) -> Result<()> {
         let values =
             self.parcel.pack(tree.leaf_of.iter().map(|&leaf| tree.values.get(leaf as usize).copied().unwrap_or(0.0)));
-        let (paths, only_unsampled) = (self.send_tree(tree)?, u32::from(scored == Scored::Unsampled));
-        let scores = self.gradients.scores.at(self.output * self.rows);
-        Ok(self.add_scores.launch(
-            self.partition_shape(),
-            &[Arg::value(&paths), self.parcel.arg(values), Arg::value(&only_unsampled), scores],
-        )?)
+        let (paths, shape) = (self.send_tree(tree)?, self.partition_shape());
+        Ok(self.gradients.add_scores(shape, [Arg::value(&paths), self.parcel.arg(values)], self.output, scored)?)
     }
 
     fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
         Ok(self.gradients.scores(subset)?)
     }
 
-    fn tally(&mut self, metric: Metric, link: Link) -> Result<Option<Tally>> {
-        Ok(self.gradients.tally(metric, link)?)
+    fn measurer(&mut self) -> Option<&mut dyn Measurer> {
+        Some(self)
     }
 }

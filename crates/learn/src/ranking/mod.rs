@@ -6,11 +6,15 @@
 mod lambdas;
 pub mod ndcg;
 mod queries;
+mod ranker;
 
 use std::f64::consts::LN_2;
 
 use paceline_runtime::math::{exp, exp2i, ln};
-pub(crate) use queries::Queries;
+
+pub(crate) use self::lambdas::{Lambdas, Query};
+pub(crate) use self::queries::Queries;
+pub use self::ranker::{Lists, Ranker, Span};
 
 /// The greatest relevance. Gains double with each grade, so past this the lower grades would vanish beside the top one.
 pub const MOST_RELEVANCE: f64 = 31.0;

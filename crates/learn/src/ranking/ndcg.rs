@@ -4,8 +4,9 @@ use bytemuck::{Pod, Zeroable};
 use paceline_runtime::{ExactSum, Worker};
 use rayon::prelude::*;
 
-use super::{discounts, gain, ideal};
+use super::{Span, discounts, gain, ideal};
 use crate::Result;
+use crate::binning::Binned;
 
 /// One row of a query's list.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
@@ -19,6 +20,42 @@ pub struct Listed {
     pub relevance: f64,
     /// Its weight.
     pub weight: f64,
+}
+
+/// Some rows by query, for a device that measures them. Sorting a query's members by score, and keeping the order of those
+/// that tie, puts them as [`mean`] does.
+pub struct Judged {
+    /// Each query's stretch of the members.
+    pub spans: Vec<Span>,
+    /// Query after query, each row's place among those that were given.
+    pub members: Vec<u32>,
+    /// Each member's gain.
+    pub gains: Vec<f64>,
+    /// The discount of each place that counts.
+    pub discounts: Vec<f64>,
+}
+
+impl Judged {
+    /// Those of these `rows` of a table.
+    pub fn new(table: &Binned, rows: &[u32], cutoff: Option<u32>) -> Self {
+        let row = |place: u32| rows[place as usize] as usize;
+        let mut members: Vec<u32> = (0..rows.len() as u32).collect();
+        members.par_sort_unstable_by(|&a, &b| {
+            let (a, b) = (row(a), row(b));
+            let by_relevance = table.targets[a].total_cmp(&table.targets[b]);
+            table.queries[a].cmp(&table.queries[b]).then(by_relevance).then(table.weight(a).total_cmp(&table.weight(b)))
+        });
+        let gains: Vec<f64> = members.iter().map(|&place| gain(table.targets[row(place)])).collect();
+        let queries = || members.chunk_by(|&a, &b| table.queries[row(a)] == table.queries[row(b)]);
+        let longest = queries().map(<[u32]>::len).max().unwrap_or(0);
+        let discounts = discounts(cutoff.map_or(longest, |cutoff| longest.min(cutoff as usize)));
+        let spans = queries().scan(0, |next, query| {
+            let first = std::mem::replace(next, *next + query.len());
+            let ideal = ideal(&mut gains[first..*next].to_vec(), &discounts);
+            Some(Span { key: table.queries[row(query[0])], ideal, first: first as u32, rows: query.len() as u32 })
+        });
+        Self { spans: spans.collect(), members, gains, discounts }
+    }
 }
 
 /// The mean NDCG of all ranks' queries, each weighted by the mean of its rows' weights. The rows are sorted, and move to

@@ -2,39 +2,19 @@
 //! others lend it their rows' scores, and get the gradients back. No other row travels.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use paceline_runtime::Worker;
 use rayon::prelude::*;
 
-use super::lambdas::{Lambdas, Query, TOP};
-use super::{discounts, gain, ideal};
-use crate::Result;
+use super::lambdas::TOP;
+use super::{Lists, Ranker, Span, discounts, gain, ideal};
 use crate::trees::device::{Problem, Sampling};
+use crate::{Error, Result};
 
-/// Marks a row that is in no query of this rank's.
-const NO_SLOT: u32 = u32::MAX;
-
-/// The queries that this rank derives.
+/// What a rank exchanges for its queries.
 pub struct Queries {
-    spans: Vec<Span>,
-    /// Query after query, each row's index among the rank's own rows and then the borrowed ones, and its gain.
-    members: Vec<u32>,
-    gains: Vec<f32>,
-    /// Each of those rows' place in `members`.
-    slots: Vec<u32>,
-    /// For each rank, the rows that are lent to it.
-    lent: Vec<Vec<u32>>,
-    discounts: Vec<f32>,
-    /// Each member's gradient and hessian.
-    derivatives: Vec<[f32; 2]>,
-}
-
-/// One query's stretch of the members.
-struct Span {
-    key: u64,
-    members: Range<usize>,
-    ideal: f64,
+    /// The number of rows that it lends to each rank.
+    lent: Vec<usize>,
 }
 
 /// A row of a query. The fields sort a query's rows by their numbers, which do not depend on the ranks.
@@ -47,7 +27,8 @@ struct Member {
 }
 
 impl Queries {
-    pub fn new(problem: Problem<'_>, worker: &Worker) -> Result<Self> {
+    /// Finds the queries that this rank derives, and hands them to its device.
+    pub fn new(problem: Problem<'_>, ranker: &mut dyn Ranker, worker: &Worker) -> Result<Self> {
         let rows = problem.rows;
         let member = |row: usize| Member {
             key: rows.queries[row],
@@ -67,65 +48,39 @@ impl Queries {
         let has_order = |query: &&[Member]| query.iter().any(|row| row.relevance_bits != query[0].relevance_bits);
         for query in all.chunk_by(|a, b| a.key == b.key).filter(has_order) {
             let mut of_query: Vec<f64> = query.iter().map(|row| gain(f64::from_bits(row.relevance_bits))).collect();
-            let start = members.len();
+            let first = members.len() as u32;
             members.extend(query.iter().map(|row| row.index));
             gains.extend(of_query.iter().map(|&gain| gain as f32));
             let ideal = ideal(&mut of_query, &discounts[..TOP]).max(f64::from(f32::MIN_POSITIVE));
-            spans.push(Span { key: query[0].key, members: start..members.len(), ideal });
+            spans.push(Span { key: query[0].key, ideal, first, rows: query.len() as u32 });
         }
-        let mut slots = vec![NO_SLOT; rows.rows() + borrowed];
-        members.iter().zip(0..).for_each(|(&index, slot)| slots[index as usize] = slot);
+        if !worker.all_gather(&[u8::from(!spans.is_empty())])?.concat().contains(&1) {
+            return Err(Error::Data("no query has rows of unequal relevance, so there is no order to learn".into()));
+        }
         let discounts = discounts.into_iter().map(|discount| discount as f32).collect();
-        Ok(Self { derivatives: vec![[0.0; 2]; members.len()], spans, members, gains, slots, lent, discounts })
-    }
-
-    /// Whether any rank has a query with rows of unequal relevance.
-    pub fn have_order(&self, worker: &Worker) -> Result<bool> {
-        Ok(worker.all_gather(&[u8::from(!self.spans.is_empty())])?.concat().contains(&1))
-    }
-
-    /// Sets each row's gradient and hessian. Those of a query whose key the `sampling` does not take are 0.
-    pub fn derive(
-        &mut self,
-        mut scores: Vec<f64>,
-        sampling: Sampling,
-        [gradients, hessians]: [&mut [f64]; 2],
-        worker: &Worker,
-    ) -> Result<()> {
-        let lent = self.lent.iter().map(|rows| rows.iter().map(|&row| scores[row as usize]).collect()).collect();
-        let borrowed: Vec<Vec<f64>> = if worker.ranks() > 1 { worker.all_to_all(lent)? } else { Vec::new() };
-        scores.extend(borrowed.iter().flatten());
-        self.derive_queries(&scores, sampling);
-
-        let of_slot = |slot: &u32| self.derivatives.get(*slot as usize).copied().unwrap_or_default();
-        let (own, mut others) = self.slots.split_at(gradients.len());
-        let outputs = gradients.par_iter_mut().zip(hessians.par_iter_mut()).zip(own).with_min_len(1 << 14);
-        outputs.for_each(|((gradient, hessian), slot)| [*gradient, *hessian] = of_slot(slot).map(f64::from));
-        if worker.ranks() > 1 {
-            let answer =
-                |scores: &Vec<f64>| others.split_off(..scores.len()).into_iter().flatten().map(of_slot).collect();
-            let answers: Vec<Vec<[f32; 2]>> = worker.all_to_all(borrowed.iter().map(answer).collect())?;
-            for (&row, pair) in self.lent.iter().flatten().zip(answers.iter().flatten()) {
-                [gradients[row as usize], hessians[row as usize]] = pair.map(f64::from);
-            }
+        let mut lists = Lists { spans, members, gains, lent: lent.concat(), slots: Vec::new(), discounts };
+        lists.slots = vec![lists.slot_count() as u32 - 1; rows.rows() + borrowed];
+        for (&row, slot) in lists.members.iter().chain(&lists.lent).zip(0..) {
+            lists.slots[row as usize] = slot;
         }
-        Ok(())
+        ranker.prepare(lists)?;
+        Ok(Self { lent: lent.iter().map(Vec::len).collect() })
     }
 
-    fn derive_queries(&mut self, scores: &[f64], sampling: Sampling) {
-        let mut rest = self.derivatives.as_mut_slice();
-        let outputs: Vec<_> = self.spans.iter().filter_map(|span| rest.split_off_mut(..span.members.len())).collect();
-        let queries = self.spans.par_iter().zip(outputs).with_min_len(16);
-        queries.for_each_init(<(Lambdas, Vec<f64>)>::default, |(lambdas, gathered), (span, out)| {
-            if !sampling.takes(span.key) {
-                return out.fill([0.0; 2]);
-            }
-            gathered.clear();
-            gathered.extend(self.members[span.members.clone()].iter().map(|&index| scores[index as usize]));
-            let query = Query { scores: gathered, gains: &self.gains[span.members.clone()], ideal: span.ideal };
-            lambdas.derive(&query, &self.discounts, out);
-        });
+    /// Leaves each row's gradient and hessian with the ranker. Those of a query whose key the `sampling` does not take are 0.
+    pub fn derive(&self, ranker: &mut dyn Ranker, sampling: Sampling, worker: &Worker) -> Result<()> {
+        let lent = ranker.begin_round()?;
+        if worker.ranks() == 1 {
+            return ranker.derive(&[], sampling).map(drop);
+        }
+        let borrowed = worker.all_to_all(divided(&lent, self.lent.iter().copied()))?;
+        let answers = ranker.derive(&borrowed.concat(), sampling)?;
+        ranker.accept(&worker.all_to_all(divided(&answers, borrowed.iter().map(Vec::len)))?.concat())
     }
+}
+
+fn divided<T: Copy>(mut all: &[T], lengths: impl Iterator<Item = usize>) -> Vec<Vec<T>> {
+    lengths.map(|length| all.split_off(..length).unwrap_or_default().to_vec()).collect()
 }
 
 /// Moves each member to the rank that derives its query, where it is indexed after that rank's own `rows`. Gives the rows that

@@ -7,7 +7,7 @@ use paceline_runtime::{Cost, Worker};
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::{Hessians, Packing, Scale};
 use super::grow::Grower;
-use super::host_gradients::HostGradients;
+use super::measurer::{Measurer, Reading};
 use super::quantile::{Quantiles, restore_monotony};
 use super::rounds::{Learner, Predicted, State};
 use super::sketch::{self, Source};
@@ -16,7 +16,7 @@ use super::tree::Tree;
 use super::{LeafValues, TreeParams};
 use crate::binning::Binned;
 use crate::loss::Loss;
-use crate::metric::{Metric, Tally};
+use crate::ranking::Queries;
 use crate::{Error, Result, ensemble};
 
 /// Newton's step for a leaf whose rows are confidently wrong is about one over their probability. Without a penalty to damp it,
@@ -92,7 +92,7 @@ pub struct Booster<'a> {
     grower: Grower<'a>,
     settings: &'a Settings<'a>,
     quantiles: Quantiles,
-    host_gradients: Option<HostGradients<'a>>,
+    queries: Option<Queries>,
     /// Each target's standard deviation, if there are several.
     spreads: Option<Vec<f64>>,
 }
@@ -109,11 +109,12 @@ impl<'a> Booster<'a> {
         let unit = settings.loss.has_unit_hessian() && settings.custom.is_none() && rows.weights.is_none();
         let hessians = if unit && !settings.is_sketched() { Hessians::Unit } else { Hessians::Varying };
         let problem = Problem { rows, roles, outputs: settings.loss.outputs(), hessians };
-        let grower = Grower::new(backend, problem, &settings.params, worker)?;
-        let host_gradients =
-            (!settings.loss.is_on_device()).then(|| HostGradients::new(settings.loss, problem, worker)).transpose()?;
+        let mut grower = Grower::new(backend, problem, &settings.params, worker)?;
+        let queries = matches!(settings.loss, Loss::Rank(_))
+            .then(|| Queries::new(problem, grower.device.ranker(), worker))
+            .transpose()?;
         let spreads = matches!(settings.loss, Loss::Targets(_)).then(|| spreads(problem, worker)).transpose()?;
-        let mut booster = Self { quantiles: Quantiles::new(&grower), grower, settings, host_gradients, spreads };
+        let mut booster = Self { quantiles: Quantiles::new(&grower), grower, settings, queries, spreads };
         if state.ensemble.base.is_empty() {
             state.ensemble.base = booster.start(worker)?;
         }
@@ -140,13 +141,12 @@ impl<'a> Booster<'a> {
     }
 
     fn scales(&mut self, round: u64, worker: &Worker) -> Result<Vec<Scale>> {
-        if let Some(host) = &mut self.host_gradients {
+        if let Some(queries) = &self.queries {
             let sampling = Sampling::fraction(self.settings.sample_stream(round, "queries"), self.settings.row_sample);
-            let (device, Problem { rows, outputs, hessians, .. }) = (&mut self.grower.device, self.grower.problem);
-            let cost = crate::cost::gradients((rows.rows() * outputs) as u64, hessians);
-            let given =
-                worker.superstep("gradients", cost, move || host.at(device.scores(Subset::All)?, sampling, worker))?;
-            return self.grower.gradients(given, worker);
+            let (device, Problem { rows, hessians, .. }) = (&mut self.grower.device, self.grower.problem);
+            let cost = crate::cost::gradients(rows.rows() as u64, hessians);
+            worker.superstep("gradients", cost, || queries.derive(device.ranker(), sampling, worker))?;
+            return self.grower.gradients(Objective::Ranked, worker);
         }
         let Some(custom) = self.settings.custom else {
             return self.grower.gradients(Objective::Loss(self.settings.loss), worker);
@@ -256,9 +256,8 @@ impl Learner for Booster<'_> {
         Ok(Predicted { rows, scores: self.grower.device.scores(Subset::Evaluation)?, link })
     }
 
-    fn tally(&mut self, metric: Metric) -> Result<Option<Tally>> {
-        let loss = self.settings.loss;
-        if loss.is_on_device() { self.grower.device.tally(metric, loss.link()) } else { Ok(None) }
+    fn measurer(&mut self) -> Option<(&mut dyn Measurer, Reading)> {
+        Some((self.grower.device.measurer()?, Reading { link: self.settings.loss.link(), forest: None }))
     }
 
     fn trained(&mut self) -> Result<Predicted> {

@@ -7,6 +7,7 @@ use paceline_runtime::random::{Stream, threshold};
 use rayon::prelude::*;
 
 use super::fixed::{GradientSums, Hessians, Magnitudes, Scale};
+use super::measurer::Measurer;
 use super::searcher::Searcher;
 use super::shards::Shard;
 use super::sketch::Sketcher;
@@ -14,8 +15,8 @@ use super::tree::{NodeId, Split, Tree};
 use super::words::Histogram;
 use crate::Result;
 use crate::binning::{Binned, Column, Staged};
-use crate::loss::{Link, Loss};
-use crate::metric::{Metric, Tally};
+use crate::loss::Loss;
+use crate::ranking::Ranker;
 
 /// A kind of processor that can hold rows for growing trees.
 pub trait TreeBackend: Sync {
@@ -84,6 +85,9 @@ pub trait TreeDevice: Send {
     /// Its kernels for growing trees on a sketch of the gradients.
     fn sketcher(&mut self) -> &mut dyn Sketcher;
 
+    /// Its kernels for the gradients of ranking.
+    fn ranker(&mut self) -> &mut dyn Ranker;
+
     /// Each unsplit node's sampled rows, in any order, field after field: the low and the high halves of their `f32`
     /// gradients, those of their hessians, and then each feature's bins.
     fn gather(&mut self, tree: &Tree, nodes: &[NodeId]) -> Result<Vec<Vec<u16>>>;
@@ -97,9 +101,9 @@ pub trait TreeDevice: Send {
     /// Each output's scores for these rows, in order.
     fn scores(&mut self, rows: Subset) -> Result<Vec<Vec<f64>>>;
 
-    /// The tally of a metric over the evaluation set, if it can make that without handing over the scores.
-    fn tally(&mut self, _metric: Metric, _link: Link) -> Result<Option<Tally>> {
-        Ok(None)
+    /// Its own metrics, if it has any. Otherwise the host measures its scores.
+    fn measurer(&mut self) -> Option<&mut dyn Measurer> {
+        None
     }
 }
 
@@ -221,8 +225,10 @@ pub fn bootstrap_count(stream: Stream, row: u64) -> u32 {
 /// Where gradients come from. Each is computed in `f64`, multiplied by the row's weight, and rounded to `f32`.
 #[derive(Debug, Clone, Copy)]
 pub enum Objective<'a> {
-    /// A loss's derivatives at the current scores.
+    /// A loss's derivatives at the current scores. Ranking is no such loss.
     Loss(Loss),
+    /// Those that the device's [`Ranker`] has last derived or accepted.
+    Ranked,
     /// Squared loss at a constant, so that each leaf is a mean. With several outputs, each one's target is whether the
     /// row is of its class.
     Mean {

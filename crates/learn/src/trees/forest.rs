@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::device::{Objective, Problem, Roles, Sampling, Scored, Subset, TreeBackend};
 use super::fixed::Hessians;
 use super::grow::Grower;
+use super::measurer::{Measurer, Reading};
 use super::rounds::{Learner, Predicted, State};
 use super::start::means;
 use super::{LeafValues, TreeParams, sketch};
@@ -83,6 +84,8 @@ pub struct Forester<'a> {
     /// What the trees' values are relative to, which keeps a target far from zero from taking the gradients' bits.
     centre: f64,
     rounds: u64,
+    /// Whether no evaluation row of any rank trains.
+    is_validated: bool,
     /// For each evaluation row, the rounds counted so far and how many of them did not draw it.
     unseen: (u64, Vec<u32>),
 }
@@ -100,7 +103,9 @@ impl<'a> Forester<'a> {
         let grower = Grower::new(backend, problem, &settings.params, worker)?;
         let centre = if settings.classes.is_some() { 0.0 } else { means(problem, |target, _| [target], worker)?[0] };
         state.ensemble.base = vec![centre; settings.outputs()];
+        let trains = roles.evaluation.iter().any(|&row| roles.trains(row as usize));
         Ok(Self {
+            is_validated: !worker.all_gather(&[u8::from(trains)])?.concat().contains(&1),
             grower,
             settings,
             centre,
@@ -171,6 +176,12 @@ impl Learner for Forester<'_> {
         let predicted = self.predicted(rows, &counts, &sums, |place| place);
         self.unseen = (self.rounds, counts);
         Ok(predicted)
+    }
+
+    /// Rows out of the bag each have trees of their own, and are a sample of a few thousand, so those are left to the host.
+    fn measurer(&mut self) -> Option<(&mut dyn Measurer, Reading)> {
+        let reading = Reading { link: self.settings.link(), forest: Some((self.rounds, self.centre)) };
+        Some((self.grower.device.measurer().filter(|_| self.is_validated)?, reading))
     }
 
     fn trained(&mut self) -> Result<Predicted> {

@@ -174,10 +174,13 @@ impl<'a> Grower<'a> {
 
     /// The features of the tree whose root has this stream, unless it has all.
     fn draw_features(&self, root: Stream) -> Option<Vec<u32>> {
+        let TreeParams { barred, tree_column_sample, .. } = self.params;
         let all = self.problem.rows.bins.len();
-        let count = Some(share_of(all, self.params.tree_column_sample)).filter(|&count| count < all)?;
-        let mut features: Vec<u32> = (0..all as u32).collect();
-        shuffle(&mut features, Stream::new(root.key(), 0, "tree columns"));
+        let count = Some(share_of(all - barred.len(), *tree_column_sample)).filter(|&count| count < all)?;
+        let mut features: Vec<u32> = (0..all as u32).filter(|feature| !barred.contains(feature)).collect();
+        if count < features.len() {
+            shuffle(&mut features, Stream::new(root.key(), 0, "tree columns"));
+        }
         features.truncate(count);
         Some(features)
     }

@@ -11,8 +11,8 @@ pub mod forest;
 mod frontier;
 mod grow;
 mod histograms;
-mod host_gradients;
 pub mod layout;
+pub mod measurer;
 mod quantile;
 pub mod rounds;
 pub mod searcher;
@@ -47,7 +47,9 @@ pub struct TreeParams {
     pub l1: f64,
     /// The penalty on half its square.
     pub l2: f64,
-    /// The share of the features that each tree draws.
+    /// The features that no tree may ask about.
+    pub barred: Vec<u32>,
+    /// The share of the others that each tree draws.
     pub tree_column_sample: f64,
     /// For each feature, what it may share a path with. Empty if all may meet.
     pub interactions: Vec<Interaction>,
@@ -69,6 +71,7 @@ impl Default for TreeParams {
             min_level_rows: Vec::new(),
             min_leaf_hessian: 0.0,
             min_gain: 0.0,
+            barred: Vec::new(),
             tree_column_sample: 1.0,
             interactions: Vec::new(),
             max_step: f64::INFINITY,

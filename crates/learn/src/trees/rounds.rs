@@ -3,6 +3,7 @@
 use paceline_runtime::{Cost, Progress, Worker};
 use rayon::prelude::*;
 
+use super::measurer::{Measurer, Reading, Wanted};
 use super::spin::with_spinning_threads;
 use crate::Result;
 use crate::binning::Binned;
@@ -138,10 +139,8 @@ pub trait Learner: Send {
     /// The evaluation rows' predictions from the trees that have not seen them, or from all for boosting.
     fn evaluation(&mut self) -> Result<Predicted>;
 
-    /// Their tally of a metric, if the device can make it, which saves fetching those predictions.
-    fn tally(&mut self, _metric: Metric) -> Result<Option<Tally>> {
-        Ok(None)
-    }
+    /// Its device's own metrics, if those can take the place of fetching these predictions.
+    fn measurer(&mut self) -> Option<(&mut dyn Measurer, Reading)>;
 
     /// The predictions for the rows that train.
     fn trained(&mut self) -> Result<Predicted>;
@@ -157,17 +156,48 @@ pub fn run(
     after_round: &mut dyn FnMut(&State) -> Result<()>,
     worker: &Worker,
 ) -> Result<()> {
-    let judge = |sets: &[Predicted]| Ok(measure(sets, binned, &[stopping.metric], centre, worker)?[0].1);
-    run_judged(learner, (binned, &judge), stopping, state, after_round, worker)
+    run_judged(learner, Judge { binned, centre, custom: None }, stopping, state, after_round, worker)
 }
 
-/// Gives the stopping metric of some sets of predictions, taken as one over all ranks.
-pub type Judge<'a> = &'a dyn Fn(&[Predicted]) -> Result<f64>;
+/// Gives a metric of some sets of predictions, taken as one over all ranks.
+pub type CustomMetric<'a> = &'a dyn Fn(&[Predicted]) -> Result<f64>;
+
+/// How a round is measured.
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    /// The rows.
+    pub binned: &'a Binned,
+    /// As for [`Tally::new`].
+    pub centre: f64,
+    /// Stands in for the stopping metric.
+    pub custom: Option<CustomMetric<'a>>,
+}
+
+impl Judge<'_> {
+    /// The metric of the learners' evaluation rows as one, if their devices can make it.
+    fn on_devices(self, learners: &mut [&mut dyn Learner], metric: Metric, worker: &Worker) -> Result<Option<f64>> {
+        let wanted = Wanted { metric, centre: self.centre, is_whole: learners.len() == 1 && worker.ranks() == 1 };
+        let tally = |learner: &mut &mut dyn Learner| match learner.measurer().filter(|_| self.custom.is_none()) {
+            Some((measurer, reading)) => measurer.tally(reading, wanted),
+            None => Ok(None),
+        };
+        let tallies: Option<Vec<Tally>> = learners.iter_mut().map(tally).collect::<Result<_>>()?;
+        let merged = tallies.and_then(|tallies| tallies.into_iter().reduce(Tally::merge));
+        merged.map(|tally| Ok(tally.finish(worker)?[0].1)).transpose()
+    }
+
+    fn on_host(self, sets: &[Predicted], metric: Metric, worker: &Worker) -> Result<f64> {
+        match self.custom {
+            Some(custom) => custom(sets),
+            None => Ok(measure(sets, self.binned, &[metric], self.centre, worker)?[0].1),
+        }
+    }
+}
 
 /// As [`run`], with any way to measure a round.
 pub fn run_judged(
     learner: &mut dyn Learner,
-    (binned, judge): (&Binned, Judge<'_>),
+    judge: Judge<'_>,
     stopping: Stopping,
     state: &mut State,
     after_round: &mut dyn FnMut(&State) -> Result<()>,
@@ -177,14 +207,14 @@ pub fn run_judged(
     while !stopping.is_reached(&state.curve) {
         let round = state.ensemble.rounds() as u64;
         worker.begin_round(round);
-        let trees = with_spinning_threads(binned.rows(), || learner.round(round, worker))?;
+        let trees = with_spinning_threads(judge.binned.rows(), || learner.round(round, worker))?;
         let measured = worker.superstep("metric", Cost::default(), || {
-            if let Some(tally) = learner.tally(stopping.metric)? {
-                return Ok(tally.finish(worker)?[0].1);
+            if let Some(value) = judge.on_devices(&mut [&mut *learner], stopping.metric, worker)? {
+                return Ok(value);
             }
             let evaluation = learner.evaluation()?;
             worker.charge(crate::cost::metric(evaluation.scores[0].len() as u64, trees.len()));
-            judge(&[evaluation])
+            judge.on_host(&[evaluation], stopping.metric, worker)
         })?;
         state.ensemble.trees.extend(trees);
         state.curve.push(measured);
@@ -198,32 +228,43 @@ pub fn run_judged(
 /// curve, and each fold's predictions at the round that is kept.
 pub fn cross_validate(
     learners: &mut [Box<dyn Learner + '_>],
-    (binned, judge): (&Binned, Judge<'_>),
+    judge: Judge<'_>,
     stopping: Stopping,
     worker: &Worker,
 ) -> Result<(Vec<f64>, Vec<Predicted>)> {
-    let (mut curve, mut best, rows) = (Vec::new(), Vec::new(), binned.rows() as u64);
+    let mut learners: Vec<&mut dyn Learner> = learners.iter_mut().map(|learner| &mut **learner as _).collect();
+    let (mut curve, mut best, binned, rows) = (Vec::new(), None, judge.binned, judge.binned.rows() as u64);
     while !stopping.is_reached(&curve) {
         let round = curve.len() as u64;
         worker.begin_round(round);
-        let advance = |learner: &mut dyn Learner, worker: &Worker| {
-            learner.round(round, worker).and_then(|_| learner.evaluation())
-        };
         // A small table's trees cannot keep threads busy, but its folds can. Ranks must exchange in one order.
-        let predicted: Vec<Predicted> = if worker.ranks() == 1 && learners.len() > 1 {
+        if worker.ranks() == 1 && learners.len() > 1 {
             let cost = Cost::of(rows * (learners.len() as u64 - 1), binned.bins.len(), binned.bins.len());
             worker.superstep("folds", cost, || {
-                learners.par_iter_mut().map(|learner| advance(&mut **learner, &Worker::alone())).collect::<Result<_>>()
-            })?
+                learners.par_iter_mut().try_for_each(|learner| learner.round(round, &Worker::alone()).map(drop))
+            })?;
         } else {
-            learners.iter_mut().map(|learner| advance(&mut **learner, worker)).collect::<Result<_>>()?
-        };
-        curve.push(worker.superstep("metric", Cost::of(rows, 1, 16), || judge(&predicted))?);
+            learners.iter_mut().try_for_each(|learner| learner.round(round, worker).map(drop))?;
+        }
+        let (value, fetched) = worker.superstep("metric", Cost::of(rows, 1, 16), || {
+            if let Some(value) = judge.on_devices(&mut learners, stopping.metric, worker)? {
+                return Ok((value, None));
+            }
+            let sets: Vec<Predicted> =
+                learners.iter_mut().map(|learner| learner.evaluation()).collect::<Result<_>>()?;
+            judge.on_host(&sets, stopping.metric, worker).map(|value| (value, Some(sets)))
+        })?;
+        curve.push(value);
         if stopping.kept(&curve) == curve.len() {
-            best = predicted;
+            best = fetched;
+            for (measurer, reading) in learners.iter_mut().filter_map(|learner| learner.measurer()) {
+                measurer.hold(reading)?;
+            }
         }
         stopping.report("cross-validating", &curve, worker);
     }
+    let held = learners.iter_mut().filter_map(|learner| learner.measurer());
+    let best = best.map_or_else(|| held.map(|(measurer, reading)| measurer.held(reading.link)).collect(), Ok)?;
     Ok((curve, best))
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use paceline_learn::Result;
 use paceline_learn::loss::{Link, Loss};
+use paceline_learn::ranking::Ranker;
 use paceline_learn::trees::device::*;
 use paceline_learn::trees::fixed::{GradientSums, Hessians, Magnitudes, Packing, Scale};
 use paceline_learn::trees::shards::{Shard, hand_over};
@@ -91,6 +92,7 @@ impl Device<'_> {
                 loss.derivatives(probabilities[output][0], target)
             }
             Objective::Loss(loss) => loss.derivatives(self.scores[0][row], target),
+            Objective::Ranked => unreachable!("it has no ranker"),
             Objective::Mean { centre, bootstrap } => {
                 let count = bootstrap.map_or(1, |stream| bootstrap_count(stream, self.problem.rows.numbers.at(row)));
                 ((centre - target) * f64::from(count), count.into())
@@ -127,6 +129,10 @@ impl TreeDevice for Device<'_> {
             .iter()
             .map(|(g, h)| Magnitudes::of(g, if hessians == Hessians::Unit { &[] } else { h }))
             .collect())
+    }
+
+    fn ranker(&mut self) -> &mut dyn Ranker {
+        unreachable!("ranking has a plain twin of its own, beside its kernel")
     }
 
     fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()> {

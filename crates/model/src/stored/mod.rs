@@ -237,7 +237,7 @@ impl StoredModel {
         let kinds = encoding.kinds();
         let interval = self.interval.map(|stored| stored.restore(&kinds)).transpose()?;
         ensure(
-            interval.is_none() || (classes.is_none() && loss.is_on_device()),
+            interval.is_none() || (classes.is_none() && loss.is_pointwise()),
             "its interval needs one predicted amount",
         )?;
         let body = if matches!(learner, Learner::Boost | Learner::Forest) {

@@ -89,6 +89,42 @@ fn constructed_features_find_what_trees_miss_and_stay_out_of_sight() {
 }
 
 #[test]
+fn folds_gain_from_what_they_construct_themselves_and_nothing_from_luck() {
+    let rows = sales(0, 1500);
+    let (trained, plain) = (train(&rows.job()), train(&rows.job().no_combine(true)));
+    assert!(trained.metrics["rmse"] < 0.9 * plain.metrics["rmse"], "{:?} and {:?}", trained.metrics, plain.metrics);
+    assert!(trained.metrics["rmse"] > 0.97 * sales(1, 2000).error(&trained.model));
+
+    let luck = |seed: u64| {
+        let numbers = ["a", "b", "c", "d", "e", "f", "g", "y"].map(|name| (name, bells(seed, name, 400)));
+        let job = Table { numbers: numbers.into(), ..Table::default() }.job();
+        train(&job).metrics["r2"] - train(&job.no_combine(true)).metrics["r2"]
+    };
+    let mean = (0..20).map(luck).sum::<f64>() / 20.0;
+    assert!(mean < 5e-4, "{mean}");
+}
+
+#[test]
+fn an_ample_table_keeps_its_first_rounds_and_is_as_good_as_if_fitted_afresh() {
+    let waves = |seed: u64| {
+        let (x, noise) = (bells(seed, "x", 200_000), bells(seed, "noise", 200_000));
+        let y = x.iter().zip(noise).map(|(x, noise)| (3.0 * x).sin() + 0.3 * noise).collect();
+        Table { numbers: vec![("x", x), ("y", y)], ..Table::default() }
+    };
+    let (rows, new) = (waves(0), waves(1));
+    let (job, desk) = (rows.job().effort(Effort::Quick), Desk::new());
+    let whole = train(&job.clone().checkpoint(desk.path("saved.json")));
+    assert_eq!(whole.rows, 200_000);
+    let afresh = train(&job.clone().holdout(0.1));
+    assert_close(&[new.error(&whole.model)], &[new.error(&afresh.model)], 3e-3);
+    assert_eq!(
+        train(&job.clone().checkpoint(desk.path("saved.json")).resume(true)).model.to_bytes(),
+        whole.model.to_bytes()
+    );
+    assert_eq!(Runner::new().ranks(2).train(&job).unwrap().model.to_bytes(), whole.model.to_bytes());
+}
+
+#[test]
 fn every_effort_has_the_same_bytes_on_any_ranks_and_after_a_resume() {
     let rows = sales(0, 1500);
     for (effort, holdout) in [(Effort::Quick, None), (Effort::Normal, Some(0.2)), (Effort::Best, None)] {

@@ -21,9 +21,9 @@ struct Number {
     is_positive: bool,
 }
 
-/// At most twice `most` columns, and the run with them; or none, and the `plain` run. They must lower its loss by `margin`
-/// standard errors.
-pub fn choose(pilot: &Pilot<'_>, plain: Flown, most: usize, margin: f64) -> Result<(Vec<Constructed>, Flown)> {
+/// At most twice `most` columns, and the run with them; or none, and the `plain` run. They must lower its loss by a
+/// standard error.
+pub fn choose(pilot: &Pilot<'_>, plain: Flown, most: usize) -> Result<(Vec<Constructed>, Flown)> {
     let is_number =
         |feature: usize| pilot.problem.dataset.encoding.dictionaries[feature].is_none() && pilot.may_combine(feature);
     let described = plain
@@ -45,7 +45,7 @@ pub fn choose(pilot: &Pilot<'_>, plain: Flown, most: usize, margin: f64) -> Resu
     ranked.sort_by(|&a, &b| gains[b].total_cmp(&gains[a]));
     let chosen: Vec<Constructed> = ranked.iter().take(2 * most).map(|&at| candidates[at].clone()).collect();
     let flown = pilot.fly(&chosen)?;
-    Ok(if flown.advantage_over(&plain) > margin { (chosen, flown) } else { (Vec::new(), plain) })
+    Ok(if flown.advantage_over(&plain) > 1.0 { (chosen, flown) } else { (Vec::new(), plain) })
 }
 
 /// A flag has nothing to gain from arithmetic, since one split separates its cases.

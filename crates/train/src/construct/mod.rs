@@ -2,18 +2,20 @@
 //!
 //! Large categories always become ordered statistics. The rest is found on a sample that every rank holds whole and searches
 //! alike: a short run of trees, the pilot, shows which features are strong. Their pairs are tried, and kept if the sample's last
-//! blocks agree.
+//! blocks agree. Each fold searches its own training rows, and its trees get only what that finds, so no row has a say in the
+//! columns of the model that it measures.
 
 mod arithmetic;
 mod pairs;
 mod pilot;
 
-use paceline_data::{Constructed, Key};
+use paceline_data::{Constructed, Gathered, Key, pick};
 use paceline_job::Result;
 use paceline_learn::binning::MOST_BINS;
 use paceline_learn::rows::FeatureKind;
 use paceline_model::Learner;
 use paceline_runtime::{Cost, Progress, Worker};
+use rayon::prelude::*;
 
 use self::pilot::Pilot;
 use crate::{Effort, Problem, Training, Validation};
@@ -29,11 +31,6 @@ const MOST_FEATURES: usize = 250;
 const SAMPLE_ROWS: usize = 150_000;
 const SAMPLE_VALUES: usize = 5 << 20;
 
-/// The standard errors by which arithmetic must lower the pilot's loss. The rows of folds also measure the model, so there it must
-/// be more than the best of many candidates gains by chance, or the score would take credit for that luck.
-const MARGIN: f64 = 1.0;
-const MARGIN_IN_FOLDS: f64 = 2.5;
-
 /// Gives the problem's dataset its constructed columns, and the problem its depth. `rows` is the size of the table that it stands for.
 pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, worker: &Worker) -> Result<()> {
     if !matches!(training.learner(), Learner::Boost | Learner::Forest) {
@@ -48,9 +45,8 @@ pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, work
     let large: Vec<usize> = (0..features)
         .filter(|&at| matches!(kinds[at], FeatureKind::Category { levels } if levels > most_levels))
         .collect();
-    // The search judges one score a row against one target, as the losses that a device derives do.
     let searches = effort.is_some_and(|effort| effort != Effort::Quick)
-        && problem.loss.is_on_device()
+        && problem.loss.is_pointwise()
         && problem.earlier.is_none()
         && problem.rows() >= FEWEST_ROWS
         && features <= MOST_FEATURES;
@@ -65,22 +61,37 @@ pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, work
     let split = validation.scheme().map(|scheme| problem.split(scheme, seed, worker)).transpose()?;
     let blocks = problem.dataset.blocks(split, seed, worker)?;
 
+    let mut found = Vec::new();
+    if let Some(drawn) = drawn {
+        let sample = drawn.gather(features, &blocks, split, worker)?;
+        let cost = Cost::of(sample.blocks.len() as u64, features, 8 * features);
+        found = worker.superstep("search", cost, || search_for_each_fit(training, problem, sample, &large, worker))?;
+    }
     let (mut arithmetic, mut keyed) =
         (Vec::new(), Vec::from_iter(large.iter().map(|&feature| vec![Key { feature, cuts: None }])));
-    if let Some(drawn) = drawn {
-        let sample = drawn.gather(features, &blocks, worker)?;
-        let found = worker.superstep("search", Cost::of(sample.1.len() as u64, features, 8 * features), || {
-            let margin = if validation.folds().is_some() { MARGIN_IN_FOLDS } else { MARGIN };
-            Pilot::new(training, problem, sample, &large)?
-                .map(|pilot| search(&pilot, training, margin, worker))
-                .transpose()
-        })?;
-        if let Some(found) = found {
-            (arithmetic, problem.depth) = (found.arithmetic, Some(found.depth));
-            keyed.extend(found.pairs);
+    for found in &found {
+        found.arithmetic.iter().for_each(|new| arithmetic.extend((!arithmetic.contains(new)).then(|| new.clone())));
+        for new in &found.pairs {
+            let is_known = keyed.iter().any(|keys| sources(keys) == sources(new));
+            keyed.extend((!is_known).then(|| new.clone()));
         }
     }
-    problem.dataset.extend((arithmetic, keyed), (blocks, !matches!(validation, Validation::SetAside(_))), worker)
+    problem.dataset.extend((arithmetic, keyed), (blocks, !matches!(validation, Validation::SetAside(_))), worker)?;
+    if let [whole, folds @ ..] = &found[..] {
+        problem.depth = whole.depth;
+        problem.barred =
+            Barred { model: whole.barred(problem), folds: folds.iter().map(|own| own.barred(problem)).collect() };
+    }
+    Ok(())
+}
+
+/// The constructed columns that a fit may not use, since they were chosen for another.
+#[derive(Debug, Default)]
+pub struct Barred {
+    /// Those of the model itself.
+    pub model: Vec<u32>,
+    /// Those of each fold's, if the folds have searched.
+    pub folds: Vec<Vec<u32>>,
 }
 
 /// How far boosting gets before it fits noise.
@@ -94,20 +105,67 @@ pub struct Depth {
     pub rows: u64,
 }
 
+#[derive(Default)]
 struct Found {
     arithmetic: Vec<Constructed>,
     pairs: Vec<Vec<Key>>,
-    depth: Depth,
+    depth: Option<Depth>,
 }
 
-fn search(pilot: &Pilot<'_>, training: &Training, margin: f64, worker: &Worker) -> Result<Found> {
+impl Found {
+    /// The problem's columns that only other searches have found.
+    fn barred(&self, problem: &Problem<'_>) -> Vec<u32> {
+        let is_own = |column: &Constructed| match column {
+            Constructed::Arithmetic(..) => self.arithmetic.contains(column),
+            Constructed::Lookup(lookup) => {
+                lookup.keys().len() == 1 || self.pairs.iter().any(|pair| sources(pair) == sources(lookup.keys()))
+            }
+        };
+        let constructed = problem.dataset.encoding.constructed.iter();
+        let are_own = constructed.flat_map(|column| std::iter::repeat_n(is_own(column), column.width()));
+        (problem.dataset.features() as u32..).zip(are_own).filter(|(_, is_own)| !is_own).map(|(at, _)| at).collect()
+    }
+}
+
+/// What makes two sets of keys the same. A number's ranges owe nothing to the target, so any search's serve all.
+fn sources(keys: &[Key]) -> Vec<usize> {
+    let mut features: Vec<usize> = keys.iter().map(|key| key.feature).collect();
+    features.sort_unstable();
+    features
+}
+
+/// What the whole sample finds, and then what each fold's training rows do. If the first is nothing, the folds go without too.
+fn search_for_each_fit(
+    training: &Training,
+    problem: &Problem<'_>,
+    Gathered { rows, blocks, folds }: Gathered,
+    large: &[usize],
+    worker: &Worker,
+) -> Result<Vec<Found>> {
+    let among = |sample| match Pilot::new(training, problem, sample, large)? {
+        Some(pilot) => search(&pilot, training, worker),
+        None => Ok(Found::default()),
+    };
+    if folds.is_empty() {
+        return Ok(vec![among((rows, blocks))?]);
+    }
+    let whole = among((rows.clone(), blocks.clone()))?;
+    if whole.arithmetic.is_empty() && whole.pairs.is_empty() {
+        return Ok(vec![whole]);
+    }
+    let of_fold = |places: &Vec<usize>| among((pick(&rows, places), places.iter().map(|&at| blocks[at]).collect()));
+    let of_folds: Vec<Found> = folds.par_iter().map(of_fold).collect::<Result<_>>()?;
+    Ok([whole].into_iter().chain(of_folds).collect())
+}
+
+fn search(pilot: &Pilot<'_>, training: &Training, worker: &Worker) -> Result<Found> {
     let plain = pilot.fly(&[])?;
     if training.options.no_combine || !training.options.interactions.is_empty() {
-        return Ok(Found { arithmetic: Vec::new(), pairs: Vec::new(), depth: plain.depth });
+        return Ok(Found { depth: Some(plain.depth), ..Found::default() });
     }
     worker.check_cancelled()?;
     let most = if training.effort() == Some(Effort::Best) { 16 } else { 8 };
-    let (arithmetic, flown) = arithmetic::choose(pilot, plain, most, margin)?;
+    let (arithmetic, flown) = arithmetic::choose(pilot, plain, most)?;
     worker.check_cancelled()?;
-    Ok(Found { pairs: pairs::choose(pilot, (&flown, &arithmetic), most)?, arithmetic, depth: flown.depth })
+    Ok(Found { pairs: pairs::choose(pilot, (&flown, &arithmetic), most)?, arithmetic, depth: Some(flown.depth) })
 }

@@ -21,7 +21,7 @@ use crate::{Problem, Training, boosting};
 /// The most rows that a pilot learns from and is judged on.
 const ROWS: usize = 16_000;
 
-/// The blocks from this one on judge it.
+/// The blocks from this one on judge it, or else the last that has rows.
 const FIRST_JUDGING_BLOCK: u8 = BLOCKS / 4 * 3;
 
 const RATE: f64 = 0.3;
@@ -90,7 +90,8 @@ impl<'a> Pilot<'a> {
         let taken: Vec<usize> = (0..blocks.len())
             .filter(|&row| paceline_runtime::random::mix(row as u64).is_multiple_of(step as u64))
             .collect();
-        let judges: Vec<bool> = taken.iter().map(|&row| blocks[row] >= FIRST_JUDGING_BLOCK).collect();
+        let first_judging = blocks.iter().copied().max().unwrap_or(0).min(FIRST_JUDGING_BLOCK);
+        let judges: Vec<bool> = taken.iter().map(|&row| blocks[row] >= first_judging).collect();
         let judging = judges.iter().filter(|&&judges| judges).count();
         if judging.min(judges.len() - judging) < 2 * SETS {
             return Ok(None);

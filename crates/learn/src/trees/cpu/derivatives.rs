@@ -84,9 +84,19 @@ impl Derivatives<'_, '_> {
                     self.write(class, rows.clone(), (probabilities, targets), of);
                 }
             }
-            Objective::Loss(Loss::Quantiles(_) | Loss::Targets(_) | Loss::Rank(_)) => {
-                unreachable!("the host gives these")
+            Objective::Loss(Loss::Quantiles(levels)) => {
+                for (output, &level) in levels.iter().enumerate() {
+                    let inputs = (&scores[output][chunk.clone()], targets);
+                    self.write(output, rows.clone(), inputs, |s, y| Loss::Quantile(level).derivatives(s, y));
+                }
             }
+            Objective::Loss(Loss::Targets(_)) => {
+                for (output, scores) in scores.iter().enumerate() {
+                    let inputs = (&scores[chunk.clone()], &problem.rows.targets_of(output)[rows.clone()]);
+                    self.write(output, rows.clone(), inputs, |s, y| Loss::Squared.derivatives(s, y));
+                }
+            }
+            Objective::Loss(Loss::Rank(_)) | Objective::Ranked => unreachable!("the device's ranker gives these"),
             Objective::Mean { centre, bootstrap } => {
                 let mut counts = [1.0; ROWS];
                 if let Some(stream) = bootstrap {

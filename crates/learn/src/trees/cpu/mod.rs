@@ -10,6 +10,7 @@ mod derivatives;
 mod histogram;
 mod partition;
 mod partitioner;
+mod ranking;
 mod sketching;
 mod sparse;
 mod tasks;
@@ -34,6 +35,7 @@ use super::tree::{NodeId, Tree};
 use crate::Result;
 use crate::binning::Binned;
 use crate::loss::Loss;
+use crate::ranking::Ranker;
 
 /// The job's own threads, as a device for trees.
 #[derive(Debug, Clone, Copy)]
@@ -50,6 +52,7 @@ struct Device<'a> {
     /// The loss that the gradients come from, and their magnitudes if they are those at the present scores.
     loss: Option<Loss>,
     derived: Option<Vec<Magnitudes>>,
+    ranking: ranking::Ranking,
     shards: Vec<Cells>,
     spaces: Spaces,
     /// Memory for the sums of nodes that are divided among threads.
@@ -93,6 +96,7 @@ impl TreeBackend for Cpu {
             is_sketched: false,
             loss: None,
             derived: None,
+            ranking: ranking::Ranking::default(),
             spaces: Spaces((0..threads).map(|_| Mutex::default()).collect()),
             output: 0,
             scale: Scale { gradient: 1.0, hessian: 1.0, packing: Packing::Wide },
@@ -115,6 +119,9 @@ impl TreeDevice for Device<'_> {
     }
 
     fn gradients(&mut self, objective: Objective<'_>) -> Result<Vec<Magnitudes>> {
+        if let Objective::Ranked = objective {
+            return self.ranked_gradients();
+        }
         let loss = if let Objective::Loss(loss) = objective { Some(loss) } else { None };
         let derived = self.derived.take().filter(|_| loss == self.loss);
         (self.is_sketched, self.loss) = (false, loss);
@@ -160,6 +167,10 @@ impl TreeDevice for Device<'_> {
     }
 
     fn sketcher(&mut self) -> &mut dyn Sketcher {
+        self
+    }
+
+    fn ranker(&mut self) -> &mut dyn Ranker {
         self
     }
 
