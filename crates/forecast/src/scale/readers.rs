@@ -10,8 +10,21 @@ use super::extrap::{self, METRIC, REGION, VALUE};
 use super::{MOST_WORKERS, Timing};
 use crate::{Error, Result, Trace};
 
-const WORKERS: [&str; 12] =
-    ["workers", "threads", "ranks", "nodes", "processes", "procs", "nprocs", "np", "cores", "cpus", "gpus", "p"];
+const WORKERS: [&str; 13] = [
+    "workers",
+    "threads",
+    "ranks",
+    "nodes",
+    "nnodes",
+    "processes",
+    "procs",
+    "nprocs",
+    "np",
+    "cores",
+    "cpus",
+    "gpus",
+    "p",
+];
 const TIMES: [&str; 9] = ["seconds", "time", "time_s", "time_ms", "wall", "wall_s", "elapsed", "runtime", "median"];
 
 /// Runs, and what the user should know about them.
@@ -106,7 +119,9 @@ pub fn read(input: &Input, columns: &Columns) -> Result<Timings> {
             _ => Err(sheet.fault(row, column, &format!("is not {what}, which must be positive; correct or delete it"))),
         };
         let seconds = |column: usize, number: f64| number * unit_of(&sheet.names()[column]);
-        if has_failed(&sheet, row) {
+        if is_slurm_wrapper(&sheet, row) {
+            continue;
+        } else if has_failed(&sheet, row) {
             failed += 1;
             continue;
         } else if sheet.number(row, time)?.is_none() {
@@ -138,6 +153,12 @@ pub fn read(input: &Input, columns: &Columns) -> Result<Timings> {
     }
     warnings.extend(mixture(&sheet, &rows, &runs, time));
     Ok(Timings { runs, warnings })
+}
+
+/// `sacct` lists the shell around each job as a step of its own, with the job's time and one node.
+fn is_slurm_wrapper(sheet: &Sheet, row: usize) -> bool {
+    let id = ["JobID", "JobIDRaw"].iter().find_map(|name| sheet.find(name)).map(|column| sheet.text(row, column));
+    id.is_some_and(|id| id.split_once('.').is_some_and(|(_, step)| step.starts_with(char::is_alphabetic)))
 }
 
 /// Whether a row says so by its `status`, a scheduler's `state`, an exit code or a flag.
@@ -274,8 +295,10 @@ pub(crate) fn unit_of(name: &str) -> f64 {
         Some("ms" | "msec" | "millis" | "milliseconds") => 1e-3,
         Some("us" | "µs" | "usec" | "microseconds") => 1e-6,
         Some("ns" | "nsec" | "nanoseconds") => 1e-9,
-        Some("minutes") => 60.0,
-        Some("hours") => 3600.0,
+        Some("minutes" | "mins") => 60.0,
+        // Without brackets it may be a minimum.
+        Some("min") if name.trim_end().ends_with([')', ']']) => 60.0,
+        Some("hours" | "hrs" | "hr" | "h") => 3600.0,
         _ => 1.0,
     }
 }

@@ -174,6 +174,17 @@ fn the_verdict_gives_the_laws_own_peak_or_says_that_it_cannot_tell() {
 }
 
 #[test]
+fn slurms_own_steps_are_no_runs_and_minutes_in_brackets_are_minutes() {
+    let points =
+        |table: &str, more: &str| Desk::with(table).json(&format!("scale --from data.csv {more}"))["points"].take();
+    let expected = points("nodes,seconds\n1,6000\n2,3300\n4,1950\n", "");
+    let jobs = [(1, "01:40:00"), (2, "00:55:00"), (4, "00:32:30")]
+        .map(|(nodes, time)| format!("7{nodes}|{nodes}|{time}|COMPLETED\n7{nodes}.batch|1|{time}|COMPLETED\n"));
+    assert_eq!(points(&format!("JobID|NNodes|Elapsed|State\n{}", jobs.concat()), ""), expected);
+    assert_eq!(points("nodes,time[min]\n1,100\n2,55\n4,32.5\n", "--time-column time[min]"), expected);
+}
+
+#[test]
 fn runs_that_failed_are_left_out_and_counted() {
     let expected = Desk::with(CLEAN).json("scale --from data.csv")["points"].take();
     for (column, well, badly) in [
