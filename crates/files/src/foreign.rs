@@ -49,7 +49,7 @@ fn recognise(head: &[u8]) -> Option<(&'static str, &'static str)> {
     if is_json(head) {
         return Some((
             "JSON",
-            "save the table as Parquet or CSV, or in Python pass `pandas.read_json(path)` as the data",
+            "save the table as Parquet or CSV, or in Python pass `pandas.read_json(path)` as the data, with `lines=True` for JSON Lines",
         ));
     }
     if head.get(257..263).is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar ") && head.contains(&0) {

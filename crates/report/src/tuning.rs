@@ -110,7 +110,11 @@ pub(super) fn sections(found: &Found) -> Vec<Section> {
     effects.sort_by(|a, b| b.importance.total_cmp(&a.importance));
     let bars =
         Bar::scaled(effects.iter().map(|effect| (effect.parameter.clone(), effect.importance)).collect(), percent);
-    let note = "Each one's share of an additive model of how the trials rank. It is rough while the trials are few.";
+    let doubt = match found.beats_baseline() {
+        Some(false) => "Nothing beat the baseline, so this may all be noise.",
+        _ => "It is rough while the trials are few.",
+    };
+    let note = format!("Each one's share of an additive model of how the trials rank. {doubt}");
     sections.push(Section { bars, ..Section::new("What the parameters do", note) });
     for effect in effects {
         let mut grid = Grid::new([effect.parameter.as_str(), "trials", "best", "median"]);

@@ -147,7 +147,7 @@ impl<'a> Fit<'a> {
     /// Measures the model on the rows that it was kept from, or on its training rows if nothing has been measured.
     fn measure(self, model: &Model, summary: &mut Summary, warnings: &mut Vec<Message>) -> Result<()> {
         let dataset = &self.problem.dataset;
-        if let Validation::SetAside(scheme) = self.plan.validation {
+        if let (Validation::SetAside(scheme), None) = (self.plan.validation, self.problem.earlier) {
             let split = self.problem.split(scheme, self.plan.seed, self.worker)?;
             Validated::of(&[Unseen::of_fold(model, (split, 0), self)?], split, self)?
                 .record(Validated::on(self), summary);

@@ -251,6 +251,17 @@ fn recipe(training: &Training, table: &Table, earlier: Option<&Model>, left_out:
             .collect();
         (features, [recipe.weight(), recipe.offset()].map(|name| name.map(str::to_lowercase)))
     };
+    // Only what the options speak of can contradict the model.
+    let contradiction = |new: &Recipe| {
+        let ((features, roles), (kept_features, kept_roles)) = (outline(new), outline(kept));
+        let shapes_features = RecipeOptions { weight: None, offset: None, ..asked.clone() } != plain;
+        let differences = [
+            ("weights", roles[0].is_some() && roles[0] != kept_roles[0]),
+            ("offsets", roles[1].is_some() && roles[1] != kept_roles[1]),
+            ("features", shapes_features && features != kept_features),
+        ];
+        differences.into_iter().find_map(|(what, differs)| differs.then_some(what))
+    };
     let targets = kept.target_names().join(",");
     let folded = |names: &str| Vec::from_iter(names.split(',').map(|name| name.trim().to_lowercase()));
     if earlier.learner != Learner::Boost {
@@ -261,14 +272,7 @@ fn recipe(training: &Training, table: &Table, earlier: Option<&Model>, left_out:
         )))
     } else if folded(&targets) != folded(&training.target) {
         Err(Error::usage(format!("the model to continue predicts `{targets}`, not `{}`", training.target)))
-    } else if let Some((new, old)) = (asked != plain).then(plan).transpose()?.map(|new| (outline(&new), outline(kept)))
-        && new != old
-    {
-        let what = match (new.1[0] == old.1[0], new.1[1] == old.1[1]) {
-            (false, _) => "weights",
-            (_, false) => "offsets",
-            _ => "features",
-        };
+    } else if let Some(what) = (asked != plain).then(plan).transpose()?.and_then(|new| contradiction(&new)) {
         Err(Error::usage(format!(
             "these options give other {what} than the model to continue has; leave them out to use its own"
         )))

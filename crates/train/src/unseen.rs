@@ -245,9 +245,10 @@ impl Validated {
         }
     }
 
+    /// Rows that are not unseen give no score, and the finished model is measured on all training rows instead.
     pub(crate) fn record(self, on: MeasuredOn, summary: &mut Summary) {
-        summary.record(on, self.rows, self.metrics);
         if on != MeasuredOn::Training {
+            summary.record(on, self.rows, self.metrics);
             summary.metrics_spread = (!self.folds.is_empty()).then(|| across(&self.folds, deviation));
             (summary.split, summary.folds, summary.unseen) = (self.split, self.folds, self.sample);
         }

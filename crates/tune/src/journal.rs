@@ -119,9 +119,15 @@ impl Journal {
     }
 
     /// Begins the file, or continues it if it is of the same search. Gives the baseline and the entries so far.
-    pub fn begin(&mut self, header: Header) -> Result<(Option<Parameters>, Vec<Entry>)> {
+    pub fn begin(&mut self, mut header: Header) -> Result<(Option<Parameters>, Vec<Entry>)> {
         let Some(locked) = &mut self.0 else { return Ok((header.baseline, Vec::new())) };
-        let Some(Contents { header: old, entries, length }) = Contents::read(&locked.path)? else {
+        let mut stored = Contents::read(&locked.path)?;
+        // A search whose objective was mistyped has ended before its first trial, and leaves nothing to protect.
+        if let Some(mistyped) = stored.take_if(|old| old.entries.is_empty() && old.header.goal != header.goal) {
+            Header { goal: header.goal.clone(), ..mistyped.header.clone() }.check(&header, &locked.path)?;
+            header.baseline = mistyped.header.baseline;
+        }
+        let Some(Contents { header: old, entries, length }) = stored else {
             let mut line = serde_json::json!({"format": FORMAT, "version": JOURNAL_VERSION});
             if let (Some(line), Value::Object(fields)) = (line.as_object_mut(), serde_json::json!(header)) {
                 line.extend(fields);

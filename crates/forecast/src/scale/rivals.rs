@@ -76,6 +76,18 @@ impl Rivals {
         self.posterior.chance(|law, values| serial_loss(&self.laws[law].0, values, self.laws[law].1, counts) > 0.5)
     }
 
+    /// The chance that the time is least somewhere between these counts of workers.
+    pub fn turns_between(&self, [fewer, more]: [f64; 2]) -> f64 {
+        self.posterior.chance(|law, values| {
+            let (terms, origin) = &self.laws[law];
+            let time = |workers: f64| {
+                terms.iter().zip(values).map(|(term, value)| value * term.at(workers, *origin)).sum::<f64>()
+            };
+            let rises = |workers: f64| time(1.01 * workers) > time(workers);
+            (fewer <= 1.0 || !rises(fewer)) && rises(more)
+        })
+    }
+
     /// The chance that a growing overhead takes over a quarter of the time on this many workers.
     pub fn has_grown(&self, workers: f64) -> f64 {
         self.posterior.chance(|law, values| {

@@ -116,7 +116,10 @@ impl SizeLaw {
             [f64::from_bits(size), workers as f64, median(runs.iter().map(|run| run.seconds))]
         };
         let (points, noise): (Vec<[f64; 3]>, _) = (cases.iter().map(point).collect(), pooled_noise(cases.values()));
-        let is_asked = !question.sizes.is_empty();
+        // Workers that are asked about without a size are asked about on each that was measured.
+        let measured = sizes.iter().map(|&size| f64::from_bits(size)).filter(|_| !question.predict.is_empty());
+        let sizes: Vec<f64> = if question.sizes.is_empty() { measured.collect() } else { question.sizes.clone() };
+        let is_asked = !sizes.is_empty();
         let laws = Laws::new(&points, noise, is_asked)?;
         let (Fitted { terms, fit, .. }, quirks) = (&laws.all[0], laws.quirks(&points));
         let evened = points
@@ -139,7 +142,7 @@ impl SizeLaw {
             SizePrediction { size, workers, seconds, low, high, far }
         };
         let counts = if question.predict.is_empty() { Vec::from_iter(counts) } else { question.predict.clone() };
-        let asked = question.sizes.iter().flat_map(|&size| counts.iter().map(move |&workers| (size, workers)));
+        let asked = sizes.iter().flat_map(|&size| counts.iter().map(move |&workers| (size, workers)));
         let spelled = terms.iter().zip(&fit.coefficients);
         let spelled = spelled.map(|(&(size, workers), value)| short(*value) + SIZES[size].0 + WORKERS[workers].0);
         Some(Self {

@@ -10,6 +10,8 @@ use super::{Model, Point, Series};
 const EFFICIENT: f64 = 0.9;
 /// A cause is named only if the timings give it this chance.
 const LIKELY: f64 = 0.75;
+/// A peak is stated without a caveat if it likely lies within this factor of the law's.
+const NEAR_PEAK: f64 = 1.5;
 /// How far beyond the most workers measured a hidden overhead is worth a mention.
 const HORIZON: f64 = 4.0;
 
@@ -92,6 +94,15 @@ fn by_law(points: &[Point], model: &Model, law: &Law, rivals: Option<&Rivals>) -
         (Some(bound), None) => format!("no number of workers gives a speed-up above {bound}"),
         (None, _) => "more workers still help, but less and less".into(),
     };
+    let is_loose = |at: &u64| {
+        rivals.is_some_and(|rivals| rivals.turns_between([*at as f64 / NEAR_PEAK, *at as f64 * NEAR_PEAK]) < LIKELY)
+    };
+    let caveat = match model.fastest_workers.filter(|_| law.terms.len() > 1).filter(is_loose) {
+        Some(_) => {
+            " Other laws fit the runs too, with other shares and another peak, so go by the predictions' intervals."
+        }
+        None => "",
+    };
     if points.len() == 2 || if is_serial { chance } else { 1.0 - chance } < LIKELY {
         let next = if points.len() == 2 { "more counts of workers" } else { "more workers or more repeats" };
         let doubt = format!(
@@ -101,11 +112,11 @@ fn by_law(points: &[Point], model: &Model, law: &Law, rivals: Option<&Rivals>) -
     } else if !is_serial {
         let share = percent(law.share(counts[1], Term::is_overhead));
         let text = format!("it takes {share} of the time on {most} workers, and {bound}");
-        return ("overhead", format!("Overhead such as communication or contention limits it: {text}."));
+        return ("overhead", format!("Overhead such as communication or contention limits it: {text}.{caveat}"));
     }
     let share = percent(law.share(counts[0], |term| term == Term::Constant));
     let text = match (model.fastest_workers.filter(|_| law.terms.len() > 1), rivals) {
-        (Some(_), _) => format!("and overhead grows with the workers, so {bound}."),
+        (Some(_), _) => format!("and overhead grows with the workers, so {bound}.{caveat}"),
         (None, Some(rivals)) if rivals.has_grown(HORIZON * counts[1]) > 1.0 - LIKELY => {
             format!("so {bound}. The runs cannot rule out an overhead that would make it peak well below that.")
         }

@@ -13,7 +13,7 @@ use crate::{Answer, Error, Model, Result, Runner};
 pub struct Predict {
     /// A file that `paceline train` wrote
     model: PathBuf,
-    /// Parquet or CSV files, folders of them, or globs
+    /// Parquet, CSV, Arrow or LIBSVM files, folders or globs, on disk or in an object store
     #[arg(required = true, value_name = "DATA")]
     data: Vec<PathBuf>,
     #[command(flatten)]
@@ -24,7 +24,7 @@ pub struct Predict {
 pub struct Eval {
     /// A file that `paceline train` wrote
     model: PathBuf,
-    /// Parquet or CSV files, folders of them, or globs
+    /// Parquet, CSV, Arrow or LIBSVM files, folders or globs, on disk or in an object store
     #[arg(required = true, value_name = "DATA")]
     data: Vec<PathBuf>,
     /// Measure only the rows for which this SQL predicate holds. Training's is not inherited
@@ -53,7 +53,7 @@ pub struct Explain {
 pub struct Transform {
     /// A file that `paceline train` wrote
     model: PathBuf,
-    /// Parquet or CSV files, folders of them, or globs
+    /// Parquet, CSV, Arrow or LIBSVM files, folders or globs, on disk or in an object store
     #[arg(required = true, value_name = "DATA")]
     data: Vec<PathBuf>,
     #[command(flatten)]

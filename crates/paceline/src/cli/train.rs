@@ -11,7 +11,7 @@ use crate::{Answer, Data, Result, Runner};
 
 #[derive(Args)]
 pub struct Train {
-    /// Parquet or CSV files, folders of them, or globs
+    /// Parquet, CSV, Arrow or LIBSVM files, folders or globs, on disk or in an object store
     #[arg(required = true, value_name = "DATA")]
     pub(super) data: Vec<PathBuf>,
     /// The column to predict, or several between commas

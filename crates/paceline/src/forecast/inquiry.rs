@@ -16,6 +16,9 @@ use crate::{Error, Message, Result};
 const PROBE_SHARE: f64 = 0.05;
 const PROBE_SECONDS: (f64, f64) = (1.5, 30.0);
 
+/// A probe's ranks have few rows and share one machine, so whatever they wait beyond this share says nothing of a real run.
+const MOST_WAITING: f64 = 0.08;
+
 /// The memory of the MPI library in each rank.
 const MPI_BYTES: u64 = 12_000_000;
 
@@ -69,7 +72,7 @@ impl Demand for Needs<'_> {
         let share = (self.division)(plan.ranks) / (self.division)(ranks);
         let rows = share * rows / plan.ranks as f64;
         let seconds = found.once(rows) + fits * found.rounds(rows * depth, *rounds) + share * extra;
-        Some(Evidence { plan, seconds, waiting: found.waiting })
+        Some(Evidence { plan, seconds, waiting: found.waiting.min(MOST_WAITING) })
     }
 
     fn peak_bytes(&self, plan: &Plan) -> Option<u64> {

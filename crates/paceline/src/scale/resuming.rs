@@ -30,8 +30,9 @@ pub fn run(experiment: &Experiment, out: Option<&Path>, is_fresh: bool, context:
     };
     // The time limit may have been raised.
     record.runs.retain(|run| run.seconds.is_some());
-    if !record.runs.is_empty() {
-        let runs = counted(record.runs.len() as u64, "run");
+    let is_asked = |run: &Finished| !experiment.timings(std::slice::from_ref(run)).runs.is_empty();
+    if let used @ 1.. = record.runs.iter().filter(|run| is_asked(run)).count() {
+        let runs = counted(used as u64, "run");
         warnings.push(message!(
             "{runs} of an unfinished call are used; if the program has changed since, add ",
             option("fresh")
@@ -60,7 +61,15 @@ pub fn run(experiment: &Experiment, out: Option<&Path>, is_fresh: bool, context:
     }
     let mut timings = experiment.timings(&record.runs);
     out.map_or(Ok(()), |out| save(&timings.runs, out))?;
-    path.into_iter().for_each(|path| drop(std::fs::remove_file(path)));
+    record.runs.retain(|run| run.seconds.is_some() && !is_asked(run));
+    match path {
+        Some(path) if record.runs.is_empty() => drop(std::fs::remove_file(path)),
+        Some(path) if record.save(&path).is_ok() => {
+            let (path, runs) = (path.display(), counted(record.runs.len() as u64, "run"));
+            warnings.push(message!("{path} still holds {runs} of cases that this call left out"));
+        }
+        _ => {}
+    }
     timings.warnings.extend(warnings);
     Ok(timings)
 }

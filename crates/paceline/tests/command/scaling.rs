@@ -245,6 +245,31 @@ fn after_a_failure_or_a_signal_the_same_call_makes_only_the_runs_that_are_left()
 
 #[cfg(unix)]
 #[test]
+fn a_call_with_fewer_workers_leaves_the_other_runs_for_later() {
+    let desk = Desk::new();
+    desk.write("job.sh", "echo x >> log; [ $(wc -l < log) -ne 6 ] && echo t=1$1");
+    let call = |workers| {
+        format!("scale --workers {workers} --repeats 2 --time-from t --out runs.csv -- sh job.sh {{workers}}")
+    };
+    desk.check(&call("1,2,4"), 1, &["holds 5 runs"]);
+    desk.check(&call("1,2"), 0, &["still holds"]);
+    desk.check(&call("1,2,4"), 0, &["of an unfinished call"]);
+}
+
+#[test]
+fn a_peak_that_the_runs_leave_open_is_said_to_be() {
+    let verdict = |most: u32, noise: f64| {
+        let time = |p: f64, at: u32| (96.0 / p + 0.5 * p) * (1.0 + noise * f64::from(at % 3) - noise);
+        let rows: String = (0..=most).map(|at| format!("{},{}\n", 1 << at, time(f64::from(1 << at), at))).collect();
+        Desk::with(format!("workers,seconds\n{rows}")).json("scale --from data.csv")["verdict"].to_string()
+    };
+    let (open, seen) = (verdict(3, 0.02), verdict(7, 0.001));
+    assert!(open.contains("Other laws fit") || open.contains("cannot"), "{open}");
+    assert!(seen.contains("near 14 workers") && !seen.contains("Other laws fit"), "{seen}");
+}
+
+#[cfg(unix)]
+#[test]
 fn stored_runs_are_resumed_only_by_their_own_call() {
     let desk = Desk::new();
     let folder = serde_json::json!(desk.path(".").canonicalize().unwrap()).to_string();

@@ -188,6 +188,9 @@ fn a_name_that_is_not_printed_is_an_error_that_lists_those_that_are() {
     for flags in ["--minimize latncy", "--minimize speed", "--minimize latency --limit memroy<=9"] {
         desk.check(&format!("tune space.toml {flags} -- sh job.sh {{n}}"), 2, &["`latency`", "`memory`"]);
     }
+    desk.check("tune space.toml --minimize latncy --journal run.jsonl -- sh job.sh {n}", 2, &["`latency`"]);
+    desk.run("tune space.toml --minimize latency --journal run.jsonl -- sh job.sh {n}");
+    desk.check("tune space.toml --minimize memory --journal run.jsonl -- sh job.sh {n}", 2, &["another objective"]);
 }
 
 #[cfg(unix)]

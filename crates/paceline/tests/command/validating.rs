@@ -381,3 +381,16 @@ fn many_classes_without_a_penalty_stay_stable_and_separable_ones_stop() {
     let trained = train(&separable, |train| train.loss(Loss::Softmax));
     assert!(trained.summary.rounds.unwrap() < 400 && trained.metrics["logloss"] < 0.01, "{:?}", trained.summary.rounds);
 }
+
+#[test]
+fn a_continued_models_training_score_is_its_own_whatever_split_is_named() {
+    let rows: String =
+        (0..300).map(|row| format!("{},{},{},{}\n", row % 17, row % 30, 1 + row % 3, row * row % 23)).collect();
+    let desk = Desk::with(format!("x,shop,w,y\n{rows}"));
+    desk.run("train data.csv --target y --features x --weight w --trees 4 --out first.json");
+    for more in ["--weight w", "--group shop", "--time shop", "--folds 3"] {
+        let found =
+            desk.json(&format!("train data.csv --target y --trees 3 --continue-from first.json --out m.json {more}"));
+        assert_eq!(found["training_metrics"]["mse"], desk.json("eval m.json data.csv")["metrics"]["mse"], "{more}");
+    }
+}
