@@ -18,6 +18,9 @@ const USUAL_EPOCHS: f64 = 60.0;
 /// The memory of a thread's decoders for each column.
 const DECODER_BYTES: f64 = 0.15e6;
 
+/// What ranking keeps for a row: its query's key, its place and gain in that query, its score and its derivatives.
+const QUERY_BYTES: f64 = 60.0;
+
 /// The size of a training.
 #[derive(Debug, Clone)]
 pub struct Size {
@@ -145,7 +148,10 @@ impl Size {
     pub fn peak_bytes(&self, ranks: usize, threads: usize) -> f64 {
         let features = self.sparse_width.unwrap_or(self.features) as f64;
         let reading = DECODER_BYTES * threads as f64 * features.min(120.0 + features / 3.0);
-        reading + self.linear().map_or_else(|| self.trees().peak_bytes(ranks), |fit| fit.peak_bytes(ranks, threads))
+        let queries = if matches!(self.loss, Loss::Rank(_)) { QUERY_BYTES * self.rows / ranks as f64 } else { 0.0 };
+        reading
+            + queries
+            + self.linear().map_or_else(|| self.trees().peak_bytes(ranks), |fit| fit.peak_bytes(ranks, threads))
     }
 
     /// A rank's share of the work that a GPU would take over.

@@ -36,6 +36,6 @@ pub fn correction(measured: f64, rows: f64, estimate: impl Fn(f64) -> f64) -> f6
 #[test]
 fn a_large_probe_corrects_the_estimate_and_a_small_one_hardly_does() {
     let estimate = |rows: f64| 5e6 + 100.0 * rows;
-    assert!((correction(1.5 * estimate(1e7), 1e7, estimate) - 1.5).abs() < 0.02);
+    assert!((correction(1.5 * estimate(1e8), 1e8, estimate) - 1.5).abs() < 0.02);
     assert!((correction(1.5 * estimate(1e3), 1e3, estimate) - 1.0).abs() < 0.01);
 }

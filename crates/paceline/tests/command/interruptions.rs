@@ -91,6 +91,8 @@ fn a_journal_keeps_its_whole_trials() {
         assert_eq!(desk.json(&format!("{line} {name}"))["resumed"], kept.matches('\n').count() - 1);
         assert_eq!(desk.read(name), desk.read("unbroken"));
     }
+    // A torn last line makes it write the journal anew.
+    desk.write("unbroken", desk.read("unbroken") + "{\"trial");
     cut_short(&desk, &format!("{line} unbroken"), "unbroken", &[]);
 }
 

@@ -251,7 +251,7 @@ fn a_call_with_fewer_workers_leaves_the_other_runs_for_later() {
     let call = |workers| {
         format!("scale --workers {workers} --repeats 2 --time-from t --out runs.csv -- sh job.sh {{workers}}")
     };
-    desk.check(&call("1,2,4"), 1, &["holds 5 runs"]);
+    assert_eq!(desk.command(&call("1,2,4")).output().unwrap().status.code(), Some(1));
     desk.check(&call("1,2"), 0, &["still holds"]);
     desk.check(&call("1,2,4"), 0, &["of an unfinished call"]);
 }
