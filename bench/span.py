@@ -1,8 +1,8 @@
 """Total work over the longest serial path, which bounds the speed-up on any number of cores. It needs Linux.
 
-It builds the command with a copy of rayon whose `join` runs its halves in turn, and then puts the clock back by the shorter
-one. The run divides its work for 64 threads but has one, and so its trace times the longest path. Starting and waking threads,
-and their shared memory bandwidth, are not counted.
+It builds the command with a copy of rayon whose `join` runs its halves in turn, and then puts the clock back by the
+shorter one. The run divides its work for 64 threads but has one, and so its trace times the longest path. Starting and
+waking threads, and their shared memory bandwidth, are not counted.
 """
 
 import argparse
