@@ -11,6 +11,7 @@ __all__ = [
     "Images",
     "Inference",
     "Model",
+    "Search",
     "Table",
     "__version__",
     "available_threads",
