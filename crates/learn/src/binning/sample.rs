@@ -118,7 +118,7 @@ pub fn choose_bins(source: &dyn RowSource, params: BinParams, worker: &Worker) -
         sparse.features.resize(sparse_features.last().map_or(0, |last| last + 1), (empty, [0; 2]));
         let sparse = Mutex::new(sparse);
         // Threads that have no part of their own help with the columns of another's.
-        let least_columns = if source.parts().len() < rayon::current_num_threads() { 16 } else { usize::MAX };
+        let least_columns = if source.parts().len() < rayon::current_num_threads() { 8 } else { usize::MAX };
         (0..source.parts().len()).into_par_iter().try_for_each(|part| {
             source.read(part, &mut |batch| {
                 let taken: Vec<usize> =

@@ -16,6 +16,9 @@ use super::tree::{NodeId, NodeStats, ROOT, Tree};
 use super::{Interaction, TreeParams, finish, share_of};
 use crate::{Error, Result, cost};
 
+/// A task of this length is not worth dividing, however many threads are idle.
+const SHORT_TASK_CYCLES: usize = 500_000;
+
 /// Grows trees on one device, in step with the other ranks.
 pub struct Grower<'a> {
     pub device: Box<dyn TreeDevice + 'a>,
@@ -31,6 +34,8 @@ pub struct Grower<'a> {
     finishing_depth: u32,
     /// The most nodes that best-first growth splits at once.
     together: usize,
+    /// The most threads that any rank has.
+    threads: usize,
 }
 
 impl<'a> Grower<'a> {
@@ -42,7 +47,10 @@ impl<'a> Grower<'a> {
     ) -> Result<Self> {
         let features = problem.rows.bins.len();
         worker.superstep("load", cost::load(problem.rows.rows() as u64, features), || {
-            let shards: Arc<[Shard]> = shards::divide(problem.rows, params.min_leaf_rows, worker)?.into();
+            let mut threads = [rayon::current_num_threads() as i64];
+            worker.all_reduce(&mut threads, Reduce::Max)?;
+            let threads = threads[0] as usize;
+            let shards: Arc<[Shard]> = shards::divide(problem.rows, params.min_leaf_rows, threads, worker)?.into();
             let mut device = backend.load(problem, shards.clone())?;
             let limits =
                 device.searcher().filter(|_| worker.ranks() == 1).map(|own| own.prepare(params)).transpose()?;
@@ -66,8 +74,7 @@ impl<'a> Grower<'a> {
                 return Err(Error::Data("every weight is below 1e-30, too small to learn from; scale them up".into()));
             }
             // Speculation wastes some splits, and gains nothing where one node's shards keep every thread busy.
-            let is_busy =
-                worker.ranks() == 1 && finishing_depth == 0 && shards.len() >= 2 * rayon::current_num_threads();
+            let is_busy = worker.ranks() == 1 && finishing_depth == 0 && shards.len() >= 2 * threads;
             let (histograms, together) = (Histograms::new(shards), if is_busy { 1 } else { usize::MAX });
             Ok(Self {
                 device,
@@ -79,6 +86,7 @@ impl<'a> Grower<'a> {
                 limits,
                 finishing_depth,
                 together,
+                threads,
             })
         })
     }
@@ -103,7 +111,7 @@ impl<'a> Grower<'a> {
         // Until its histogram says how many were sampled, the root has all the rows.
         let sums = GradientSums { rows: self.rows as i64, ..GradientSums::default() };
         let mut tree = Tree::new(NodeStats { sums, bounds, stream, depth: 0, path: Interaction::ROOT });
-        let batch = self.limits.map_or_else(|| self.histograms.batch(), |limits| limits.batch);
+        let batch = self.limits.map_or_else(|| self.histograms.batch(self.threads), |limits| limits.batch);
         let mut frontier = Frontier::new(self.params.leaves, batch, self.together);
         let mut small = Vec::new();
 
@@ -194,6 +202,9 @@ impl<'a> Grower<'a> {
         let (finishing, on_device) =
             (3 * self.params.features_per_node(all) + 8 + (64 + 2 * all) / levels, 40 + all / 2);
         let most_rows = levels * self.histograms.bins() / 2 / finishing.saturating_sub(on_device).max(1);
+        // One thread finishes a subtree, so that must be a small part of its share of the tree.
+        let share = self.rows as usize * self.params.depth.min(16) as usize * on_device / (16 * self.threads);
+        let most_rows = most_rows.min(share.max(SHORT_TASK_CYCLES) / (levels * finishing).max(1));
         self.params.leaves.is_none()
             && stats.depth >= self.finishing_depth
             && stats.sums.rows as usize <= self.limits.map_or(most_rows.min(finish::MOST_ROWS), |own| own.small_rows)

@@ -17,8 +17,8 @@ use super::tree::{NodeId, ROOT, Tree};
 use super::words::Histogram;
 use crate::{Result, cost};
 
-/// A batch's histograms take about this much memory.
-const BATCH_BYTES: usize = 48 << 20;
+/// A batch's histograms take about this much memory for each thread, of which 6 to 64 count.
+const BATCH_BYTES: usize = 8 << 20;
 
 /// The split search on the host, and the histograms that it keeps between calls.
 pub struct Histograms {
@@ -42,8 +42,8 @@ impl Histograms {
     }
 
     /// The most nodes to split at once.
-    pub(super) fn batch(&self) -> usize {
-        (BATCH_BYTES / (2 * size_of::<[i64; 2]>() * self.bins())).clamp(2, 512)
+    pub(super) fn batch(&self, threads: usize) -> usize {
+        (threads.clamp(6, 64) * BATCH_BYTES / (2 * size_of::<[i64; 2]>() * self.bins())).clamp(2, 512)
     }
 
     /// Lets go of these nodes' histograms.

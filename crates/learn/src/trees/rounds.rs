@@ -104,11 +104,12 @@ pub fn measure(
     centre: f64,
     worker: &Worker,
 ) -> Result<Vec<(Metric, f64)>> {
-    const CHUNK: usize = 16_384;
+    let rows: usize = sets.iter().map(|set| set.scores[0].len()).sum();
+    let size = rows.div_ceil(rayon::current_num_threads()).clamp(4096, 16_384);
     let empty = || Tally::new(metrics, centre).with_other_targets(binned.other_targets.len());
-    let chunks = sets.iter().flat_map(|set| (0..set.scores[0].len()).step_by(CHUNK).map(move |start| (set, start)));
+    let chunks = sets.iter().flat_map(|set| (0..set.scores[0].len()).step_by(size).map(move |start| (set, start)));
     let tally = |&(set, start): &(&Predicted, usize)| {
-        let chunk = start..set.scores[0].len().min(start + CHUNK);
+        let chunk = start..set.scores[0].len().min(start + size);
         let pick = |all: &Vec<f64>| set.pick(all, chunk.clone());
         let predictions = set.link.apply(set.scores.iter().map(|column| column[chunk.clone()].to_vec()).collect());
         let (mut tally, weights) = (empty(), binned.weights.as_ref().map(pick));

@@ -14,8 +14,9 @@ use super::words::{Histogram, packed};
 use crate::Result;
 use crate::binning::{Binned, Bins};
 
-/// The bins that a shard should have: 256 KB of paired words.
+/// The bins that a shard should have: 256 KB of paired words. Many threads need more shards, down to about a panel each.
 const USUAL_BINS: usize = 1 << 14;
+const FEWEST_BINS: usize = 1 << 11;
 
 /// A shard of rarely set features grows until a row has this many cells in it, which pay for fetching the row's gradient,
 /// or until it has this many bins.
@@ -65,8 +66,9 @@ pub(super) fn span(members: &[Member]) -> Range<usize> {
     members.first().zip(members.last()).map_or(0..0, |(first, last)| first.bins.start..last.bins.end)
 }
 
-/// Shards the features, leaving out those that differ from their commonest bin in too few rows to fill a leaf.
-pub(super) fn divide(rows: &Binned, min_leaf_rows: u64, worker: &Worker) -> Result<Vec<Shard>> {
+/// Shards the features, leaving out those that differ from their commonest bin in too few rows to fill a leaf. Every
+/// rank must give the same `threads`.
+pub(super) fn divide(rows: &Binned, min_leaf_rows: u64, threads: usize, worker: &Worker) -> Result<Vec<Shard>> {
     let columns = || rows.columns.par_iter().with_min_len(grain(rows.rows() * rows.columns.len() / 16));
     // Any bin would give the same model, so the ranks take the guess that has the most votes.
     let mut votes: Vec<i64> =
@@ -85,7 +87,8 @@ pub(super) fn divide(rows: &Binned, min_leaf_rows: u64, worker: &Worker) -> Resu
         bins => bins.count(),
     };
     let all_bins: usize = live().map(width).sum();
-    let even = all_bins.div_ceil(all_bins.div_ceil(USUAL_BINS).max(1));
+    let usual = (8 * USUAL_BINS / threads).clamp(FEWEST_BINS, USUAL_BINS);
+    let even = all_bins.div_ceil(all_bins.div_ceil(usual).max(1));
     let (mut shards, mut open, mut cells) = (Vec::new(), Shard::default(), 0.0);
     for feature in live() {
         let (start, density) = (open.bins(), others[feature] as f64 / all_rows as f64);

@@ -419,10 +419,11 @@ fn part_end(ends: &[u64], start: u64) -> u64 {
 
 /// How many of a batch's columns one thread decodes. A wide table has few rows, and so may have too few parts.
 fn columns_for_a_thread(columns: usize) -> usize {
-    const FEWEST: usize = 48;
     // Outside a job's pool, asking for its threads would start the process-wide one.
     let threads = if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 };
-    columns.div_ceil(threads.min(columns / FEWEST).max(1)).max(1)
+    // Few threads are mostly busy with parts of their own, so there it takes more columns to be worth sharing.
+    let fewest = (96 / threads).max(12);
+    columns.div_ceil(threads.min(columns / fewest).max(1)).max(1)
 }
 
 /// Batches of no stored columns.

@@ -101,19 +101,19 @@ fn trial_tree(rows: &Binned) -> Result<Tree> {
 
 /// Lists the rows leaf after leaf, from left to right.
 fn by_leaves(columns: &[Column], tree: &Tree, rows: Range<usize>, out: &mut [u32]) {
-    let mut room = vec![0; MOST_ROWS + SLACK];
-    let partition = |start: usize| {
+    let fresh_room = || vec![0; MOST_ROWS + SLACK];
+    let partition = |room: &mut Vec<u16>, start: usize| {
         let mut partitioner = RowPartitioner::new(start..rows.end.min(start + MOST_ROWS));
         partitioner.reset();
         for ((node, step), split) in (0..).zip(&tree.steps).zip(&tree.splits) {
             if let Some(split) = split {
-                partitioner.split(node, step.left, &columns[split.feature as usize], &split.rule, &mut room);
+                partitioner.split(node, step.left, &columns[split.feature as usize], &split.rule, room);
             }
         }
         (start as u32, partitioner)
     };
-    let blocks: Vec<_> = rows.clone().step_by(MOST_ROWS).map(partition).collect();
-    let (mut open, mut out) = (vec![ROOT], out.iter_mut());
+    let blocks: Vec<_> = rows.clone().into_par_iter().step_by(MOST_ROWS).map_init(fresh_room, partition).collect();
+    let (mut open, mut out, mut room) = (vec![ROOT], out.iter_mut(), fresh_room());
     while let Some(node) = open.pop() {
         let left = tree.steps[node as usize].left;
         if left != 0 {

@@ -81,7 +81,9 @@ impl TreeBackend for Cpu {
 
     fn load<'a>(&'a self, problem: Problem<'a>, shards: Arc<[Shard]>) -> Result<Box<dyn TreeDevice + 'a>> {
         let (rows, threads) = (problem.rows.rows(), rayon::current_num_threads());
-        let size = rows.div_ceil(4 * threads).next_multiple_of(64).clamp(4096, block::MOST_ROWS);
+        // Small blocks cost more for each row, and so are made only where threads would otherwise have none.
+        let least = rows.div_ceil(threads).clamp(1024, 4096);
+        let size = rows.div_ceil(4 * threads).clamp(least, block::MOST_ROWS).next_multiple_of(64);
         let blocks =
             (0..rows).into_par_iter().step_by(size).map(|start| Block::new(problem, start..rows.min(start + size)));
         // A panel's cells should about fit a first-level cache of 32 KB.
@@ -130,7 +132,8 @@ impl TreeDevice for Device<'_> {
 
     fn begin_tree(&mut self, output: usize, scale: Scale) -> Result<()> {
         (self.output, self.scale) = (output, scale);
-        self.blocks.iter_mut().for_each(|block| block.partitioner.reset());
+        let blocks = self.blocks.par_iter_mut().with_min_len(grain(self.problem.rows.rows() / 64));
+        blocks.for_each(|block| block.partitioner.reset());
         Ok(())
     }
 
@@ -210,18 +213,25 @@ impl TreeDevice for Device<'_> {
     }
 
     fn scores(&mut self, subset: Subset) -> Result<Vec<Vec<f64>>> {
-        let of_output = |output: usize| match subset {
-            Subset::All => self.blocks.iter().map(|block| &*block.scores[output]).collect::<Vec<_>>().concat(),
-            Subset::Evaluation => {
-                let mut rest = self.problem.roles.evaluation.as_slice();
-                let mut scores = Vec::with_capacity(rest.len());
-                for block in &self.blocks {
-                    let in_block;
-                    (in_block, rest) = rest.split_at(rest.partition_point(|&row| (row as usize) < block.rows.end));
-                    scores.extend(in_block.iter().map(|&row| block.scores[output][row as usize - block.rows.start]));
-                }
-                scores
-            }
+        let evaluation = &self.problem.roles.evaluation;
+        // How many of the rows come before this one.
+        let before = |row: usize| match subset {
+            Subset::All => row,
+            Subset::Evaluation => evaluation.partition_point(|&other| (other as usize) < row),
+        };
+        let places: Vec<_> = self.blocks.iter().map(|block| before(block.rows.start)..before(block.rows.end)).collect();
+        let count = before(self.problem.rows.rows());
+        let of_output = |output: usize| {
+            let mut scores = vec![0.0; count];
+            let mut rest = scores.as_mut_slice();
+            let stretches: Vec<_> = places.iter().filter_map(|place| rest.split_off_mut(..place.len())).collect();
+            let blocks = self.blocks.par_iter().zip(stretches).zip(&places).with_min_len(grain(16 * count));
+            blocks.for_each(|((block, out), place)| match subset {
+                Subset::All => out.copy_from_slice(&block.scores[output]),
+                Subset::Evaluation => (out.iter_mut().zip(&evaluation[place.clone()]))
+                    .for_each(|(out, &row)| *out = block.scores[output][row as usize - block.rows.start]),
+            });
+            scores
         };
         Ok((0..self.problem.outputs).map(of_output).collect())
     }

@@ -16,8 +16,10 @@ use crate::trees::siblings::lock;
 use crate::trees::tree::NodeId;
 use crate::trees::words::{Histogram, add_lanes, with_lanes};
 
-/// A piece ends by passing on all its bins, which costs as much as about a thousand rows.
-const LEAST_ROWS: usize = 8192;
+/// A piece ends by passing on all its bins, which costs as much as about a thousand rows. So it has fewer than
+/// the usual least only where threads would otherwise be idle.
+const USUAL_ROWS: usize = 8192;
+const LEAST_ROWS: usize = 2048;
 
 /// One shard of one node.
 struct Target {
@@ -32,18 +34,20 @@ struct Target {
 
 impl Device<'_> {
     pub(super) fn sum_nodes(&self, nodes: &[NodeId], sink: Sink<'_>) {
-        let rows: Vec<usize> =
-            nodes.iter().map(|&n| self.blocks.iter().map(|b| b.partitioner.count(n)).sum()).collect();
+        let by_block = |&node: &NodeId| self.blocks.iter().map(|block| block.partitioner.count(node)).collect();
+        let least = grain(16 * nodes.len() * self.blocks.len());
+        let counts: Vec<Vec<usize>> = nodes.par_iter().with_min_len(least).map(by_block).collect();
+        let (rows, threads) = (Vec::from_iter(counts.iter().map(|c| c.iter().sum())), rayon::current_num_threads());
         let cost = |rows: usize, shard: usize| rows * self.shards[shard].row_cost + 2 * self.shards[shard].bins;
         // Shard after shard, so that a shard's panels stay in cache while the nodes go by.
         let all = || (0..self.shards.len()).flat_map(|shard| (0..nodes.len()).map(move |index| (index, shard)));
         let work: usize = all().map(|(index, shard)| cost(rows[index], shard)).sum();
-        let share = work.div_ceil(4 * rayon::current_num_threads() - 3);
         let (mut targets, mut tasks) = (Vec::new(), Vec::new());
         for (index, shard) in all() {
             let rows = rows[index];
-            let wanted = cost(rows, shard).div_ceil(share).min(rows / LEAST_ROWS).max(1);
-            let pieces = divide(&self.blocks, (nodes[index], rows), wanted);
+            let among = |tasks: usize, least: usize| cost(rows, shard).div_ceil(work.div_ceil(tasks)).min(rows / least);
+            let wanted = among(4 * threads - 3, USUAL_ROWS).max(among(threads, LEAST_ROWS)).max(1);
+            let pieces = divide(&self.blocks, (&counts[index], rows), wanted);
             tasks.extend(pieces.iter().map(|&blocks| (shard, rows / pieces.len(), targets.len(), blocks)));
             targets.push(Target { index, shard, rows, pieces: pieces.len(), waiting: Mutex::default() });
         }
@@ -95,11 +99,10 @@ impl Device<'_> {
 }
 
 /// Up to `wanted` runs of blocks with like numbers of a node's rows, which may all be in a few blocks.
-fn divide(mut blocks: &[Block], (node, rows): (NodeId, usize), wanted: usize) -> Vec<&[Block]> {
+fn divide<'a>(mut blocks: &'a [Block], (counts, rows): (&[usize], usize), wanted: usize) -> Vec<&'a [Block]> {
     let (mut pieces, mut taken) = (Vec::new(), 0);
     for piece in 1..wanted {
-        let within = blocks.iter().take_while(|block| {
-            let in_block = block.partitioner.count(node);
+        let within = counts[counts.len() - blocks.len()..].iter().take_while(|&&in_block| {
             let fits = taken + in_block / 2 <= rows * piece / wanted;
             taken += if fits { in_block } else { 0 };
             fits
