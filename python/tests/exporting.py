@@ -68,8 +68,11 @@ def sales(rows, seed):
     at = pandas.Timestamp("2023-03-01", tz="America/New_York") + pandas.to_timedelta(random.integers(0, 3e7, rows), "s")
     amount = 2 * effects[0, shop] + 2 * effects[1, 16 * item + aisle] + 2 * effects[2, item] * (area > 0.3)
     amount += 6 * np.sin(4 * (price - cost)) + size + at.hour.to_numpy() / 8 + 0.3 * random.normal(size=rows)
+    till = random.integers(0, 3, rows)
+    amount += 2 * effects[till, 399 - 16 * item - aisle]
     frame = pandas.DataFrame(
         {
+            "till": [f"till {own}" for own in till],
             "shop": 3 * shop,
             "item": [f"item {own}" for own in item],
             "aisle": [f"aisle {own}" for own in aisle],
@@ -90,8 +93,9 @@ def sales(rows, seed):
 @functools.cache
 def default_model(**options):
     model = paceline.train(sales(9000, 1), "amount", categorical="shop", learning_rate=0.4, **options)
-    kinds = {kind for constructed in json.loads(model.to_bytes())["constructed"] for kind in constructed}
-    assert "lookup" in kinds and len(kinds) > 1
+    constructed = json.loads(model.to_bytes())["constructed"]
+    keys = {len(column["lookup"]["keys"]) if "lookup" in column else 0 for column in constructed}
+    assert keys == {0, 1, 2, 3}
     return model
 
 

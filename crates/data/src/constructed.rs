@@ -12,7 +12,7 @@ use foldhash::HashMap;
 pub enum Constructed {
     /// An operation on two numbers.
     Arithmetic(Operation, [usize; 2]),
-    /// Statistics of a category, or of a pair.
+    /// Statistics of a category, or of two or three features together.
     Lookup(Lookup),
 }
 
@@ -38,7 +38,7 @@ pub struct Key {
     pub cuts: Option<Vec<f64>>,
 }
 
-/// A table from the cells of one or two keys to some numbers.
+/// A table from the cells of one to three keys to some numbers.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Lookup {
     keys: Vec<Key>,
@@ -86,10 +86,14 @@ impl Key {
     }
 }
 
-/// The cell of some keys' codes. Cells sort by their first code, and then by their second.
+/// The bits of one code in a cell.
+pub const CODE_BITS: usize = 21;
+const _: () = assert!(crate::MOST_LEVELS < 1 << CODE_BITS);
+
+/// The cell of up to three keys' codes. Cells sort by their first code, and then by the next.
 #[inline]
 pub fn cell(codes: impl IntoIterator<Item = u32>) -> u64 {
-    codes.into_iter().fold(0, |cell, code| cell << 32 | u64::from(code))
+    codes.into_iter().fold(0, |cell, code| cell << CODE_BITS | u64::from(code))
 }
 
 impl Lookup {
@@ -99,14 +103,15 @@ impl Lookup {
         Self { keys, cells: cells.into(), places, columns }
     }
 
-    /// Its one or two keys.
+    /// Its one to three keys.
     pub fn keys(&self) -> &[Key] {
         &self.keys
     }
 
     /// The codes of each cell that it lists, in order.
     pub fn cells(&self) -> impl ExactSizeIterator<Item = Vec<u32>> {
-        self.cells.iter().map(|&cell| [(cell >> 32) as u32, cell as u32][2 - self.keys.len()..].to_vec())
+        let code = |cell: u64, later: usize| (cell >> (later * CODE_BITS)) as u32 % (1 << CODE_BITS);
+        self.cells.iter().map(move |&cell| (0..self.keys.len()).rev().map(|later| code(cell, later)).collect())
     }
 
     /// Each column's value for each cell, and then its value for any other.

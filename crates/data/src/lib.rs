@@ -24,7 +24,7 @@ mod statistics;
 mod targets;
 mod words;
 
-pub use constructed::{Constructed, Key, Lookup, Operation, cell};
+pub use constructed::{CODE_BITS, Constructed, Key, Lookup, Operation, cell};
 pub use count::{KeptRows, MOST_CLASSES, MOST_LEVELS, Statistics};
 pub use dataset::{Dataset, Selection, Tables};
 pub use dictionary::{Dictionary, Labels};

@@ -9,6 +9,7 @@ use paceline_job::Result;
 use paceline_learn::rows::{Batch, canonical_bits, cell_hash};
 use paceline_runtime::Worker;
 use paceline_runtime::random::mix;
+use rayon::prelude::*;
 
 use crate::Dictionary;
 use crate::local::Draw;
@@ -118,7 +119,7 @@ impl Notebook {
         let mut rows: Vec<&[u64]> = all.chunks(2 + self.features).collect();
         rows.sort_unstable_by_key(|row| row[0]);
         let column = |at: usize| rows.iter().map(|row| f64::from_bits(row[at])).collect();
-        Ok(Sample { targets: column(1), features: (2..2 + self.features).map(column).collect() })
+        Ok(Sample { targets: column(1), features: (2..2 + self.features).into_par_iter().map(column).collect() })
     }
 
     /// The hash of each of this rank's rows. Each part must have them.

@@ -1,4 +1,4 @@
-//! Ordered target statistics: what a category, or a pair, says of the target, without a row ever seeing its own.
+//! Ordered target statistics: what a category, or a combination, says of the target, without a row ever seeing its own.
 //!
 //! The training rows are dealt to blocks, and a row's statistic comes from the blocks before its own. Copies and groups share
 //! a block, and with a time the blocks are periods, so a row is told nothing that a new one would not be. A holdout is the last

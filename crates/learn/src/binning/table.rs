@@ -117,7 +117,8 @@ impl Binned {
             ..=256 => Column::Narrow(vec![0; padded]),
             _ => Column::Wide(vec![0; padded]),
         };
-        let mut columns: Vec<Column> = bins.iter().zip(&is_sparse).map(column).collect();
+        let columns = bins.par_iter().zip(&is_sparse).with_min_len(grain(rows * bins.len() / 8));
+        let mut columns: Vec<Column> = columns.map(column).collect();
         let staged = if is_sparse.contains(&true) { None } else { stage(&columns)? };
         let zero_bins: Vec<u16> = bins.iter().map(|bins| bins.of(0.0)).collect();
         let weighted = training.is_weighted() || validation.is_some_and(RowSource::is_weighted);

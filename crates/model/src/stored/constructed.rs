@@ -1,6 +1,6 @@
 //! Constructed columns in a model file.
 
-use paceline_data::{Constructed, Dictionary, Key, Lookup, Operation, cell};
+use paceline_data::{CODE_BITS, Constructed, Dictionary, Key, Lookup, Operation, cell};
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, ensure};
@@ -53,7 +53,7 @@ impl StoredConstructed {
             Self::Ratio(operands) => (Operation::Ratio, operands),
             Self::Product(operands) => (Operation::Product, operands),
             Self::Lookup { keys, columns } => {
-                ensure((1..=2).contains(&keys.len()) && !columns.is_empty(), UNFIT)?;
+                ensure((1..=3).contains(&keys.len()) && !columns.is_empty(), UNFIT)?;
                 let count = keys[0].codes.len();
                 for StoredKey { feature, cuts, codes } in &keys {
                     let most = match (dictionaries.get(*feature), cuts) {
@@ -61,6 +61,7 @@ impl StoredConstructed {
                         (Some(None), Some(cuts)) => cuts.is_sorted_by(|a, b| a < b).then_some(cuts.len() + 1),
                         _ => None,
                     };
+                    let most = most.filter(|most| most >> CODE_BITS == 0);
                     ensure(
                         codes.len() == count
                             && most.is_some_and(|most| codes.iter().all(|&code| code as usize <= most)),

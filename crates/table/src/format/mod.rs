@@ -422,7 +422,7 @@ fn columns_for_a_thread(columns: usize) -> usize {
     // Outside a job's pool, asking for its threads would start the process-wide one.
     let threads = if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 };
     // Few threads are mostly busy with parts of their own, so there it takes more columns to be worth sharing.
-    let fewest = (96 / threads).max(12);
+    let fewest = (192 / threads).clamp(6, 48);
     columns.div_ceil(threads.min(columns / fewest).max(1)).max(1)
 }
 

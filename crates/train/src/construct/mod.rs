@@ -1,12 +1,12 @@
 //! Choosing the columns that training constructs, and learning how deep the table's signal runs.
 //!
 //! Large categories always become ordered statistics. The rest is found on a sample that every rank holds whole and searches
-//! alike: a short run of trees, the pilot, shows which features are strong. Their pairs are tried, and kept if the sample's last
+//! alike: a short run of trees, the pilot, shows which features are strong. Their combinations are tried, and kept if the sample's last
 //! blocks agree. Each fold searches its own training rows, and its trees get only what that finds, so no row has a say in the
 //! columns of the model that it measures.
 
 mod arithmetic;
-mod pairs;
+mod combinations;
 mod pilot;
 
 use paceline_data::{Constructed, Gathered, Key, pick};
@@ -71,7 +71,7 @@ pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, work
         (Vec::new(), Vec::from_iter(large.iter().map(|&feature| vec![Key { feature, cuts: None }])));
     for found in &found {
         found.arithmetic.iter().for_each(|new| arithmetic.extend((!arithmetic.contains(new)).then(|| new.clone())));
-        for new in &found.pairs {
+        for new in &found.combinations {
             let is_known = keyed.iter().any(|keys| sources(keys) == sources(new));
             keyed.extend((!is_known).then(|| new.clone()));
         }
@@ -108,7 +108,7 @@ pub struct Depth {
 #[derive(Default)]
 struct Found {
     arithmetic: Vec<Constructed>,
-    pairs: Vec<Vec<Key>>,
+    combinations: Vec<Vec<Key>>,
     depth: Option<Depth>,
 }
 
@@ -118,7 +118,7 @@ impl Found {
         let is_own = |column: &Constructed| match column {
             Constructed::Arithmetic(..) => self.arithmetic.contains(column),
             Constructed::Lookup(lookup) => {
-                lookup.keys().len() == 1 || self.pairs.iter().any(|pair| sources(pair) == sources(lookup.keys()))
+                lookup.keys().len() == 1 || self.combinations.iter().any(|keys| sources(keys) == sources(lookup.keys()))
             }
         };
         let constructed = problem.dataset.encoding.constructed.iter();
@@ -150,7 +150,7 @@ fn search_for_each_fit(
         return Ok(vec![among((rows, blocks))?]);
     }
     let whole = among((rows.clone(), blocks.clone()))?;
-    if whole.arithmetic.is_empty() && whole.pairs.is_empty() {
+    if whole.arithmetic.is_empty() && whole.combinations.is_empty() {
         return Ok(vec![whole]);
     }
     let of_fold = |places: &Vec<usize>| among((pick(&rows, places), places.iter().map(|&at| blocks[at]).collect()));
@@ -167,5 +167,9 @@ fn search(pilot: &Pilot<'_>, training: &Training, worker: &Worker) -> Result<Fou
     let most = if training.effort() == Some(Effort::Best) { 16 } else { 8 };
     let (arithmetic, flown) = arithmetic::choose(pilot, plain, most)?;
     worker.check_cancelled()?;
-    Ok(Found { pairs: pairs::choose(pilot, (&flown, &arithmetic), most)?, arithmetic, depth: Some(flown.depth) })
+    Ok(Found {
+        combinations: combinations::choose(pilot, (&flown, &arithmetic), most)?,
+        arithmetic,
+        depth: Some(flown.depth),
+    })
 }

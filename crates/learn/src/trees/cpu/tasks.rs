@@ -34,28 +34,34 @@ struct Target {
 
 impl Device<'_> {
     pub(super) fn sum_nodes(&self, nodes: &[NodeId], sink: Sink<'_>) {
-        let by_block = |&node: &NodeId| self.blocks.iter().map(|block| block.partitioner.count(node)).collect();
-        let least = grain(16 * nodes.len() * self.blocks.len());
-        let counts: Vec<Vec<usize>> = nodes.par_iter().with_min_len(least).map(by_block).collect();
-        let (rows, threads) = (Vec::from_iter(counts.iter().map(|c| c.iter().sum())), rayon::current_num_threads());
+        let by_block = |&node: &NodeId| {
+            let counts = Vec::from_iter(self.blocks.iter().map(|block| block.partitioner.count(node)));
+            let rows: usize = counts.iter().sum();
+            (counts, rows)
+        };
+        let counted = nodes.par_iter().with_min_len(grain(16 * nodes.len() * self.blocks.len())).map(by_block);
+        let (counts, rows): (Vec<Vec<usize>>, Vec<usize>) = counted.unzip();
+        let threads = rayon::current_num_threads();
         let cost = |rows: usize, shard: usize| rows * self.shards[shard].row_cost + 2 * self.shards[shard].bins;
-        // Shard after shard, so that a shard's panels stay in cache while the nodes go by.
-        let all = || (0..self.shards.len()).flat_map(|shard| (0..nodes.len()).map(move |index| (index, shard)));
+        // Shard after shard, so that a shard's panels stay in cache while the nodes go by. Threads take the largest node that
+        // is left, and so end together.
+        let mut order = Vec::from_iter(0..nodes.len());
+        order.sort_by_key(|&index| Reverse(rows[index]));
+        let all = || (0..self.shards.len()).flat_map(|shard| order.iter().map(move |&index| (index, shard)));
         let work: usize = all().map(|(index, shard)| cost(rows[index], shard)).sum();
-        let (mut targets, mut tasks) = (Vec::new(), Vec::new());
+        let (usual, least) = (work.div_ceil(4 * threads - 3), work.div_ceil(threads));
+        let count = nodes.len() * self.shards.len();
+        let (mut targets, mut tasks) = (Vec::with_capacity(count), Vec::with_capacity(count + 4 * threads));
         for (index, shard) in all() {
-            let rows = rows[index];
-            let among = |tasks: usize, least: usize| cost(rows, shard).div_ceil(work.div_ceil(tasks)).min(rows / least);
-            let wanted = among(4 * threads - 3, USUAL_ROWS).max(among(threads, LEAST_ROWS)).max(1);
-            let pieces = divide(&self.blocks, (&counts[index], rows), wanted);
-            tasks.extend(pieces.iter().map(|&blocks| (shard, rows / pieces.len(), targets.len(), blocks)));
-            targets.push(Target { index, shard, rows, pieces: pieces.len(), waiting: Mutex::default() });
+            let (rows, before) = (rows[index], tasks.len());
+            let among = |share: usize, fewest: usize| cost(rows, shard).div_ceil(share).min(rows / fewest);
+            let wanted = if rows < LEAST_ROWS { 1 } else { among(usual, USUAL_ROWS).max(among(least, LEAST_ROWS)) };
+            divide(&self.blocks, (&counts[index], rows), wanted, |blocks| tasks.push((targets.len(), blocks)));
+            targets.push(Target { index, shard, rows, pieces: tasks.len() - before, waiting: Mutex::default() });
         }
-        // Threads take the largest that is left, and so end together.
-        tasks.sort_by_key(|&(shard, rows, ..)| (shard, Reverse(rows)));
         let next = AtomicUsize::new(0);
         (0..tasks.len()).into_par_iter().with_min_len(grain(work)).with_max_len(1).for_each(|_| {
-            let (.., target, blocks) = tasks[next.fetch_add(1, Ordering::Relaxed)];
+            let (target, blocks) = tasks[next.fetch_add(1, Ordering::Relaxed)];
             let target = &targets[target];
             let piece = Piece { node: nodes[target.index], blocks, floats: self.floats(), scale: self.scale };
             self.sum_piece(&piece, target, sink);
@@ -98,17 +104,21 @@ impl Device<'_> {
     }
 }
 
-/// Up to `wanted` runs of blocks with like numbers of a node's rows, which may all be in a few blocks.
-fn divide<'a>(mut blocks: &'a [Block], (counts, rows): (&[usize], usize), wanted: usize) -> Vec<&'a [Block]> {
-    let (mut pieces, mut taken) = (Vec::new(), 0);
+/// Hands over up to `wanted` runs of blocks with like numbers of a node's rows, which may all be in a few blocks.
+fn divide<'a>(
+    mut blocks: &'a [Block],
+    (counts, rows): (&[usize], usize),
+    wanted: usize,
+    mut take: impl FnMut(&'a [Block]),
+) {
+    let mut taken = 0;
     for piece in 1..wanted {
         let within = counts[counts.len() - blocks.len()..].iter().take_while(|&&in_block| {
             let fits = taken + in_block / 2 <= rows * piece / wanted;
             taken += if fits { in_block } else { 0 };
             fits
         });
-        pieces.extend(blocks.split_off(..within.count()).filter(|piece| !piece.is_empty()));
+        blocks.split_off(..within.count()).into_iter().filter(|piece| !piece.is_empty()).for_each(&mut take);
     }
-    pieces.push(blocks);
-    pieces
+    take(blocks);
 }

@@ -1,6 +1,6 @@
 //! The graph's form of the columns that training constructs.
 
-use paceline_data::{Constructed, Encoding, Key, Lookup, Operation};
+use paceline_data::{CODE_BITS, Constructed, Encoding, Key, Lookup, Operation};
 
 use super::graph::Element;
 use super::wire::Wire;
@@ -35,17 +35,31 @@ fn arithmetic<'g>(operation: Operation, left: Wire<'g>, right: Wire<'g>) -> Wire
 
 /// Each row's place in the lookup's columns.
 fn places<'g>(lookup: &Lookup, features: &[Wire<'g>]) -> Wire<'g> {
-    /// More than any code, and small enough for two codes to fit a double.
-    const RADIX: f64 = (1 << 26) as f64;
+    const RADIX: f64 = (1 << CODE_BITS) as f64;
     let code = |Key { feature, cuts }: &Key| {
         let value = features[*feature];
         let from_zero = cuts.as_ref().map_or(value, |cuts| value.count_below(cuts).cast(Element::Double));
         value.is_nan().select(0.0, from_zero + 1.0)
     };
-    let keys = lookup.keys();
-    let cell = keys[1..].iter().fold(code(&keys[0]), |cell, key| cell * RADIX + code(key));
-    let cells = lookup.cells().map(|codes| codes.into_iter().fold(0.0, |cell, code| cell * RADIX + f64::from(code)));
+    let (keys, codes) = (lookup.keys(), Vec::from_iter(lookup.cells()));
+    let (mut cell, mut cells) = (code(&keys[0]), Vec::from_iter(codes.iter().map(|codes| f64::from(codes[0]))));
+    for (at, key) in keys.iter().enumerate().skip(1) {
+        // Three codes would not fit a double, so the first two give way to their place among the pairs.
+        if at > 1 {
+            let mut pairs = cells.clone();
+            pairs.dedup();
+            cells.iter_mut().for_each(|cell| *cell = pairs.partition_point(|pair| pair < cell) as f64);
+            cell = place_among(cell, pairs).cast(Element::Double);
+        }
+        cell = cell * RADIX + code(key);
+        cells.iter_mut().zip(&codes).for_each(|(cell, codes)| *cell = *cell * RADIX + f64::from(codes[at]));
+    }
+    place_among(cell, cells)
+}
+
+/// Where each row's cell is among `cells`, or else their number.
+fn place_among(cell: Wire<'_>, cells: Vec<f64>) -> Wire<'_> {
     // No row's cell is negative. The entry keeps an empty table from giving one place for all rows.
-    let otherwise = lookup.cells().len() as i64;
-    cell.look_up(cells.zip(0..).chain([(-1.0, otherwise)]), otherwise)
+    let otherwise = cells.len() as i64;
+    cell.look_up(cells.into_iter().zip(0..).chain([(-1.0, otherwise)]), otherwise)
 }

@@ -1,7 +1,10 @@
-//! Pairs of categories, or of a category and a range of a number, whose cells hold what the pilot's trees left unexplained.
+//! Pairs and triples of categories and ranges of numbers, whose cells hold what the pilot's trees left unexplained.
 //!
 //! A cell's residuals are summed apart for the even and the odd blocks. If the pair means nothing, the two sums are independent,
-//! so their products over all cells add up to about 0, however many cells there are.
+//! so their products over all cells add up to about 0, however many cells there are. A triple extends a chosen pair, and must
+//! agree by more than its pairs account for.
+
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use paceline_data::{Constructed, Key, cell};
@@ -25,7 +28,17 @@ const PRIOR_ROWS: f64 = 8.0;
 /// The standard errors by which the two halves must agree.
 const LEAST_AGREEMENT: f64 = 3.0;
 
-/// At most `most` pairs of keys, from the most useful down. `flown` had the `arithmetic` columns.
+/// How far the rows in the cells of some keys agree.
+struct Agreement {
+    /// Which keys, ascending.
+    keys: Vec<usize>,
+    /// About the squared error that the cells' means would remove.
+    gain: f64,
+    /// That of the residuals of two rows in one cell.
+    covariance: f64,
+}
+
+/// At most `most` pairs of keys and then half as many triples, each from the most useful down. `flown` had the `arithmetic` columns.
 pub fn choose(
     pilot: &Pilot<'_>,
     (flown, arithmetic): (&Flown, &[Constructed]),
@@ -46,14 +59,27 @@ pub fn choose(
     let mut residuals = residuals(pilot, flown, arithmetic)?;
     codes.iter().for_each(|codes| remove_means(&mut residuals, codes));
 
-    let pairs: Vec<[usize; 2]> =
-        (0..categories.len()).flat_map(|first| (first + 1..keys.len()).map(move |second| [first, second])).collect();
-    let scored = pairs
-        .into_par_iter()
-        .filter_map(|pair| Some((pair, agreement(pair.map(|at| &codes[at][..]), &residuals, &pilot.blocks)?)));
-    let mut scored: Vec<([usize; 2], f64)> = scored.collect();
-    scored.sort_by(|a, b| b.1.total_cmp(&a.1));
-    Ok(scored.into_iter().take(most).map(|(pair, _)| pair.map(|at| keys[at].clone()).to_vec()).collect())
+    let best = |candidates: BTreeSet<Vec<usize>>, known: &[Agreement], most: usize| {
+        let measure = |keys: Vec<usize>| {
+            let within = known.iter().filter(|pair| pair.keys.iter().all(|key| keys.contains(key)));
+            let expected = within.map(|pair| pair.covariance).sum();
+            Agreement::of(keys, &codes, (&residuals, &pilot.blocks), expected)
+        };
+        let mut found: Vec<Agreement> = candidates.into_par_iter().filter_map(measure).collect();
+        found.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+        found.truncate(most);
+        found
+    };
+    let extended = |set: Vec<usize>| {
+        (0..keys.len()).filter_map(move |key| {
+            let (mut set, place) = (set.clone(), set.binary_search(&key).err()?);
+            set.insert(place, key);
+            Some(set)
+        })
+    };
+    let pairs = best((0..categories.len()).flat_map(|first| extended(vec![first])).collect(), &[], most);
+    let triples = best(pairs.iter().flat_map(|pair| extended(pair.keys.clone())).collect(), &pairs, most / 2);
+    Ok(pairs.iter().chain(&triples).map(|set| set.keys.iter().map(|&at| keys[at].clone()).collect()).collect())
 }
 
 /// Values that divide a sample of the column into ranges of like size.
@@ -97,18 +123,27 @@ fn remove_means(residuals: &mut [f64], codes: &[u32]) {
         .for_each(|(residual, &code)| *residual -= sums[code as usize][0] / sums[code as usize][1]);
 }
 
-/// About the squared error that the pair's means would remove, if that is more than chance.
-fn agreement([first, second]: [&[u32]; 2], residuals: &[f64], blocks: &[u8]) -> Option<f64> {
-    // The sums are kept in the order in which their cells come, so that they add up alike in any process.
-    let (mut places, mut sums) = (HashMap::<u64, u32>::default(), Vec::<[f64; 3]>::new());
-    for row in 0..residuals.len() {
-        let place = *places.entry(cell([first[row], second[row]])).or_insert(sums.len() as u32) as usize;
-        sums.resize(sums.len().max(place + 1), [0.0; 3]);
-        sums[place][usize::from(blocks[row] % 2)] += residuals[row];
-        sums[place][2] += 1.0;
+impl Agreement {
+    /// That of these keys beyond an `expected` covariance, if it is more than chance.
+    fn of(keys: Vec<usize>, codes: &[Vec<u32>], (residuals, blocks): (&[f64], &[u8]), expected: f64) -> Option<Self> {
+        // The sums are kept in the order in which their cells come, so that they add up alike in any process.
+        let (mut places, mut sums) = (HashMap::<u64, u32>::default(), Vec::<[[f64; 2]; 2]>::new());
+        for row in 0..residuals.len() {
+            let cell = cell(keys.iter().map(|&key| codes[key][row]));
+            let place = *places.entry(cell).or_insert(sums.len() as u32) as usize;
+            sums.resize(sums.len().max(place + 1), Default::default());
+            let [sum, rows] = &mut sums[place][usize::from(blocks[row] % 2)];
+            (*sum, *rows) = (*sum + residuals[row], *rows + 1.0);
+        }
+        let (mut gain, mut squares, mut meetings) = (0.0, 0.0, 0.0);
+        for [[even, even_rows], [odd, odd_rows]] in &sums {
+            let (met, weight) = (even_rows * odd_rows, 1.0 / (even_rows + odd_rows + PRIOR_ROWS));
+            let product = (even * odd - expected * met) * weight;
+            (gain, squares, meetings) = (gain + product, squares + product * product, meetings + met * weight);
+        }
+        // The model stores every cell, and a triple's would grow with the rows if most rows were alone in theirs.
+        let most_cells = if keys.len() > 2 { residuals.len() / 2 } else { usize::MAX };
+        let is_useful = (FEWEST_CELLS..=most_cells).contains(&sums.len()) && gain > LEAST_AGREEMENT * squares.sqrt();
+        is_useful.then_some(Self { keys, gain, covariance: gain / meetings })
     }
-    let products = sums.iter().map(|[even, odd, rows]| even * odd / (rows + PRIOR_ROWS));
-    let [total, squares] =
-        products.fold([0.0; 2], |[total, squares], product| [total + product, squares + product * product]);
-    (sums.len() >= FEWEST_CELLS && total > LEAST_AGREEMENT * squares.sqrt()).then_some(total)
 }
