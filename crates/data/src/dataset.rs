@@ -110,7 +110,7 @@ impl Dataset {
         }
         let unsplit = known.map(|known| inherit_constructed(known, &mut encoding)).unwrap_or_default();
         Ok(Self {
-            notebook: Notebook::new(training.parts.len(), training.found.rows, &encoding.dictionaries),
+            notebook: Notebook::new(&training, &encoding.dictionaries),
             training,
             validation,
             encoding,
@@ -134,7 +134,7 @@ impl Dataset {
         let mut kept = recipe.features().iter().peekable();
         let dictionaries = features.filter(|(old, _)| kept.next_if(|new| new.name == old.name).is_some());
         let dictionaries: Vec<_> = dictionaries.map(|(_, dictionary)| dictionary).collect();
-        self.notebook = Notebook::new(self.training.parts.len(), self.training.found.rows, &dictionaries);
+        self.notebook = Notebook::new(&self.training, &dictionaries);
         self.encoding = Encoding::new(recipe, dictionaries, None);
         know_classes(&mut self.encoding, &self.training);
         self.words.iter().for_each(|(column, words)| self.encoding.recipe.note_values(column, words));
@@ -262,7 +262,7 @@ impl Dataset {
 
     /// A sample of the training rows. It is free after any pass over them.
     pub fn sample(&self, worker: &Worker) -> Result<&Sample> {
-        made_once(&self.sample, || self.complete_notes(worker).and_then(|_| self.notebook.sample(worker)))
+        made_once(&self.sample, || self.complete_notes(worker).and_then(|()| self.notebook.sample(worker)))
     }
 
     /// Has the next pass hash the training rows, which makes [`Self::repeats`] free unless a time or a group replaces it.
@@ -276,7 +276,8 @@ impl Dataset {
     pub fn repeats(&self, worker: &Worker) -> Result<&Repeats> {
         made_once(&self.repeats, || {
             self.notebook.want_hashes();
-            let hashes = self.notebook.take_hashes(self.complete_notes(worker)?);
+            self.complete_notes(worker)?;
+            let hashes = self.notebook.take_hashes();
             let (sample, cost) = (self.sample(worker)?, Cost::of(hashes.len() as u64, 1, 8));
             worker.superstep("split", cost, || {
                 Repeats::find(hashes, (sample, &self.notebook.compared), self.training.found.rows, worker)
@@ -296,13 +297,12 @@ impl Dataset {
         Split::new(self, scheme, seed, worker)
     }
 
-    /// Reads the parts that no pass has taken notes on, and gives the number of this rank's rows.
-    fn complete_notes(&self, worker: &Worker) -> Result<usize> {
+    /// Reads the parts that no pass has taken notes on.
+    fn complete_notes(&self, worker: &Worker) -> Result<()> {
         let rows = self.rows(&self.training, worker)?.keeping_sparse();
-        let unread =
-            (0..self.training.parts.len()).into_par_iter().filter(|&part| self.notebook.begin(part, 0).is_some());
+        let unread = (0..self.training.parts.len()).into_par_iter().filter(|&part| self.notebook.begin(part).is_some());
         worker.superstep("split", Cost::default(), || unread.try_for_each(|part| rows.read(part, &mut |_| Ok(()))))?;
-        Ok(rows.rows() as usize)
+        Ok(())
     }
 }
 

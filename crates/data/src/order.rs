@@ -286,7 +286,8 @@ pub fn is_named_like_identifier(name: &str) -> bool {
 }
 
 fn ends_in(name: &str, words: &str) -> bool {
-    words.split(' ').any(|word| last_word(name).eq_ignore_ascii_case(word))
+    let last = last_word(name);
+    words.as_bytes().split(|&byte| byte == b' ').any(|word| last.as_bytes().eq_ignore_ascii_case(word))
 }
 
 /// The features that are input columns of numbers, and whose name ends in one of these words.

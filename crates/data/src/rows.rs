@@ -140,15 +140,14 @@ impl RowSource for Rows<'_> {
     ) -> paceline_learn::Result<()> {
         let (part, numbers) = &self.kept.parts[index];
         let (mut first_row, mut translations) = (numbers.start, self.encoder.translations());
-        let mut notes =
-            self.notebook.and_then(|book| Some((book, book.begin(index, (numbers.end - numbers.start) as usize)?)));
+        let mut notes = self.notebook.and_then(|book| Some((book, book.begin(index)?)));
         read_part(&self.scan, part, self.worker, &mut |batch| {
             let mut batch = Batch { first_row, ..self.encoder.encode(batch, &mut translations)? };
             first_row += batch.rows() as u64;
-            notes.iter_mut().for_each(|(book, notes)| book.note(notes, &batch));
             if first_row > numbers.end {
                 return Err(changed());
             }
+            notes.iter_mut().for_each(|(book, notes)| book.note(notes, &batch));
             self.order_statistics(&mut batch);
             for &(column, unknown) in &self.unsplit {
                 batch.features[column].iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = unknown);

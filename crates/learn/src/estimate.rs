@@ -70,6 +70,8 @@ pub struct TreeFit<'a> {
     pub hessians: Hessians,
     /// The models that are fitted: one for each fold, and the final one.
     pub fits: f64,
+    /// How many of them grow at once.
+    pub side_by_side: f64,
     /// The rounds of each.
     pub rounds: f64,
     /// The leaves of a tree: see [`typical_leaves`].
@@ -120,14 +122,17 @@ impl TreeFit<'_> {
         let (features, outputs) = (self.features as f64, self.outputs as f64);
         // The bins by column and again by row, where narrow features share a byte; the target; the row's number.
         let binned = 1.8 * features + 12.0 + if self.is_weighted { 8.0 } else { 0.0 };
-        let working = 5.0 + outputs * if self.hessians == Hessians::Unit { 12.0 } else { 16.0 };
+        let is_sketched = self.has_vector_leaves || self.gradient_sample < 1.0;
+        let each = if self.hessians == Hessians::Unit && !is_sketched { 12.0 } else { 16.0 };
+        // A sketch has its own derivatives, and each row's leaf.
+        let working = 5.0 + outputs * each + if is_sketched { 12.0 } else { 0.0 };
         // Measuring classes keeps every row's probability for AUC, partly in memory that growing has given back.
         let ranking = if self.classifies { 6.0 * outputs.min(20.0) } else { 0.0 };
         let measuring = self.evaluated_share().unwrap_or(1.0) * (8.0 * outputs + ranking);
         let histograms = size_of::<GradientSums>() as f64 * self.bins * self.leaves.min(self.rows / 2500.0);
         let model = 2.0 * self.leaves * self.rounds * outputs * 100.0;
         let sample = 8.0 * features * self.rows.min(sample_rows(self.features) as f64);
-        (rows * (binned + self.fits * working + measuring) + histograms.min(100e6) + model).max(sample)
+        (rows * (binned + self.side_by_side * working + measuring) + histograms.min(100e6) + model).max(sample)
     }
 
     fn evaluated_share(&self) -> Option<f64> {

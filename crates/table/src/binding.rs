@@ -82,6 +82,14 @@ impl Binding<'_> {
     pub(crate) fn departures(&self) -> Vec<Style> {
         let mut departures = vec![Style::default(); self.table.shards().len()];
         for (name, column) in self.table.column_names().iter().zip(&self.table.schema().columns) {
+            if column
+                .places
+                .iter()
+                .flatten()
+                .all(|place| place.proven.decimal.is_none() && place.proven.order.is_none())
+            {
+                continue;
+            }
             let (Some(known), Some((kind, _))) = (self.recipe.conventions(name), self.recipe.column(name)) else {
                 continue;
             };

@@ -1,6 +1,7 @@
 //! A training's size, from which the learners state its work and memory. These choose the device, and refuse a job that
 //! cannot fit.
 
+use paceline_data::Constructed;
 use paceline_forecast::Step;
 use paceline_job::devices::Workload;
 use paceline_learn::estimate::{LinearFit, LinearMethod, Phase, TreeFit, typical_bins, typical_leaves};
@@ -9,6 +10,7 @@ use paceline_learn::trees::TreeParams;
 use paceline_learn::trees::fixed::Hessians;
 use paceline_model::Learner;
 
+use crate::construct::searched_rows;
 use crate::{Method, Plan, Problem, Training, Validation};
 
 /// Typical numbers of rounds where the run finds its own: boosting's at a rate of 0.1, and descent's.
@@ -20,6 +22,18 @@ const DECODER_BYTES: f64 = 0.15e6;
 
 /// What ranking keeps for a row: its query's key, its place and gain in that query, its score and its derivatives.
 const QUERY_BYTES: f64 = 60.0;
+
+/// What splitting the rows keeps for each: its hash, time or group, its class and its side.
+const SPLIT_BYTES: f64 = 11.0;
+
+/// What dealing them takes for each key that it lists, and the most of those.
+const DEALING: (f64, f64) = (75.0, 2e5);
+
+/// What a sparse table holds for each entry, and for each row.
+const SPARSE_BYTES: (f64, f64) = (12.0, 32.0);
+
+/// What stays of the search for constructed columns: for each value of its sample, and in any case.
+const SEARCH_BYTES: (f64, f64) = (12.0, 8e6);
 
 /// The size of a training.
 #[derive(Debug, Clone)]
@@ -56,6 +70,11 @@ pub struct Size {
     sparse_width: Option<usize>,
     has_vector_leaves: bool,
     gradient_sample: Option<f64>,
+    /// What a row takes beside the learner's own memory.
+    row_bytes: f64,
+    is_split: bool,
+    /// The most rows in the sample of the search for constructed columns, if there is one.
+    searched_rows: Option<usize>,
 }
 
 impl Size {
@@ -82,7 +101,20 @@ impl Size {
         let most_bins =
             sparse_width.map_or(f64::INFINITY, |width| (width * plan.bins.most_bins + 3 * dataset.features()) as f64);
         let held_out = plan.validation.holdout().unwrap_or(0.0);
+        let is_split = plan.validation.scheme().is_some() || folds > 0;
+        let statistics = dataset.encoding.constructed.iter().filter(|column| matches!(column, Constructed::Lookup(_)));
+        let row_bytes = [
+            is_split.then_some(SPLIT_BYTES),
+            matches!(problem.loss, Loss::Rank(_)).then_some(QUERY_BYTES),
+            sparse.map(|(_, entries)| SPARSE_BYTES.0 * entries + SPARSE_BYTES.1),
+            // The scores of the rounds that a refit keeps, and the ordered statistics.
+            plan.kept_share.map(|_| (size_of::<f64>() * problem.loss.outputs()) as f64),
+            Some((size_of::<f32>() * statistics.count()) as f64),
+        ];
         Self {
+            row_bytes: row_bytes.into_iter().flatten().sum(),
+            is_split,
+            searched_rows: searched_rows(training, problem),
             sparse_width,
             learner: training.learner(),
             rows,
@@ -148,9 +180,11 @@ impl Size {
     pub fn peak_bytes(&self, ranks: usize, threads: usize) -> f64 {
         let features = self.sparse_width.unwrap_or(self.features) as f64;
         let reading = DECODER_BYTES * threads as f64 * features.min(120.0 + features / 3.0);
-        let queries = if matches!(self.loss, Loss::Rank(_)) { QUERY_BYTES * self.rows / ranks as f64 } else { 0.0 };
+        let searched = |rows: usize| SEARCH_BYTES.0 * self.rows.min(rows as f64) * features + SEARCH_BYTES.1;
         reading
-            + queries
+            + if self.is_split { DEALING.0 * self.rows.min(DEALING.1) } else { 0.0 }
+            + self.searched_rows.map_or(0.0, searched)
+            + self.row_bytes * self.rows / ranks as f64
             + self.linear().map_or_else(|| self.trees().peak_bytes(ranks), |fit| fit.peak_bytes(ranks, threads))
     }
 
@@ -187,6 +221,7 @@ impl Size {
             is_weighted: self.is_weighted,
             hessians: if is_unit { Hessians::Unit } else { Hessians::Varying },
             fits: self.fits,
+            side_by_side: self.folds.max(1.0),
             rounds: self.rounds,
             leaves: self.leaves,
             params: &self.params,

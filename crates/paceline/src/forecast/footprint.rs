@@ -28,14 +28,18 @@ pub fn watched<T>(work: impl FnOnce() -> T) -> (T, Option<u64>) {
 pub fn correction(measured: f64, rows: f64, estimate: impl Fn(f64) -> f64) -> f64 {
     /// What buffers and the allocator take in any run.
     const UNRELATED: f64 = 12e6;
+    /// A probe also holds what the allocator has kept of the smaller ones before it.
+    const WITH_EARLIER: f64 = 1.12;
     let (expected, of_rows) = (estimate(rows), 2.0 * (estimate(rows) - estimate(rows / 2.0)));
-    (measured / expected).clamp(0.5, 2.0).powf((of_rows / (expected + UNRELATED)).clamp(0.0, 1.0).powi(2))
+    (measured / (WITH_EARLIER * expected + UNRELATED))
+        .clamp(0.5, 2.0)
+        .powf((of_rows / (expected + UNRELATED)).clamp(0.0, 1.0).powi(2))
 }
 
 #[cfg(test)]
 #[test]
 fn a_large_probe_corrects_the_estimate_and_a_small_one_hardly_does() {
     let estimate = |rows: f64| 5e6 + 100.0 * rows;
-    assert!((correction(1.5 * estimate(1e8), 1e8, estimate) - 1.5).abs() < 0.02);
+    assert!((correction(1.12 * 1.5 * estimate(1e8), 1e8, estimate) - 1.5).abs() < 0.02);
     assert!((correction(1.5 * estimate(1e3), 1e3, estimate) - 1.0).abs() < 0.01);
 }

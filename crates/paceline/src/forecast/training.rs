@@ -18,10 +18,11 @@ const TEXT_BYTES: u64 = 12 << 20;
 /// The rounds that the long probe aims for.
 const LONG_ROUNDS: f64 = 80.0;
 
-/// From about this many rows on, the rounds that boosting bears before it fits noise grow as this power of the rows. On fewer,
-/// trees that are shaped for a large table overfit at once, and their rounds say little.
+/// From about this many rows on, the rounds that boosting bears before it fits noise grow as this power of the rows. It is
+/// low because a large table stops once its gains are small. On fewer rows, trees that are shaped for a large table overfit at
+/// once, and their rounds say little.
 const TELLING_ROWS: f64 = 40_000.0;
-const ROUNDS_POWER: f64 = 0.2;
+const ROUNDS_POWER: f64 = 0.1;
 /// The most values that are read for that of a wide table.
 const TELLING_CELLS: f64 = 2e6;
 
@@ -178,7 +179,7 @@ fn corrected(sampled: &Sampled, long: &Probe, large: &Probe) -> (Size, f64) {
     let growth = (size.rows / few.max(TELLING_ROWS.min(size.rows / 2.0))).powf(power);
     if !size.knows_rounds && long.has_ended {
         size.rounds = ((long.rounds - long.waited) * growth + long.waited).min(sampled.most_rounds());
-        doubt = if is_whole { 0.0 } else { 0.1 + 1.5 * power };
+        doubt = if is_whole { 0.0 } else { 0.1 + 3.0 * power };
     } else if !size.knows_rounds {
         // A run that has not ended is taken to be half done, unless it has hardly begun.
         let least = if size.learner == Learner::Boost { 0.4 * size.rounds } else { size.rounds };

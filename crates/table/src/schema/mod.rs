@@ -88,12 +88,12 @@ impl Schema {
         let mut members: Vec<Vec<Member>> = Vec::new();
         for (shard, columns) in shards.iter().map(|shard| &shard.columns).enumerate() {
             for (position, column) in columns.iter().enumerate() {
-                let known = match distinct_by_case.contains(&fold(&column.name)) {
+                let known = match !distinct_by_case.is_empty() && distinct_by_case.contains(&fold(&column.name)) {
                     true => names.find_exact(&column.name),
                     false => names.find(&column.name),
                 };
                 let index = known.unwrap_or_else(|| names.push(&column.name));
-                members.resize_with(names.all().len(), Vec::new);
+                members.resize_with(names.all().len(), || Vec::with_capacity(1));
                 members[index].push(Member { shard, position, sketch: &column.sketch });
             }
         }

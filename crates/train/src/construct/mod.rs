@@ -45,18 +45,13 @@ pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, work
     let large: Vec<usize> = (0..features)
         .filter(|&at| matches!(kinds[at], FeatureKind::Category { levels } if levels > most_levels))
         .collect();
-    let searches = effort.is_some_and(|effort| effort != Effort::Quick)
-        && problem.loss.is_pointwise()
-        && problem.earlier.is_none()
-        && problem.rows() >= FEWEST_ROWS
-        && features <= MOST_FEATURES;
-    if large.is_empty() && !searches {
+    let searched = searched_rows(training, problem);
+    if large.is_empty() && searched.is_none() {
         return Ok(());
     }
     worker.report(Progress { stage: "studying", done: 0, total: 1, metric: None });
     problem.dataset.expect_split();
-    let drawn =
-        searches.then(|| problem.dataset.draw(SAMPLE_ROWS.min(SAMPLE_VALUES / features), worker)).transpose()?;
+    let drawn = searched.map(|rows| problem.dataset.draw(rows, worker)).transpose()?;
     let validation = Validation::choose(training, problem, rows);
     let split = validation.scheme().map(|scheme| problem.split(scheme, seed, worker)).transpose()?;
     let blocks = problem.dataset.blocks(split, seed, worker)?;
@@ -83,6 +78,17 @@ pub fn construct(training: &Training, problem: &mut Problem<'_>, rows: u64, work
             Barred { model: whole.barred(problem), folds: folds.iter().map(|own| own.barred(problem)).collect() };
     }
     Ok(())
+}
+
+/// The most rows that the search for arithmetic and combinations takes, if there is to be one.
+pub(crate) fn searched_rows(training: &Training, problem: &Problem<'_>) -> Option<usize> {
+    let features = problem.dataset.features();
+    let searches = training.effort().is_some_and(|effort| effort != Effort::Quick)
+        && problem.loss.is_pointwise()
+        && problem.earlier.is_none()
+        && problem.rows() >= FEWEST_ROWS
+        && features <= MOST_FEATURES;
+    searches.then(|| SAMPLE_ROWS.min(SAMPLE_VALUES / features))
 }
 
 /// The constructed columns that a fit may not use, since they were chosen for another.
