@@ -77,7 +77,8 @@ def rounds_to(error: float, job: Job, arguments: argparse.Namespace) -> int:
     train, test, target = files_of(job.table, arguments)
     with tempfile.TemporaryDirectory() as folder:
         command = [arguments.paceline, "train", *train, "--valid", *test, "--target", target, "--out", f"{folder}/m"]
-        curve = json.loads(output_of([*command, *replace(job, trees=4 * job.trees).flags(), "--json"]))["curve"]
+        command += [*replace(job, trees=4 * job.trees).flags(), "--metric", job.metric, "--json"]
+        curve = json.loads(output_of(command))["curve"]
     reached = [number for number, value in enumerate(curve["values"], 1) if value <= error]
     if not reached:
         raise SystemExit(f"{job.title}: Paceline does not reach {error} in {4 * job.trees} rounds")

@@ -120,12 +120,12 @@ impl TreeFit<'_> {
     pub fn peak_bytes(&self, ranks: usize) -> f64 {
         let rows = (self.rows + self.validation_rows) / ranks as f64;
         let (features, outputs) = (self.features as f64, self.outputs as f64);
-        // The bins by column and again by row, where narrow features share a byte; the target; the row's number.
-        let binned = 1.8 * features + 12.0 + if self.is_weighted { 8.0 } else { 0.0 };
+        // The bins by column, the target and the row's number.
+        let binned = features + 12.0 + if self.is_weighted { 8.0 } else { 0.0 };
         let is_sketched = self.has_vector_leaves || self.gradient_sample < 1.0;
         let each = if self.hessians == Hessians::Unit && !is_sketched { 12.0 } else { 16.0 };
-        // A sketch has its own derivatives, and each row's leaf.
-        let working = 5.0 + outputs * each + if is_sketched { 12.0 } else { 0.0 };
+        // Each fit has the bins again by row, where narrow features share a byte. A sketch has derivatives, and each row's leaf.
+        let working = 0.8 * features + 5.0 + outputs * each + if is_sketched { 12.0 } else { 0.0 };
         // Measuring classes keeps every row's probability for AUC, partly in memory that growing has given back.
         let ranking = if self.classifies { 6.0 * outputs.min(20.0) } else { 0.0 };
         let measuring = self.evaluated_share().unwrap_or(1.0) * (8.0 * outputs + ranking);

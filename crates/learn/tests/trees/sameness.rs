@@ -133,6 +133,21 @@ fn a_wide_table() {
 }
 
 #[test]
+fn many_threads_with_their_small_shards_blocks_and_pieces() {
+    let (mut kinds, mut rows) = mixed(46, 20_000);
+    for (more_kinds, more) in (47..54).map(|seed| mixed(seed, 20_000)) {
+        kinds.extend(more_kinds);
+        rows.features.extend(more.features);
+    }
+    for params in [depth(9), TreeParams { leaves: Some(40), ..TreeParams::default() }] {
+        let case = Case::new((kinds.clone(), rows.clone()), Plan::Boost(boosting(Loss::Squared, params)), 2);
+        let expected = case.train_on(&Naive { finishing_depth: u32::MAX }, 1, &[20_000]);
+        assert!(case.train_on(&Cpu, 64, &[20_000]) == expected);
+        assert!(case.train_on(&Cpu, 24, &[7000, 20_000]) == expected);
+    }
+}
+
+#[test]
 fn forests() {
     for (classes, row_sample) in [(None, None), (Some(2), Some(0.7)), (Some(3), None)] {
         let params = TreeParams { column_sample: 0.34, min_leaf_rows: 2, ..TreeParams::default() };
