@@ -225,6 +225,26 @@ def test_the_described_expressions_give_the_features_of_raw_trips(rounds, tmp_pa
     np.testing.assert_allclose(run_onnx(path, features=prepared(rows, inputs))[:, 0], model.predict(data), atol=1e-9)
 
 
+def test_the_expressions_of_lookups_trim_categories_and_take_nan_as_missing(tmp_path):
+    duckdb, arrow, model, rows = need("duckdb"), need("pyarrow"), default_model(), new_sales()
+    rows = rows.assign(item=" " + rows["item"] + "  ", size=rows["size"].astype(object))
+    area = np.where(np.arange(len(rows)) % 5 == 0, np.nan, rows["area"])
+    table = arrow.Table.from_pandas(rows.drop(columns="area")).append_column("area", arrow.array(area))
+    features = json.loads(model.export(tmp_path / "m.onnx", "onnx").read_text())["features"]
+    places = [at for at, own in enumerate(features) if "item" in own["name"] and "statistic" in own["name"]]
+    assert any("area" in features[at]["name"] for at in places)
+    database = duckdb.connect()
+    database.register("sales", table)
+    found = database.sql(f"SELECT {', '.join(features[at]['expression'] for at in places)} FROM sales").fetchall()
+    np.testing.assert_allclose(np.array(found, float), model.transform(table)[:, places], atol=1e-12)
+
+
+def test_a_column_that_leaves_no_text_for_a_null_is_refused(tmp_path):
+    model = paceline.train({"kind": ["", "<missing>", "a", None] * 10, "y": [0.5, 1.5, 2.5, 3.5] * 10}, "y", trees=2)
+    with pytest.raises(paceline.UsageError, match="`kind` has both"):
+        model.export(tmp_path / "m.onnx", "onnx-columns")
+
+
 def test_the_command_exports_the_same_bytes_and_refuses_by_name(tmp_path):
     model, saved, out = fitted("logistic"), tmp_path / "m.model", tmp_path / "m.json"
     model.save(saved)

@@ -1,7 +1,7 @@
 //! Giving a dataset its constructed columns, and the sample on which they are chosen.
 
 use paceline_job::{Error, Result};
-use paceline_learn::binning::MOST_BINS;
+use paceline_learn::binning::{Binned, MOST_BINS};
 use paceline_learn::rows::{Batch, RowSource};
 use paceline_runtime::random::Stream;
 use paceline_runtime::{Cost, Worker};
@@ -21,6 +21,8 @@ pub(crate) struct Ordered {
     pub places: Places,
     /// A column's position, and its value for each of this rank's rows.
     pub columns: Vec<(usize, Vec<f32>)>,
+    /// The same where each row validates, if there are folds that do not go forward in time.
+    pub out_of_fold: Vec<(usize, Vec<f32>)>,
 }
 
 /// This rank's part of a large sample.
@@ -40,6 +42,8 @@ pub struct Gathered {
 pub struct Blocks {
     places: Places,
     of_rows: Vec<u8>,
+    /// The places of the rows that validate in each fold, unless their blocks follow those that train.
+    folds: Vec<Vec<u32>>,
 }
 
 impl Dataset {
@@ -80,7 +84,12 @@ impl Dataset {
                 _ => {}
             }
         }
-        Ok(Blocks { places, of_rows })
+        let mut folds = Vec::new();
+        if let Some(split) = split.filter(|split| split.folds() > 1 && !split.goes_forward()) {
+            folds.resize(split.folds(), Vec::new());
+            (0..).zip(places.numbers()).for_each(|(place, number)| folds[split.fold_of(number)].push(place));
+        }
+        Ok(Blocks { places, of_rows, folds })
     }
 
     /// Adds columns: some arithmetic, and the statistics of each set of keys. The model learns from a holdout's rows only if
@@ -94,8 +103,8 @@ impl Dataset {
         let measures =
             Measures::of(&self.sample(worker)?.targets, self.encoding.labels.as_ref().map(|labels| labels.count()));
         let unit = if self.encoding.recipe.weight().is_some() { self.targets(worker)?.typical_weight } else { 1.0 };
-        let (mut first, mut lookups, mut columns) =
-            (self.encoding.columns() + arithmetic.len(), Vec::new(), Vec::new());
+        let (mut first, mut lookups, mut columns, mut validating) =
+            (self.encoding.columns() + arithmetic.len(), Vec::new(), Vec::new(), Vec::new());
         if !keyed.is_empty() {
             let mut keys: Vec<&Key> = Vec::new();
             keyed.iter().flatten().for_each(|key| keys.extend((!keys.contains(&key)).then_some(key)));
@@ -114,7 +123,8 @@ impl Dataset {
                 blocks.of_rows.iter().zip(rows).map(|(&block, (target, weight))| (block, target, weight)),
                 &measures,
                 learns_all,
-            );
+            )
+            .in_folds(blocks.folds);
             let of_keys = |set: &Vec<Key>, worker: &Worker| {
                 let at: Vec<usize> = set.iter().filter_map(|key| keys.iter().position(|known| *known == key)).collect();
                 let in_piece = |(codes, targets, _): &(Vec<Vec<u32>>, Vec<f64>, _)| {
@@ -128,7 +138,7 @@ impl Dataset {
                 1 => keyed.par_iter().map(|set| of_keys(set, &Worker::alone())).collect::<Result<_>>(),
                 _ => keyed.iter().map(|set| of_keys(set, worker)).collect(),
             })?;
-            for CellStatistics { lookup, ordered, noise } in found {
+            for CellStatistics { lookup, ordered, out_of_fold, noise } in found {
                 if let [Key { feature, .. }] = lookup.keys()
                     && (noise > MOST_NOISE
                         || self.encoding.levels(*feature).is_some_and(|levels| levels.len() >= MOST_BINS))
@@ -136,13 +146,27 @@ impl Dataset {
                     self.unsplit.push(*feature);
                 }
                 columns.extend((first..).zip(ordered));
+                validating.extend((first..).zip(out_of_fold));
                 first += lookup.columns().len();
                 lookups.push(Constructed::Lookup(lookup));
             }
         }
         self.encoding.constructed.extend(arithmetic.into_iter().chain(lookups));
-        self.ordered = Some(Ordered { places: blocks.places, columns });
+        self.ordered = Some(Ordered { places: blocks.places, columns, out_of_fold: validating });
         Ok(())
+    }
+
+    /// The rows as one fold sees them, if that differs: those that validate have the statistics of all that train.
+    pub fn binned_for_fold(&self, binned: &Binned, split: &Split, fold: usize) -> Option<Binned> {
+        let ordered = self.ordered.as_ref().filter(|ordered| !ordered.out_of_fold.is_empty())?;
+        let numbered = (0..binned.training).map(|row| (row, binned.numbers.at(row)));
+        let validating = numbered.filter(|&(_, number)| split.role(fold, number) == Role::Validates);
+        let places: Vec<_> = validating.map(|(row, number)| (row, ordered.places.of_number(number))).collect();
+        let mut own = binned.clone();
+        for (column, values) in &ordered.out_of_fold {
+            own.replace(*column, places.iter().map(|&(row, place)| (row, values[place].into())));
+        }
+        Some(own)
     }
 
     /// Something of each batch of this rank's training rows, in their order, with the user's own weights.

@@ -90,7 +90,7 @@ impl<'a> Rows<'a> {
 
     /// What a model looks up includes a training row's own target, so such a row gets its ordered statistics instead.
     fn order_statistics(&self, batch: &mut Batch) {
-        let Some(Ordered { places, columns }) = self.ordered.filter(|_| batch.rows() > 0) else { return };
+        let Some(Ordered { places, columns, .. }) = self.ordered.filter(|_| batch.rows() > 0) else { return };
         let first = places.of_number(batch.first_row);
         for (column, values) in columns {
             batch.features[*column]

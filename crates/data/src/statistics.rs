@@ -3,6 +3,7 @@
 //! The training rows are dealt to blocks, and a row's statistic comes from the blocks before its own. Copies and groups share
 //! a block, and with a time the blocks are periods, so a row is told nothing that a new one would not be. A holdout is the last
 //! block. The model keeps the statistics of all the blocks that it learns from, for new rows to look up.
+//! Where a row validates in a fold, it stands for a new row, and so its statistic comes from all the other folds.
 //!
 //! Sums are integers, so they are the same on any threads and ranks.
 
@@ -44,6 +45,8 @@ pub struct Blocked {
     width: usize,
     /// The blocks that the model learns from.
     learned: usize,
+    /// The rows that validate in each fold, unless the blocks already put those last.
+    folds: Vec<Vec<u32>>,
 }
 
 /// What some keys say of the target.
@@ -52,6 +55,8 @@ pub struct CellStatistics {
     pub lookup: Lookup,
     /// Each statistic's value for each of the rank's rows.
     pub ordered: Vec<Vec<f32>>,
+    /// The same from the folds in which the row does not validate; empty if there are no folds.
+    pub out_of_fold: Vec<Vec<f32>>,
     /// The variance within cells over that between them, for the most telling statistic.
     pub noise: f64,
 }
@@ -101,7 +106,22 @@ impl Blocked {
             terms.push(weight.round() as i32);
             terms.extend((0..measures.count()).map(|which| (weight * measures.at(which, target)).round() as i32));
         }
-        Self { blocks, terms, width: 1 + measures.count(), learned: usize::from(BLOCKS) + usize::from(learns_all) }
+        let learned = usize::from(BLOCKS) + usize::from(learns_all);
+        Self { blocks, terms, width: 1 + measures.count(), learned, folds: Vec::new() }
+    }
+
+    /// The same, where each fold validates these rows.
+    pub fn in_folds(self, folds: Vec<Vec<u32>>) -> Self {
+        Self { folds, ..self }
+    }
+
+    /// Adds these rows' terms to the sums of their cells.
+    fn add(&self, rows: &[u32], places: &[u32], sums: &mut [i64]) {
+        for &row in rows {
+            let terms = &self.terms[row as usize * self.width..][..self.width];
+            let sums = &mut sums[places[row as usize] as usize * self.width..];
+            sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += i64::from(term));
+        }
     }
 
     /// The statistics of these rows, which lie in `cells`.
@@ -119,30 +139,42 @@ impl Blocked {
         let mean =
             |sums: &[i64], which: usize| (sums[1 + which] as f64 / (sums[0] as f64 + priors[which] * UNIT)) as f32;
 
+        let look_up = |rows: &[u32], sums: &[i64], columns: &mut [Vec<f32>]| {
+            for &row in rows {
+                let sums = &sums[places[row as usize] as usize * width..][..width];
+                columns.iter_mut().enumerate().for_each(|(which, column)| column[row as usize] = mean(sums, which));
+            }
+        };
+
         let (mut sums, mut ordered) = (vec![0; count * width], vec![vec![0.0; cells.len()]; width - 1]);
         let mut more = vec![0; if worker.ranks() > 1 { sums.len() } else { 0 }];
         for (block, rows) in self.blocks.iter().enumerate() {
-            for &row in rows {
-                let sums = &sums[places[row as usize] as usize * width..][..width];
-                ordered.iter_mut().enumerate().for_each(|(which, column)| column[row as usize] = mean(sums, which));
-            }
-            let into = if more.is_empty() { &mut sums } else { &mut more };
-            for &row in rows.iter().filter(|_| block < self.learned) {
-                let terms = &self.terms[row as usize * width..][..width];
-                into[places[row as usize] as usize * width..]
-                    .iter_mut()
-                    .zip(terms)
-                    .for_each(|(sum, &term)| *sum += i64::from(term));
+            look_up(rows, &sums, &mut ordered);
+            if block < self.learned {
+                self.add(rows, &places, if more.is_empty() { &mut sums } else { &mut more });
             }
             if !more.is_empty() {
                 worker.all_reduce(&mut more, Reduce::Sum)?;
                 sums.iter_mut().zip(&mut more).for_each(|(sum, more)| *sum += std::mem::take(more));
             }
         }
+        let mut out_of_fold = if self.folds.is_empty() { Vec::new() } else { ordered.clone() };
+        for rows in &self.folds {
+            let mut others = vec![0; sums.len()];
+            self.add(rows, &places, &mut others);
+            worker.all_reduce(&mut others, Reduce::Sum)?;
+            others.iter_mut().zip(&sums).for_each(|(own, all)| *own = all - *own);
+            look_up(rows, &others, &mut out_of_fold);
+        }
         let means = (0..width - 1).map(|which| sums.chunks(width).map(|sums| mean(sums, which)).collect());
         let weights = sums.chunks(width).map(|sums| (sums[0] as f64 / UNIT) as f32).collect();
         let noise = priors.iter().copied().fold(f64::INFINITY, f64::min);
-        Ok(CellStatistics { lookup: lookup.with_columns(means.chain([weights]).collect()), ordered, noise })
+        Ok(CellStatistics {
+            lookup: lookup.with_columns(means.chain([weights]).collect()),
+            ordered,
+            out_of_fold,
+            noise,
+        })
     }
 
     /// For each statistic, the variance within cells over that between them, by analysis of variance. That many rows at the
@@ -181,6 +213,20 @@ mod tests {
     use paceline_runtime::random::Stream;
 
     use super::*;
+
+    #[test]
+    fn out_of_its_fold_a_statistic_is_the_shrunken_mean_of_all_the_other_folds() {
+        let (cells, target) = (Vec::from_iter((0..300).map(|row| row % 7)), |row: u32| f64::from(row % 7 < row % 11));
+        let rows = (0..300).map(|row| ((row % u32::from(BLOCKS)) as u8, target(row), 1.0));
+        let folds = (0..3).map(|fold| (fold..300).step_by(3).collect()).collect();
+        let rows = Blocked::new(rows, &Measures::Classes(vec![(1, 0.5)]), true).in_folds(folds);
+        let found = rows.statistics(vec![Key { feature: 0, cuts: None }], &cells, &Worker::alone()).unwrap();
+        for row in 0..300 {
+            let others = (0..300).filter(|other| other % 7 == row % 7 && other % 3 != row % 3);
+            let mean = others.clone().map(|row| target(row) - 0.5).sum::<f64>() / (others.count() as f64 + found.noise);
+            assert!((f64::from(found.out_of_fold[0][row as usize]) - mean).abs() < 1e-6);
+        }
+    }
 
     #[test]
     fn a_statistic_is_the_shrunken_mean_of_the_earlier_blocks() {

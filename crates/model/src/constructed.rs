@@ -79,7 +79,7 @@ pub(crate) fn expressions(encoding: &Encoding, features: &[String]) -> Vec<Strin
     let operand = |(sql, feature): (&String, &Feature)| match feature.ordered_levels() {
         Some(levels) => {
             let when = |(position, level): (usize, &String)| format!(" WHEN {} THEN {position}", text_literal(level));
-            format!("CASE CAST({sql} AS TEXT){} END", String::from_iter(levels.iter().enumerate().map(when)))
+            format!("CASE TRIM(CAST({sql} AS TEXT)){} END", String::from_iter(levels.iter().enumerate().map(when)))
         }
         None => sql.clone(),
     };
@@ -127,7 +127,9 @@ impl Table<'_> {
             cuts.iter()
                 .zip(1..)
                 .for_each(|(cut, code)| sql += &format!(" WHEN ({subject}) <= {cut:e} THEN {}", value(code)));
-            sql += &format!(" WHEN ({subject}) IS NOT NULL THEN {}", value(cuts.len() + 1));
+            // Databases put NaN above infinity, and it is missing.
+            let last = value(cuts.len() + 1);
+            sql += &format!(" WHEN ({subject}) <= CAST('Infinity' AS DOUBLE PRECISION) THEN {last}");
         } else if let Some(levels) = &self.encoding.dictionaries[*feature] {
             // A level that is not listed counts as missing, so one that has no cell must be listed if that differs.
             let listed = levels
@@ -140,7 +142,13 @@ impl Table<'_> {
             if whens.is_empty() {
                 return value(0).clone();
             }
-            sql += &format!(" ({subject}){whens}");
+            // Levels that are all numbers may be stored as numbers, which a database would spell in its own way.
+            let is_text = levels.values().iter().any(|level| level.parse::<f64>().is_err());
+            sql += &if is_text {
+                format!(" TRIM(CAST({subject} AS TEXT)){whens}")
+            } else {
+                format!(" ({subject}){whens}")
+            };
         }
         sql + " ELSE " + value(0) + " END"
     }

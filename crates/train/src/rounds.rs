@@ -55,7 +55,7 @@ impl Rounds<'_> {
         after_round: &mut dyn FnMut(&State) -> Result<()>,
     ) -> Result<Ended> {
         let (Fit { training, worker, .. }, metric, mut was_stopped) = (self.fit, self.fit.metric_name(), false);
-        self.with_learners(std::slice::from_ref(roles), state, |learners, state| {
+        self.with_learners(&[(self.binned, roles)], state, |learners, state| {
             let after_round = &mut |state: &State| {
                 after_round(state)?;
                 let round = Round { number: state.curve.len(), metric, value: state.curve[state.curve.len() - 1] };
@@ -78,17 +78,20 @@ impl Rounds<'_> {
     /// Grows a model for each fold from `start`. Gives their pooled curve, and each one's predictions at the round that is kept.
     pub fn cross_validate(self, split: &Split, stopping: Stopping, start: &State) -> Result<(Vec<f64>, Vec<Unseen>)> {
         let roles: Vec<Roles> = (0..split.folds()).map(|fold| self.roles(split, fold)).collect();
-        let (curve, best) = self.with_learners(&roles, &mut start.clone(), |learners, _| {
+        let own = |fold: usize| self.fit.problem.dataset.binned_for_fold(self.binned, split, fold);
+        let own: Vec<Option<Binned>> = (0..split.folds()).map(own).collect();
+        let folds: Vec<_> = own.iter().map(|own| own.as_ref().unwrap_or(self.binned)).zip(&roles).collect();
+        let (curve, best) = self.with_learners(&folds, &mut start.clone(), |learners, _| {
             Ok(self.with_judge(|judge| rounds::cross_validate(learners, judge, stopping, self.fit.worker))?)
         })?;
         self.check_defined(stopping, &curve)?;
         Ok((curve, best.iter().map(|predicted| Unseen::of_scores(predicted, self.binned, self.fit)).collect()))
     }
 
-    /// Loads a learner for each set of roles, all from `state`, which gets the base of the last.
+    /// Loads a learner for each fold, all from `state`, which gets the base of the last.
     fn with_learners<T>(
         self,
-        roles: &[Roles],
+        folds: &[(&Binned, &Roles)],
         state: &mut State,
         work: impl FnOnce(&mut [Box<dyn Learner + '_>], &mut State) -> Result<T>,
     ) -> Result<T> {
@@ -109,20 +112,18 @@ impl Rounds<'_> {
             }
             _ => None,
         };
-        let mut boosting = vec![boosting; roles.len()];
-        for (settings, barred) in boosting.iter_mut().flatten().zip(&problem.barred.folds).filter(|_| roles.len() > 1) {
+        let mut boosting = vec![boosting; folds.len()];
+        for (settings, barred) in boosting.iter_mut().flatten().zip(&problem.barred.folds).filter(|_| folds.len() > 1) {
             settings.params.barred.clone_from(barred);
         }
         let (base, mut learners) = (state.ensemble.base.clone(), Vec::<Box<dyn Learner>>::new());
-        for (roles, boosting) in roles.iter().zip(&boosting) {
+        for (&rows, boosting) in folds.iter().zip(&boosting) {
             state.ensemble.base.clone_from(&base);
             learners.push(match (&plan.method, boosting) {
                 (Method::Forest(settings), _) => {
-                    Box::new(Forester::new(device.trees(), (binned, roles), settings, state, worker)?)
+                    Box::new(Forester::new(device.trees(), rows, settings, state, worker)?)
                 }
-                (_, Some(settings)) => {
-                    Box::new(Booster::new(device.trees(), (binned, roles), settings, state, worker)?)
-                }
+                (_, Some(settings)) => Box::new(Booster::new(device.trees(), rows, settings, state, worker)?),
                 _ => unreachable!("linear models have no trees"),
             });
         }

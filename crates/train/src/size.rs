@@ -103,13 +103,16 @@ impl Size {
         let held_out = plan.validation.holdout().unwrap_or(0.0);
         let is_split = plan.validation.scheme().is_some() || folds > 0;
         let statistics = dataset.encoding.constructed.iter().filter(|column| matches!(column, Constructed::Lookup(_)));
+        let statistics = statistics.count();
         let row_bytes = [
             is_split.then_some(SPLIT_BYTES),
             matches!(problem.loss, Loss::Rank(_)).then_some(QUERY_BYTES),
             sparse.map(|(_, entries)| SPARSE_BYTES.0 * entries + SPARSE_BYTES.1),
             // The scores of the rounds that a refit keeps, and the ordered statistics.
             plan.kept_share.map(|_| (size_of::<f64>() * problem.loss.outputs()) as f64),
-            Some((size_of::<f32>() * statistics.count()) as f64),
+            Some((size_of::<f32>() * statistics) as f64),
+            // Each fold then has its own bins, target and number.
+            (statistics > 0 && folds > 1).then(|| (folds * (dataset.encoding.columns() + 12)) as f64),
         ];
         Self {
             row_bytes: row_bytes.into_iter().flatten().sum(),

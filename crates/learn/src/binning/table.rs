@@ -191,6 +191,17 @@ impl Binned {
         })
     }
 
+    /// Gives some rows of a dense feature other values. A device's copy no longer holds.
+    pub fn replace(&mut self, feature: usize, values: impl Iterator<Item = (usize, f64)>) {
+        let bins = values.map(|(row, value)| (row, self.bins[feature].of(value)));
+        match &mut self.columns[feature] {
+            Column::Narrow(all) => bins.for_each(|(row, bin)| all[row] = bin as u8),
+            Column::Wide(all) => bins.for_each(|(row, bin)| all[row] = bin),
+            Column::Sparse(_) => unreachable!("only a source's own features are sparse"),
+        }
+        self.staged = None;
+    }
+
     /// The number of rows, from both sources.
     pub fn rows(&self) -> usize {
         self.targets.len()

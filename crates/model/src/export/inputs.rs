@@ -30,7 +30,8 @@ pub fn instructions(model: &Model) -> Vec<String> {
     }
     if !categories.is_empty() {
         steps.push(format!(
-            "Replace each value of {categories} with its position in `categories`, from 0, or with NaN if it is not there."
+            "Trim each value of {categories}, and replace it with its position in `categories`, from 0, or with NaN if it is \
+             not there."
         ));
     }
     steps

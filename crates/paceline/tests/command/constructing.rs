@@ -114,6 +114,23 @@ fn a_triple_is_constructed_where_it_says_more_than_its_pairs() {
 }
 
 #[test]
+fn folds_score_statistics_of_few_rows_as_new_rows_will_find_them() {
+    let codes_with = |seed: u64, effect: f64| {
+        let (code, noise) = (codes(seed, "code", 4000, 1000), bells(seed, "noise", 4000));
+        let y = code.iter().zip(noise).map(|(&code, noise)| effect * Stream::new(0, 0, "effects").bell(code) + noise);
+        let numbers = vec![("x", bells(seed, "x", 4000)), ("y", y.collect())];
+        Table { numbers, texts: vec![("code", texts(&code))] }
+    };
+    for effect in [0.0, 0.45, 2.0] {
+        let job = codes_with(0, effect).job().folds(10);
+        let trained = train(&job);
+        let ratio = trained.metrics["rmse"] / codes_with(1, effect).error(&trained.model);
+        assert!((0.97..1.06).contains(&ratio), "{effect}: {ratio}");
+        assert_eq!(Runner::new().ranks(3).train(&job).unwrap().metrics["rmse"], trained.metrics["rmse"]);
+    }
+}
+
+#[test]
 fn folds_gain_from_what_they_construct_themselves_and_nothing_from_luck() {
     let rows = sales(0, 1500);
     let (trained, plain) = (train(&rows.job()), train(&rows.job().no_combine(true)));

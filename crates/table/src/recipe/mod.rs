@@ -175,7 +175,8 @@ impl Recipe {
         Some(&self.stored.columns[self.columns.names.find(name)?].read)
     }
 
-    pub(crate) fn levels(&self, name: &str) -> Option<&Arc<[String]>> {
+    /// The levels that training saw in a column, if it is a category.
+    pub fn levels(&self, name: &str) -> Option<&Arc<[String]>> {
         self.levels.get(&self.columns.names.find(name)?)
     }
 

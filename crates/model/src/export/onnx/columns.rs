@@ -27,6 +27,15 @@ pub fn translate_with_recipe(model: &Model) -> Result<Translation> {
     if !(1..=MOST_INPUTS).contains(&raw.len()) || raw.iter().any(|column| column.name.is_empty()) {
         return Err(refusal(format!("it takes 1 to {MOST_INPUTS} named columns, and this model reads {}", raw.len())));
     }
+    let has_mark = |name: &str| {
+        model.encoding.recipe.levels(name).is_some_and(|levels| levels.iter().any(|level| level == texts::MISSING_MARK))
+    };
+    if let Some(RawColumn { name, .. }) = raw.iter().find(|column| column.has_empty_level && has_mark(&column.name)) {
+        let mark = texts::MISSING_MARK;
+        return Err(refusal(format!(
+            "`{name}` has both `{mark}` and the empty text as categories, so neither can stand for a null"
+        )));
+    }
     let features = Features::of(&model.encoding, &raw, &graph)?;
     let warnings = rounding_warning(model, &features.inexact)?.into_iter().collect();
     let columns = constructed::appended(&model.encoding, features.columns);
