@@ -66,7 +66,7 @@ macro_rules! training_options {
             trees "trees" "N": value(u32) ["boost" "forest"] {1..=1_000_000, "from 1 to 1000000"};
             /// How long boosting works when it finds its own number of rounds. Default: normal.
             effort "effort" "LEVEL": value(Effort) ["boost"] {};
-            /// Construct no features from pairs of others.
+            /// Construct no features from combinations of others.
             no_combine "no-combine" "": switch(bool) ["boost"] {};
             /// The most splits above a leaf. Alone, it means depth-wise growth with no limit on leaves.
             depth "depth" "N": value(u32) ["boost" "forest"] {1.., "at least 1"};

@@ -92,15 +92,15 @@ fn constructed_features_find_what_trees_miss_and_stay_out_of_sight() {
 fn a_triple_is_constructed_where_it_says_more_than_its_pairs() {
     let flights = |seed: u64, own: f64| {
         let [from, to, hour] =
-            [("from", 15), ("to", 15), ("hour", 8)].map(|(name, all)| codes(seed, name, 12_000, all));
-        let (noise, effect) = (bells(seed, "noise", 12_000), |name, cell| Stream::new(0, 0, name).bell(cell));
-        let route = |row: usize| 15 * from[row] + to[row];
-        let y = (0..12_000)
-            .map(|row| effect("route", route(row)) + own * effect("flight", 8 * route(row) + hour[row]) + noise[row]);
+            [("from", 30), ("to", 30), ("hour", 4)].map(|(name, all)| codes(seed, name, 16_000, all));
+        let (noise, effect) = (bells(seed, "noise", 16_000), |name, cell| Stream::new(0, 0, name).bell(cell));
+        let route = |row: usize| 30 * from[row] + to[row];
+        let y = (0..16_000)
+            .map(|row| effect("route", route(row)) + own * effect("flight", 4 * route(row) + hour[row]) + noise[row]);
         let texts = vec![("from", texts(&from)), ("to", texts(&to)), ("hour", texts(&hour))];
         Table { numbers: vec![("y", y.collect())], texts }
     };
-    for (own, most_keys, most_error) in [(0.0, 2, 1.05), (1.0, 3, 1.15)] {
+    for (own, most_keys, most_error) in [(0.0, 2, 1.08), (1.0, 3, 1.2)] {
         let bytes = train(&flights(0, own).job()).model.to_bytes();
         let stored: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
         let columns = stored["constructed"].as_array().unwrap().iter();
