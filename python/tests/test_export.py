@@ -226,17 +226,17 @@ def test_the_described_expressions_give_the_features_of_raw_trips(rounds, tmp_pa
 
 
 def test_the_expressions_of_lookups_trim_categories_and_take_nan_as_missing(tmp_path):
-    duckdb, arrow, model, rows = need("duckdb"), need("pyarrow"), default_model(), new_sales()
-    rows = rows.assign(item=" " + rows["item"] + "  ", size=rows["size"].astype(object))
-    area = np.where(np.arange(len(rows)) % 5 == 0, np.nan, rows["area"])
-    table = arrow.Table.from_pandas(rows.drop(columns="area")).append_column("area", arrow.array(area))
-    features = json.loads(model.export(tmp_path / "m.onnx", "onnx").read_text())["features"]
-    places = [at for at, own in enumerate(features) if "item" in own["name"] and "statistic" in own["name"]]
-    assert any("area" in features[at]["name"] for at in places)
+    duckdb, arrow, random = need("duckdb"), need("pyarrow"), np.random.default_rng(0)
+    item, area = random.integers(0, 60, 9000), np.where(random.random(9000) < 0.1, np.nan, random.random(9000))
+    y = random.normal(size=(60, 6))[item, np.nan_to_num(4 * area, nan=5).astype(int)] + area.clip(0, 1).round(1) / 2
+    table = arrow.table({"item": [f" item {own}  " for own in item], "area": area, "y": np.nan_to_num(y, nan=3)})
+    model = paceline.train(table, "y", learning_rate=0.4)
+    features = json.loads(model.export(tmp_path / "m.onnx", "onnx").read_text())["features"][2:]
+    assert any(own["name"].startswith("item_and_area") for own in features) and table["area"].null_count == 0
     database = duckdb.connect()
     database.register("sales", table)
-    found = database.sql(f"SELECT {', '.join(features[at]['expression'] for at in places)} FROM sales").fetchall()
-    np.testing.assert_allclose(np.array(found, float), model.transform(table)[:, places], atol=1e-12)
+    found = database.sql(f"SELECT {', '.join(own['expression'] for own in features)} FROM sales").fetchall()
+    np.testing.assert_allclose(np.array(found, float), model.transform(table)[:, 2:], atol=1e-12)
 
 
 def test_a_column_that_leaves_no_text_for_a_null_is_refused(tmp_path):

@@ -318,7 +318,10 @@ def test_a_large_output_goes_in_parts_and_one_that_fails_is_kept(bucket, relay, 
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     kept = fails(*words, f"{bucket.url}/rows.csv").strip().partition("its contents are kept in ")[2]
     assert (tmp_path / kept).read_bytes() == (tmp_path / "rows.csv").read_bytes()
-    assert bucket.get("rows.csv") == b"prediction\n1\n" and relay.requests[-1].method == "DELETE"
+    assert bucket.get("rows.csv") == b"prediction\n1\n"
+    # A part that was already on its way may arrive after the upload is abandoned.
+    spoiled = max(at for at, request in enumerate(relay.requests) if "partNumber=2" in request.path)
+    assert "DELETE" in [request.method for request in relay.requests[spoiled:]]
 
 
 def signed(server, port, path):
