@@ -18,7 +18,7 @@ pub use collective::{Alone, Collective, Reduce};
 pub use error::{Error, Result};
 pub use in_process::{InProcess, run_ranks};
 pub use sum::ExactSum;
-pub use threads::{available_threads, grain, with_threads};
+pub use threads::{available_threads, grain, stretches, with_threads};
 pub use trace::{Cost, Superstep};
 pub use vector::{has_avx2, prefetch, vectorised, widely_vectorised};
 pub use worker::{Cancel, Progress, Worker};

@@ -25,3 +25,8 @@ pub fn with_threads<T: Send>(threads: usize, job: impl FnOnce() -> T + Send) -> 
 pub fn grain(operations: usize) -> usize {
     if operations < 40_000 { usize::MAX } else { 1 }
 }
+
+/// Consecutive stretches of `all`, one of each length, for threads to fill.
+pub fn stretches<T>(mut all: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
+    lengths.into_iter().map(|length| all.split_off_mut(..length).expect("the lengths fit")).collect()
+}

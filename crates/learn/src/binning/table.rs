@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
-use paceline_runtime::{Worker, grain};
+use paceline_runtime::{Worker, grain, stretches};
 use rayon::prelude::*;
 
 use super::{Bins, Column};
@@ -283,11 +283,7 @@ impl Window<'_> {
     }
 }
 
-/// Hands out consecutive stretches of `all`, one of each length.
-fn deal<'a, T>(mut all: &'a mut [T], lengths: &[usize], mut take: impl FnMut(usize, &'a mut [T])) {
-    for (part, &length) in lengths.iter().enumerate() {
-        let stretch;
-        (stretch, all) = all.split_at_mut(length);
-        take(part, stretch);
-    }
+/// Hands each part its stretch of `all`.
+fn deal<'a, T>(all: &'a mut [T], lengths: &[usize], mut take: impl FnMut(usize, &'a mut [T])) {
+    stretches(all, lengths.iter().copied()).into_iter().enumerate().for_each(|(part, stretch)| take(part, stretch));
 }

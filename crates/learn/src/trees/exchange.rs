@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use paceline_runtime::{Reduce, Worker, grain};
+use paceline_runtime::{Reduce, Worker, grain, stretches};
 use rayon::prelude::*;
 
 use super::device::Sink;
@@ -64,7 +64,10 @@ impl<'a> Exchange<'a> {
         let mut messages: Vec<_> = places.iter().map(|places| vec![0; places[places.len() - 1].end]).collect();
         let mut slots: Vec<Mutex<Vec<&mut [i64]>>> = places[0].iter().map(|_| Mutex::default()).collect();
         for (message, places) in messages.iter_mut().zip(&places) {
-            slots.iter_mut().zip(stretches(message, places)).for_each(|(slot, stretch)| lock(slot).push(stretch));
+            slots
+                .iter_mut()
+                .zip(stretches(message, places.iter().map(Range::len)))
+                .for_each(|(slot, stretch)| lock(slot).push(stretch));
         }
         sum(&|index, shard, histogram| {
             let mut room = Vec::new();
@@ -82,7 +85,11 @@ impl<'a> Exchange<'a> {
     fn search(&self, mut received: Vec<Vec<i64>>, search: SearchPart<'_>) {
         let (part, mut sums) = (self.worker.rank() % self.parts, received.swap_remove(0));
         let (places, least) = (self.places(part), grain(2 * sums.len()));
-        let each = stretches(&mut sums, &places).into_par_iter().zip(&places).enumerate().with_min_len(least);
+        let each = stretches(&mut sums, places.iter().map(Range::len))
+            .into_par_iter()
+            .zip(&places)
+            .enumerate()
+            .with_min_len(least);
         each.for_each(|(slot, (lanes, place))| {
             received.iter().for_each(|theirs| add_lanes(lanes, &theirs[place.clone()]));
             let (index, shard) = (slot / self.shards.len(), slot % self.shards.len());
@@ -118,9 +125,4 @@ impl<'a> Exchange<'a> {
         }
         Ok(())
     }
-}
-
-/// Cuts a message into its consecutive places.
-fn stretches<'a>(mut message: &'a mut [i64], places: &[Range<usize>]) -> Vec<&'a mut [i64]> {
-    places.iter().filter_map(|place| message.split_off_mut(..place.len())).collect()
 }

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub(crate) use bits::ones;
 use block::{Block, Room};
 use histogram::{Cells, Scratch};
-use paceline_runtime::{Worker, grain};
+use paceline_runtime::{Worker, grain, stretches};
 use rayon::prelude::*;
 
 use super::device::{
@@ -223,8 +223,7 @@ impl TreeDevice for Device<'_> {
         let count = before(self.problem.rows.rows());
         let of_output = |output: usize| {
             let mut scores = vec![0.0; count];
-            let mut rest = scores.as_mut_slice();
-            let stretches: Vec<_> = places.iter().filter_map(|place| rest.split_off_mut(..place.len())).collect();
+            let stretches = stretches(&mut scores, places.iter().map(|place| place.len()));
             let blocks = self.blocks.par_iter().zip(stretches).zip(&places).with_min_len(grain(16 * count));
             blocks.for_each(|((block, out), place)| match subset {
                 Subset::All => out.copy_from_slice(&block.scores[output]),
